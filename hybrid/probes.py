@@ -1,0 +1,195 @@
+"""What one compiled version assumes about a call, and how it gets its inputs.
+
+The front end records a probe for each Python object that it looks at: where the object came from, and what
+must still be true of it. A version serves a call if all its probes hold. Those that expect an array, a
+table or a scalar supply the IR function's parameters, in order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import CellType
+from typing import Any
+
+import numpy as np
+
+from hybrid.ir.types import BOOL, DTYPE_NAMES, FLOAT, INT, ArrayType, ScalarType
+
+MISSING: Any = type("Missing", (), {"__repr__": lambda _: "<missing>"})()
+
+# Where an object comes from. One that is not there reads as MISSING.
+
+
+@dataclass(frozen=True)
+class Argument:
+    position: int  # among all the function's parameters, with keywords and defaults already bound
+
+
+@dataclass(frozen=True, eq=False)
+class Global:
+    namespace: dict[str, Any]
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    cell: CellType
+
+
+@dataclass(frozen=True)
+class Attribute:
+    parent: int  # the position of an earlier probe
+    name: str
+
+
+@dataclass(frozen=True)
+class Item:
+    parent: int
+    key: Any
+
+
+Source = Argument | Global | Cell | Attribute | Item
+
+# What must be true of it.
+
+
+@dataclass(frozen=True)
+class IsArray:
+    type: ArrayType
+
+
+@dataclass(frozen=True)
+class IsTable:
+    """A list of numbers, perhaps nested, that `as_table` turns into an array of this type."""
+
+    type: ArrayType
+
+
+@dataclass(frozen=True)
+class IsScalar:
+    type: ScalarType
+
+
+@dataclass(frozen=True, eq=False)
+class IsConstant:
+    """That very object, or a number, string, dtype or tuple of the same class and value."""
+
+    value: Any
+
+
+@dataclass(frozen=True)
+class IsInstance:
+    """Of exactly this class and, unless `length` is None, of this length."""
+
+    cls: type
+    length: int | None = None
+
+
+Expectation = IsArray | IsTable | IsScalar | IsConstant | IsInstance
+
+
+@dataclass(frozen=True)
+class Probe:
+    name: str  # as the user would write it, such as `config.weights[0]`
+    source: Source
+    expectation: Expectation
+
+
+_SCALAR_TYPES: dict[type, ScalarType] = {bool: BOOL, int: INT, float: FLOAT} | {
+    np.dtype(code).type: ScalarType(np.dtype(code).name) for code in "?bBhHiIlLqQefd"
+}
+_ELEMENT_TYPES = {np.dtype(name): ScalarType(name) for name in DTYPE_NAMES}
+
+
+def scalar_type(value: object) -> ScalarType | None:
+    return _SCALAR_TYPES.get(type(value))
+
+
+def array_type(value: object) -> ArrayType | None:
+    """None for anything but an array that native code can use in place."""
+    if not isinstance(value, np.ndarray) or not value.flags.aligned or value.dtype not in _ELEMENT_TYPES:
+        return None
+    if type(value) is not np.ndarray and type(value).__getitem__ not in (np.ndarray.__getitem__, np.memmap.__getitem__):
+        return None  # masked arrays and matrices give indexing another meaning
+    unit_stride = value.ndim == 0 or value.shape[-1] <= 1 or value.strides[-1] == value.itemsize
+    return ArrayType(_ELEMENT_TYPES[value.dtype], value.ndim, unit_stride)
+
+
+def as_table(value: object) -> np.ndarray[Any, Any] | None:
+    """A rectangular nest of lists or tuples, of Python numbers of one class, as an array. Otherwise None."""
+    if type(value) not in (list, tuple):
+        return None
+    items: list[Any] = [value]
+    shape = []
+    while (classes := set(map(type, items))) and classes <= {list, tuple} and len(shape) < 32:
+        lengths = set(map(len, items))
+        if len(lengths) > 1:
+            return None
+        shape.append(lengths.pop())
+        items = [item for row in items for item in row]
+    if classes not in ({bool}, {int}, {float}, set()):
+        return None
+    try:
+        return np.array(items, _SCALAR_TYPES[classes.pop() if classes else int].dtype).reshape(shape)
+    except OverflowError:
+        return None
+
+
+def same_constant(value: Any, expected: Any) -> bool:
+    if value is expected or type(value) is not type(expected):
+        return value is expected
+    if isinstance(value, tuple):
+        return len(value) == len(expected) and all(map(same_constant, value, expected))
+    if isinstance(value, float | np.floating):
+        return float(value).hex() == float(expected).hex()
+    return isinstance(value, int | str | np.generic | np.dtype) and bool(value == expected)
+
+
+def fetch(source: Source, args: Sequence[Any], earlier: Sequence[Any]) -> Any:
+    """The object at `source` now, given the objects of the earlier probes."""
+    if isinstance(source, Argument):
+        return args[source.position]
+    if isinstance(source, Global):
+        return source.namespace.get(source.name, MISSING)
+    try:
+        if isinstance(source, Cell):
+            return source.cell.cell_contents
+        parent = earlier[source.parent]
+        return getattr(parent, source.name) if isinstance(source, Attribute) else parent[source.key]
+    except (AttributeError, LookupError, ValueError):
+        return MISSING
+
+
+def gather_inputs(probes: Sequence[Probe], args: Sequence[Any]) -> list[Any] | None:
+    """The values of the IR function's parameters, or None if a probe does not hold."""
+    seen: list[Any] = []
+    inputs: list[Any] = []
+    for probe in probes:
+        value = fetch(probe.source, args, seen)
+        seen.append(value)
+        match probe.expectation:
+            case IsArray(expected):
+                holds = array_type(value) == expected
+                inputs.append(value)
+            case IsTable(expected):
+                inputs.append(as_table(value))
+                holds = array_type(inputs[-1]) == expected
+            case IsScalar(scalar):
+                holds = scalar_type(value) == scalar
+                inputs.append(value)
+            case IsConstant(constant):
+                holds = same_constant(value, constant)
+            case IsInstance(cls, length):
+                holds = type(value) is cls and (length is None or len(value) == length)
+        if not holds:
+            return None
+    for probe, value in zip(input_probes(probes), inputs, strict=True):
+        if type(value) is int and not INT.limits[0] <= value <= INT.limits[1]:
+            raise OverflowError(f"`{probe.name}` is {value}, which does not fit in int64")
+    return inputs
+
+
+def input_probes(probes: Sequence[Probe]) -> list[Probe]:
+    """One probe for each parameter of the IR function."""
+    return [probe for probe in probes if isinstance(probe.expectation, IsArray | IsTable | IsScalar)]

@@ -1,0 +1,58 @@
+"""What the front end hands to the emulator and to the compiler."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hybrid.ir.errors import Span
+from hybrid.ir.nodes import Function
+from hybrid.probes import Probe
+
+
+@dataclass(frozen=True)
+class Returned:
+    """The value at this position of the IR function's `Return`."""
+
+    position: int
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """A result known when compiling, such as None."""
+
+    value: Any
+
+
+@dataclass(frozen=True)
+class Packed:
+    """A tuple, a named tuple or a list."""
+
+    cls: type
+    items: tuple[Layout, ...]
+
+
+Layout = Returned | Fixed | Packed
+
+
+def assemble(layout: Layout, values: Sequence[Any]) -> Any:
+    """What the user's function returns, from what the IR function did."""
+    match layout:
+        case Returned(position):
+            return values[position]
+        case Fixed(value):
+            return value
+        case Packed(cls, items):
+            parts = [assemble(item, values) for item in items]
+            return cls(parts) if cls in (tuple, list) else cls(*parts)
+
+
+@dataclass(frozen=True)
+class Translation:
+    """One version of a kernel, as typed IR."""
+
+    function: Function
+    probes: tuple[Probe, ...]
+    layout: Layout
+    warnings: tuple[tuple[str, Span], ...] = ()

@@ -1,0 +1,1 @@
+"""The typed imperative IR, its analyses and its transformations. Knows neither Python source nor LLVM."""

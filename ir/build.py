@@ -1,0 +1,103 @@
+"""Shorthand for writing IR. A Python int stands for an INT constant."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+from hybrid.ir import nodes as n
+from hybrid.ir.errors import NOWHERE, Span
+from hybrid.ir.types import BOOL, INT, ArrayType, ScalarType
+
+Operand = n.Expr | int
+
+TRUE = n.Const(True, BOOL)
+FALSE = n.Const(False, BOOL)
+ZERO = n.Const(0, INT)
+ONE = n.Const(1, INT)
+
+
+def lift(value: Operand) -> n.Expr:
+    return n.Const(value, INT) if isinstance(value, int) else value
+
+
+def constant(value: float, type: ScalarType) -> n.Const:
+    return n.Const(bool(value) if type.is_bool else float(value) if type.is_float else int(value), type)
+
+
+def op(name: str, *args: Operand) -> n.Expr:
+    """An operation whose result has its operands' type."""
+    operands = tuple(map(lift, args))
+    return n.Op(name, operands, operands[0].type)
+
+
+def test(name: str, *args: Operand) -> n.Expr:
+    """An operation that gives a bool."""
+    return n.Op(name, tuple(map(lift, args)), BOOL)
+
+
+def add(a: Operand, b: Operand) -> n.Expr:
+    return lift(a) if lift(b) == ZERO else lift(b) if lift(a) == ZERO else op("add", a, b)
+
+
+def sub(a: Operand, b: Operand) -> n.Expr:
+    return lift(a) if lift(b) == ZERO else op("sub", a, b)
+
+
+def mul(a: Operand, b: Operand) -> n.Expr:
+    return lift(a) if lift(b) == ONE else lift(b) if lift(a) == ONE else op("mul", a, b)
+
+
+def ceil_div(a: Operand, b: Operand) -> n.Expr:
+    """For a positive `b` and an `a` far from overflow."""
+    return lift(a) if lift(b) == ONE else op("floordiv", add(a, sub(b, 1)), b)
+
+
+def select(condition: n.Expr, if_true: Operand, if_false: Operand) -> n.Expr:
+    return n.Select(condition, lift(if_true), lift(if_false))
+
+
+def cast(value: n.Expr, type: ScalarType) -> n.Expr:
+    return value if value.type == type else n.Cast(value, type)
+
+
+def negate(condition: n.Expr) -> n.Expr:
+    return test("not", condition)
+
+
+def all_of(*conditions: n.Expr) -> n.Expr:
+    """Evaluates every condition."""
+    return reduce(lambda a, b: test("and", a, b), [cast(c, BOOL) for c in conditions if c != TRUE] or [TRUE])
+
+
+def any_of(*conditions: n.Expr) -> n.Expr:
+    return reduce(lambda a, b: test("or", a, b), [cast(c, BOOL) for c in conditions if c != FALSE] or [FALSE])
+
+
+def temporary(name: str, type: ScalarType = INT) -> n.Var:
+    return n.Var(name, type, temporary=True)
+
+
+def scratch(name: str, element: ScalarType, rank: int = 1) -> n.Array:
+    return n.Array(name, ArrayType(ScalarType(element.name), rank), temporary=True)
+
+
+def shape(array: n.Array) -> tuple[n.Expr, ...]:
+    return tuple(n.Extent(array, axis) for axis in range(array.type.rank))
+
+
+def load(array: n.Array, *indices: Operand) -> n.Load:
+    return n.Load(array, tuple(map(lift, indices)))
+
+
+def store(target: n.Load, value: Operand) -> n.Store:
+    return n.Store(target, cast(lift(value), target.type))
+
+
+def loop(var: n.Var, start: Operand, stop: Operand, *body: n.Stmt, step: Operand = 1, span: Span = NOWHERE) -> n.For:
+    return n.For(var, lift(start), lift(stop), lift(step), body, span=span)
+
+
+def alias(array: n.Array, base: n.Array, span: Span = NOWHERE) -> n.View:
+    """`array = base`."""
+    axes = tuple(n.Axis(axis, extent, ONE) for axis, extent in enumerate(shape(base)))
+    return n.View(array, base, (ZERO,) * base.type.rank, axes, span=span)

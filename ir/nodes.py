@@ -1,0 +1,358 @@
+"""The IR: immutable, typed and structured.
+
+Expressions have no effect but one: those marked as *checked* may raise. The front end writes checked
+forms, which read like the source. `passes.expose_checks` turns every possible fault into a `Check`
+statement; after it, expressions are pure and total, and may be moved or dropped.
+
+Variables are mutable, have function scope, and are compared by identity.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Literal
+
+from hybrid.ir.errors import NOWHERE, Span
+from hybrid.ir.types import BOOL, INT, ArrayType, ScalarType, Type
+
+# Variables
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Var:
+    """A scalar variable. `name` is the user's, or a hint if it is `temporary`; names need not be unique."""
+
+    name: str
+    type: ScalarType
+    temporary: bool = False
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Array:
+    """An array variable: a parameter, or bound by `Allocate`, `Subscript`, `View` or `Call`, perhaps repeatedly."""
+
+    name: str
+    type: ArrayType
+    temporary: bool = False
+
+
+# Expressions
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Const:
+    """`value` is a Python number that `type` holds exactly."""
+
+    value: bool | int | float
+    type: ScalarType
+
+    def __eq__(self, other: object) -> bool:
+        # By repr, so that 0.0 and -0.0 differ and NaN equals itself.
+        return isinstance(other, Const) and self.type == other.type and repr(self.value) == repr(other.value)
+
+    def __hash__(self) -> int:
+        return hash(repr(self.value))
+
+
+@dataclass(frozen=True, slots=True)
+class Op:
+    """An entry of `intrinsics.INTRINSICS`, applied to operands that already have the types it works in."""
+
+    name: str
+    args: tuple[Expr, ...]
+    type: ScalarType
+    checked: bool = False  # raises as the intrinsic's `faults` say
+    span: Span = field(default=NOWHERE, compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Cast:
+    """To bool: nonzero. To a float: rounds once. To an integer: a float is truncated, an integer wraps.
+
+    If `checked`, a value that the integer type cannot hold raises OverflowError, and NaN ValueError.
+    If not, such a float gives an arbitrary integer.
+    """
+
+    value: Expr
+    type: ScalarType
+    checked: bool = False
+    span: Span = field(default=NOWHERE, compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Select:
+    """Evaluates only the chosen side, so it also spells `and` and `or`."""
+
+    condition: Expr
+    if_true: Expr
+    if_false: Expr
+
+    @property
+    def type(self) -> ScalarType:
+        return self.if_true.type
+
+
+class Negative(Enum):
+    """What a checked index means when it turns out negative."""
+
+    RAISES = "raises"
+    WRAPS = "counts from the end"
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    """With one of `rules` per axis, indices are checked and may be of any integer type.
+
+    With none, they are INT and known to be in range.
+    """
+
+    array: Array
+    indices: tuple[Expr, ...]
+    rules: tuple[Negative, ...] = ()
+    span: Span = field(default=NOWHERE, compare=False, repr=False)
+
+    @property
+    def type(self) -> ScalarType:
+        return self.array.type.element
+
+
+@dataclass(frozen=True, slots=True)
+class Extent:
+    array: Array
+    axis: int
+
+    @property
+    def type(self) -> ScalarType:
+        return INT
+
+
+@dataclass(frozen=True, slots=True)
+class Disjoint:
+    """Two arrays share no memory or, given one, no two of its elements do. May be false when unsure."""
+
+    arrays: tuple[Array] | tuple[Array, Array]
+
+    @property
+    def type(self) -> ScalarType:
+        return BOOL
+
+
+@dataclass(frozen=True, slots=True)
+class ThreadCount:
+    """How many threads this call may use. Only the scheduler asks."""
+
+    @property
+    def type(self) -> ScalarType:
+        return INT
+
+
+Expr = Var | Const | Op | Cast | Select | Load | Extent | Disjoint | ThreadCount
+
+# Parts of statements
+
+
+@dataclass(frozen=True, slots=True)
+class Formatted:
+    """`f"{value!conversion:spec}"`, of the value as an instance of its type's `python_class`."""
+
+    value: Expr
+    spec: str = ""
+    conversion: Literal["", "s", "r", "a"] = ""
+
+
+Text = tuple[str | Formatted, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """Raises `error(message)`, or `error()` if the message has no parts."""
+
+    error: type[BaseException]
+    message: Text
+
+
+@dataclass(frozen=True, slots=True)
+class Index:
+    value: Expr
+    rule: Negative
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    """Python's slice, of INT parts, except that a negative start follows `rule`."""
+
+    start: Expr | None = None
+    stop: Expr | None = None
+    step: Expr | None = None
+    rule: Negative = Negative.RAISES
+
+
+@dataclass(frozen=True, slots=True)
+class Axis:
+    """An axis of a `View`: it walks the base's axis `along` by `step`. With `along` None it has extent 1."""
+
+    along: int | None
+    extent: Expr
+    step: Expr
+
+
+# Statements
+
+
+@dataclass(frozen=True, slots=True)
+class Stmt:
+    span: Span = field(default=NOWHERE, compare=False, repr=False, kw_only=True)
+
+
+Block = tuple[Stmt, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Assign(Stmt):
+    var: Var
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Store(Stmt):
+    """`value` has the element's type. For `a[i] += v` it holds a load equal to `target`."""
+
+    target: Load
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Allocate(Stmt):
+    """A new C-ordered array. Raises ValueError for a negative or overflowing shape, and MemoryError."""
+
+    array: Array
+    shape: tuple[Expr, ...]
+    zeroed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Subscript(Stmt):
+    """`array = base[items]`, checked; None adds an axis. The other items number the base's rank."""
+
+    array: Array
+    base: Array
+    items: tuple[Index | Slice | None, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class View(Stmt):
+    """Unchecked: `array`'s first element is `base[origin]`. Also spells `a = b` and `a = b.T`."""
+
+    array: Array
+    base: Array
+    origin: tuple[Expr, ...]
+    axes: tuple[Axis, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class If(Stmt):
+    condition: Expr
+    then: Block
+    otherwise: Block = ()
+
+
+@dataclass(frozen=True, slots=True)
+class For(Stmt):
+    """`for var in range(start, stop, step)`, all INT and evaluated once. A zero step raises ValueError.
+
+    `var` belongs to this loop: nothing assigns it, and nothing outside reads it.
+    The fields after `request` are the scheduler's. They change how the loop runs, never what it computes.
+    """
+
+    var: Var
+    start: Expr
+    stop: Expr
+    step: Expr
+    body: Block
+    request: Literal["", "parallel", "vectorize", "unroll"] = ""
+    threaded: bool = False  # iterations run in any order, on any thread
+    lanes: int = 1  # this many iterations run in lockstep
+    jam: int = 1  # `unroll_and_jam` is to interleave this many iterations
+    cold: bool = False  # not worth LLVM's effort
+
+
+@dataclass(frozen=True, slots=True)
+class While(Stmt):
+    condition: Expr
+    body: Block
+
+
+@dataclass(frozen=True, slots=True)
+class Break(Stmt):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Continue(Stmt):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Return(Stmt):
+    values: tuple[Expr | Array, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Call(Stmt):
+    """A helper sees only its parameters. What it captures is passed too, and may keep its variable."""
+
+    function: Function
+    args: tuple[Expr | Array, ...]
+    results: tuple[Var | Array, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Raise(Stmt):
+    fault: Fault
+
+
+@dataclass(frozen=True, slots=True)
+class Check(Stmt):
+    """Raises unless `condition` holds. The message's values are unchecked expressions."""
+
+    condition: Expr
+    fault: Fault
+
+
+@dataclass(frozen=True, slots=True)
+class Print(Stmt):
+    """Writes `text`, which includes any newline, to `sys.stdout`."""
+
+    text: Text
+
+
+@dataclass(frozen=True, slots=True)
+class Breakpoint(Stmt):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Prefetch(Stmt):
+    """A hint. The indices may be out of range, and the element is not read."""
+
+    array: Array
+    indices: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Tally(Stmt):
+    """Counts that control came here, for `explain()` and for tests."""
+
+    label: str
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    """Every `Return` gives values of the types `results`. Only if there are none may the body just end."""
+
+    name: str
+    params: tuple[Var | Array, ...]
+    body: Block
+    results: tuple[Type, ...]
+    span: Span = field(default=NOWHERE, compare=False, repr=False)

@@ -1,0 +1,1 @@
+"""Checked loop transformations, and the scheduler that chooses among them."""

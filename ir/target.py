@@ -1,0 +1,32 @@
+"""What the optimiser may know about the machine, and what the user asked of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Target:
+    """The defaults describe a modest machine. `codegen.machine` describes real ones."""
+
+    triple: str = ""
+    cpu: str = ""
+    features: str = ""
+    vector_bytes: int = 16
+    vector_registers: int = 16
+    masked_memory: bool = False  # loads and stores can leave out lanes
+    cheap_masks: bool = False  # and doing so costs nothing
+    cores: int = 2
+    cache_bytes: int = 1 << 19  # what one core keeps to itself
+    eager: bool = False  # for tests: thread and vectorise whatever is legal, and tally what runs
+
+
+@dataclass(frozen=True)
+class Options:
+    """The decorator's options."""
+
+    fastmath: bool = False
+    wraparound: bool = False
+    auto: bool = True
+    cache: bool = True
+    debug: bool = False

@@ -1,0 +1,178 @@
+"""The one generic traversal, so that a pass names only the nodes that it cares about."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import fields, replace
+from typing import Any, TypeVar, cast
+
+from hybrid.ir import nodes as n
+
+T = TypeVar("T")
+
+_PARTS: dict[type, tuple[str, ...]] = {
+    n.Op: ("args",),
+    n.Cast: ("value",),
+    n.Select: ("condition", "if_true", "if_false"),
+    n.Load: ("array", "indices"),
+    n.Extent: ("array",),
+    n.Disjoint: ("arrays",),
+    n.Formatted: ("value",),
+    n.Fault: ("message",),
+    n.Index: ("value",),
+    n.Slice: ("start", "stop", "step"),
+    n.Axis: ("extent", "step"),
+    n.Assign: ("var", "value"),
+    n.Store: ("value", "target"),
+    n.Allocate: ("array", "shape"),
+    n.Subscript: ("array", "base", "items"),
+    n.View: ("array", "base", "origin", "axes"),
+    n.If: ("condition", "then", "otherwise"),
+    n.For: ("var", "start", "stop", "step", "body"),
+    n.While: ("condition", "body"),
+    n.Return: ("values",),
+    n.Call: ("args", "results"),  # not the callee, which is a scope of its own
+    n.Raise: ("fault",),
+    n.Check: ("condition", "fault"),
+    n.Print: ("text",),
+    n.Prefetch: ("array", "indices"),
+    n.Function: ("params", "body"),
+}
+_FIELDS = {kind: tuple(field.name for field in fields(kind)) for kind in _PARTS}
+_BLOCKS: dict[type, tuple[str, ...]] = {n.If: ("then", "otherwise"), n.For: ("body",), n.While: ("body",)}
+_BOUND = ("var", "results")
+
+
+def walk(root: object) -> Iterator[object]:
+    """Every node in `root`, which may be a node or a tuple of them, parents first."""
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        if type(node) is tuple:
+            pending.extend(reversed(node))
+            continue
+        yield node
+        if names := _PARTS.get(type(node)):
+            pending.extend([getattr(node, name) for name in reversed(names)])
+
+
+def find(root: object, kind: type[T]) -> list[T]:
+    if issubclass(kind, n.Stmt) and isinstance(root, n.Stmt | tuple):
+        return [stmt for stmt in statements(root if isinstance(root, tuple) else (root,)) if isinstance(stmt, kind)]
+    return [node for node in walk(root) if isinstance(node, kind)]
+
+
+def blocks(stmt: n.Stmt) -> list[n.Block]:
+    return [getattr(stmt, name) for name in _BLOCKS.get(type(stmt), ())]
+
+
+def statements(block: Iterable[n.Stmt]) -> Iterator[n.Stmt]:
+    """Every statement at any depth, in source order."""
+    for stmt in block:
+        yield stmt
+        for name in _BLOCKS.get(type(stmt), ()):
+            yield from statements(getattr(stmt, name))
+
+
+def contains(block: Iterable[n.Stmt], *kinds: type) -> bool:
+    return any(isinstance(stmt, kinds) for stmt in statements(block))
+
+
+def bound_by(stmt: n.Stmt) -> tuple[n.Var | n.Array, ...]:
+    """The variables that this statement itself sets."""
+    if isinstance(stmt, n.Assign | n.For):
+        return (stmt.var,)
+    if isinstance(stmt, n.Allocate | n.Subscript | n.View):
+        return (stmt.array,)
+    return stmt.results if isinstance(stmt, n.Call) else ()
+
+
+def _operand_names(stmt: n.Stmt) -> list[str]:
+    skipped = (*_BLOCKS.get(type(stmt), ()), *_BOUND, *(() if isinstance(stmt, n.Prefetch) else ("array",)))
+    return [name for name in _PARTS.get(type(stmt), ()) if name not in skipped]
+
+
+def operands(stmt: n.Stmt) -> tuple[object, ...]:
+    """What this statement itself evaluates: neither the variables that it sets nor its blocks."""
+    return tuple(getattr(stmt, name) for name in _operand_names(stmt))
+
+
+def variables(root: object) -> dict[n.Var | n.Array, None]:
+    """Every variable mentioned. A dict, since an ordered set keeps compilation repeatable."""
+    return {node: None for node in walk(root) if isinstance(node, n.Var | n.Array)}
+
+
+def bound_in(block: Iterable[n.Stmt]) -> dict[n.Var | n.Array, None]:
+    return {variable: None for stmt in statements(block) for variable in bound_by(stmt)}
+
+
+def read_in(block: Iterable[n.Stmt]) -> dict[n.Var | n.Array, None]:
+    return variables(tuple(operands(stmt) for stmt in statements(block)))
+
+
+def _map_fields(node: T, names: Iterable[str], change: Callable[[Any], Any]) -> T:
+    changed = {name: new for name in names if (new := change(old := getattr(node, name))) is not old}
+    if not changed:
+        return node
+    return type(node)(**{name: getattr(node, name) for name in _FIELDS[type(node)]} | changed)
+
+
+def map_parts(node: T, change: Callable[[Any], Any]) -> T:
+    """`node` with `change` applied to each direct part. The same object if nothing changed."""
+    if type(node) is tuple:
+        items = tuple([change(item) for item in node])
+        return node if all(new is old for new, old in zip(items, node, strict=True)) else cast(T, items)
+    return _map_fields(node, _PARTS.get(type(node), ()), change)
+
+
+def rewrite(root: T, rule: Callable[[Any], Any]) -> T:
+    """Applies `rule` to every node, children first."""
+
+    def visit(node: Any) -> Any:
+        node = map_parts(node, visit)
+        return node if type(node) is tuple else rule(node)
+
+    return cast(T, visit(root))
+
+
+def substitute(root: T, replacements: Mapping[Any, Any]) -> T:
+    """Replaces variables, or whole expressions, outermost first."""
+    kinds = {type(key) for key in replacements}
+
+    def visit(node: Any) -> Any:
+        if type(node) in kinds and node in replacements:
+            return replacements[node]
+        return map_parts(node, visit)
+
+    return cast(T, visit(root)) if replacements else root
+
+
+S = TypeVar("S", bound=n.Stmt)
+
+
+def map_operands(stmt: S, change: Callable[[Any], Any]) -> S:
+    return _map_fields(stmt, _operand_names(stmt), change)
+
+
+def map_blocks(stmt: S, change: Callable[[n.Block], n.Block]) -> S:
+    return _map_fields(stmt, _BLOCKS.get(type(stmt), ()), change)
+
+
+def rewrite_statements(block: n.Block, rule: Callable[[n.Stmt], n.Stmt | n.Block]) -> n.Block:
+    """Replaces every statement, innermost first, by the statement or block that `rule` gives for it."""
+    result: list[n.Stmt] = []
+    for stmt in block:
+        new = rule(map_blocks(stmt, lambda inner: rewrite_statements(inner, rule)))
+        result += new if isinstance(new, tuple) else (new,)
+    same = len(result) == len(block) and all(new is old for new, old in zip(result, block, strict=True))
+    return block if same else tuple(result)
+
+
+def swap(block: n.Block, old: n.Stmt, new: n.Stmt | n.Block) -> n.Block:
+    """Replaces that very statement, at any depth."""
+    return rewrite_statements(block, lambda stmt: new if stmt is old else stmt)
+
+
+def renamed(block: n.Block, local: Iterable[n.Var | n.Array]) -> n.Block:
+    """A copy of `block` with new variables for those in `local`."""
+    return substitute(block, {variable: replace(variable) for variable in local})

@@ -170,6 +170,7 @@ class Fault:
 
     error: type[BaseException]
     message: Text
+    if_negative: str = ""  # added to the message if its first value is negative
 
 
 @dataclass(frozen=True, slots=True)

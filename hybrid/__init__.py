@@ -1,0 +1,35 @@
+"""A compiler for Python loops over arrays. The module itself is the decorator."""
+
+import sys as _sys
+from types import ModuleType as _ModuleType
+from typing import Any as _Any
+from typing import cast as _cast
+
+from hybrid import keywords as _keywords
+from hybrid.decorator import Decorator as _Decorator
+from hybrid.decorator import from_source, script
+from hybrid.ir.errors import CompileError, HybridWarning, ScheduleError
+from hybrid.keywords import *  # noqa: F403
+from hybrid.settings import emulation, get_num_threads, set_num_threads
+
+
+class _CallableModule(_ModuleType):
+    def __call__(self, function: _Any = None, /, **options: bool) -> _Any:
+        return script(function, **options)
+
+
+_sys.modules[__name__].__class__ = _CallableModule
+hybrid = _cast(_Decorator, _sys.modules[__name__])
+
+__all__ = [
+    "CompileError",
+    "HybridWarning",
+    "ScheduleError",
+    "emulation",
+    "from_source",
+    "get_num_threads",
+    "hybrid",
+    "script",
+    "set_num_threads",
+]
+__all__ += _keywords.__all__

@@ -1,0 +1,185 @@
+"""The decorator's result: finds or makes the version that serves a call."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import threading
+import warnings
+from collections.abc import Callable
+from dataclasses import fields, replace
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+
+from hybrid import settings
+from hybrid.ir.errors import CompileError, HybridWarning, Span
+from hybrid.ir.target import Options, Target
+
+if TYPE_CHECKING:
+    from hybrid.compiled import Compiled
+    from hybrid.ir.schedule.manual import Step
+    from hybrid.schedule import Schedule
+    from hybrid.version import Version
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+MAX_VERSIONS = 1000
+
+# One compilation at a time. A fork waits for it, so that no child inherits half of one.
+compile_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=compile_lock.acquire,
+        after_in_parent=compile_lock.release,
+        after_in_child=compile_lock._at_fork_reinit,  # type: ignore[attr-defined]
+    )
+
+
+def warn(message: str, span: Span) -> None:
+    warnings.warn_explicit(message, HybridWarning, span.file, span.line)
+
+
+def changed_options(options: Options, changes: dict[str, bool]) -> Options:
+    names = [field.name for field in fields(Options)]
+    for name, value in changes.items():
+        if name not in names:
+            raise TypeError(f"`{name}` is not an option; the options are {', '.join(names)}")
+        if value not in (True, False):
+            raise TypeError(f"the option `{name}` must be True or False, not {value!r}")
+    return replace(options, **{name: bool(value) for name, value in changes.items()})
+
+
+class Kernel(Generic[P, R]):
+    """A function that compiles itself on first use, once for each kind of arguments."""
+
+    # `__call__` is a slot, so that once the native gate is in it no Python frame is on the way.
+    __slots__ = ("__call__", "__dict__", "__weakref__")
+    __hybrid_kernel__ = True
+    __wrapped__: FunctionType
+    __name__: str
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+    def __init__(
+        self, function: Callable[P, R], options: Options, target: Target | None = None, steps: tuple[Step, ...] = ()
+    ) -> None:
+        if not isinstance(function, FunctionType):
+            raise TypeError(f"@hybrid takes a function written with def or lambda, not {type(function).__name__}")
+        functools.update_wrapper(self, function)
+        self._options, self._target, self._steps = options, target, steps
+        self._versions: list[Version] = []
+        self._plans: list[Any] = []  # what the gate tries, in order
+        self._signature: inspect.Signature | None = None
+        self.__call__ = self._call  # type: ignore[method-assign]
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<hybrid kernel {self.__wrapped__.__qualname__}>"
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        self._signature = self._signature or inspect.signature(self.__wrapped__, follow_wrapped=False)
+        return self._signature
+
+    @property
+    def py_func(self) -> Callable[P, R]:
+        """The function as CPython runs it, with the keywords in reach."""
+        from hybrid.frontend import python_function
+
+        return python_function(self.__wrapped__)
+
+    def emulate(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Runs the typed IR in Python: the same answer as a call, and pdb works."""
+        version, inputs = self._version_for(args, kwargs)
+        return version.emulate(inputs)  # type: ignore[no-any-return]
+
+    def compile(self, /, *args: P.args, **kwargs: P.kwargs) -> Compiled[P, R]:
+        """Compiles the version for these arguments without running it."""
+        from hybrid.compiled import Compiled
+
+        version, _ = self._version_for(args, kwargs)
+        self._make_native(version)
+        return Compiled(self, version, self._bind(args, kwargs))
+
+    def with_options(self, **options: bool) -> Kernel[P, R]:
+        """The same function with other options."""
+        return Kernel(self.__wrapped__, changed_options(self._options, options), self._target, self._steps)
+
+    def schedule(self) -> Schedule[P, R]:
+        """Starts a manual schedule. This kernel stays as it is."""
+        from hybrid.schedule import Schedule
+
+        return Schedule(self, self._steps)
+
+    def _with_target(self, target: Target) -> Kernel[P, R]:
+        return Kernel(self.__wrapped__, self._options, target, self._steps)
+
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Serves every call that the gate does not."""
+        version, inputs = self._version_for(args, kwargs)
+        if settings.is_emulating():
+            return version.emulate(inputs)
+        self._make_native(version)
+        return version.run(inputs)
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """One value for each parameter."""
+        code = self.__wrapped__.__code__
+        if not kwargs and len(args) == code.co_argcount and not code.co_kwonlyargcount and not code.co_flags & 12:
+            return args
+        try:
+            bound = self.__signature__.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self.__name__}(): {error}") from None
+        bound.apply_defaults()
+        return tuple(bound.arguments.values())
+
+    def _version_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Version, list[Any]]:
+        bound = self._bind(args, kwargs)
+        if found := self._find(bound):
+            return found
+        from hybrid.frontend import translate
+        from hybrid.version import Version
+
+        with compile_lock:
+            if found := self._find(bound):
+                return found
+            if len(self._versions) >= MAX_VERSIONS:
+                raise CompileError(
+                    f"`{self.__name__}` has been compiled for {MAX_VERSIONS} kinds of arguments, which is the limit",
+                    self._versions[-1].translation.function.span,
+                    "Each value of a Const parameter, and each new helper function passed in, makes a version.",
+                )
+            translation = translate(self.__wrapped__, bound, self._options)
+            for message, span in translation.warnings:
+                warn(message, span)
+            version = Version(translation, self._options, self._target, self._steps)
+            self._versions.append(version)
+        return version, version.required_inputs(bound)
+
+    def _find(self, bound: tuple[Any, ...]) -> tuple[Version, list[Any]] | None:
+        for version in reversed(self._versions):
+            if (inputs := version.inputs(bound)) is not None:
+                return version, inputs
+        return None
+
+    def _make_native(self, version: Version) -> None:
+        if version.native:
+            return
+        from hybrid.gate import dispatcher, plan_for
+
+        with compile_lock:
+            if version.native:
+                return
+            version.compile()
+            if plan := plan_for(version, self.__wrapped__):
+                self._plans.insert(0, plan)
+            self.__call__ = dispatcher(self._plans, self._call)  # type: ignore[method-assign]
+            for message, span in version.warnings:
+                warn(message, span)

@@ -1,0 +1,79 @@
+"""Process-wide switches: the thread count, and whether calls are emulated."""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+MAX_THREADS = 1024
+
+
+class _Shared(ctypes.Structure):
+    """Read by the native call gate, as `%Settings` in gate.ll."""
+
+    _fields_ = (("threads", ctypes.c_int64), ("emulating", ctypes.c_int64))
+
+
+def usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _initial_threads() -> int:
+    text = os.environ.get("HYBRID_NUM_THREADS", "").strip()
+    if not text:
+        return min(usable_cpus(), MAX_THREADS)
+    if not text.isdecimal() or not 1 <= int(text) <= MAX_THREADS:
+        raise ValueError(f"HYBRID_NUM_THREADS must be a whole number from 1 to {MAX_THREADS}, not {text!r}")
+    return int(text)
+
+
+_ALWAYS = os.environ.get("HYBRID_EMULATE", "").strip().lower() not in ("", "0", "false", "no", "off")
+_emulating: ContextVar[object | None] = ContextVar("hybrid_emulating", default=None)
+_lock = threading.RLock()
+shared = _Shared(_initial_threads(), _ALWAYS)
+
+
+class _Emulating:
+    """While one exists, the gate asks Python before each call. A task started in the block keeps it alive."""
+
+    def __init__(self) -> None:
+        self.count(1)
+
+    def __del__(self) -> None:
+        self.count(-1)
+
+    def count(self, change: int, lock: threading.RLock = _lock, settings: _Shared = shared) -> None:
+        with lock:
+            settings.emulating += change
+
+
+def set_num_threads(count: int) -> None:
+    """Sets how many threads a kernel may use. Results do not depend on it, except under `fastmath`."""
+    count = operator.index(count)
+    if not 1 <= count <= MAX_THREADS:
+        raise ValueError(f"the number of threads must be from 1 to {MAX_THREADS}, not {count}")
+    shared.threads = count
+
+
+def get_num_threads() -> int:
+    """How many threads a kernel may use."""
+    return int(shared.threads)
+
+
+@contextmanager
+def emulation() -> Iterator[None]:
+    """Within this block, in this thread or task, every kernel call is emulated."""
+    token = _emulating.set(_Emulating())
+    try:
+        yield
+    finally:
+        _emulating.reset(token)
+
+
+def is_emulating() -> bool:
+    return _ALWAYS or _emulating.get() is not None

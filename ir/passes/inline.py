@@ -1,0 +1,106 @@
+"""Replace each call by the helper's body, and jumps by plain branches where that is possible.
+
+A loop without `Continue`, and a helper whose `Return`s all became assignments, look to the scheduler like
+the same code written without them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from hybrid.ir import build as b
+from hybrid.ir import nodes as n
+from hybrid.ir.errors import NOWHERE, Span
+from hybrid.ir.traverse import blocks, contains, map_blocks, rewrite, rewrite_statements, substitute, variables
+from hybrid.ir.types import BOOL
+
+
+def inline_calls(function: n.Function) -> n.Function:
+    def inline(stmt: n.Stmt) -> n.Stmt | n.Block:
+        return _inlined(stmt) if isinstance(stmt, n.Call) else stmt
+
+    return replace(function, body=rewrite_statements(function.body, inline))
+
+
+def remove_continues(function: n.Function) -> n.Function:
+    def restructure(stmt: n.Stmt) -> n.Stmt:
+        if isinstance(stmt, n.For | n.While) and jumps(stmt.body, n.Continue):
+            return replace(stmt, body=_without_jumps(stmt.body, n.Continue, lambda _: ()))
+        return stmt
+
+    return replace(function, body=rewrite_statements(function.body, restructure))
+
+
+def jumps(block: n.Block, kind: type[n.Stmt]) -> bool:
+    """Whether a statement of this kind leaves `block`."""
+    if kind is n.Return:
+        return contains(block, n.Return)
+    return any(
+        isinstance(stmt, kind) or (isinstance(stmt, n.If) and jumps(stmt.then + stmt.otherwise, kind)) for stmt in block
+    )
+
+
+def never_ends(block: n.Block) -> bool:
+    """Whether control cannot run off the end of `block`."""
+    return any(
+        isinstance(stmt, n.Return | n.Raise | n.Break | n.Continue)
+        or (isinstance(stmt, n.If) and all(map(never_ends, blocks(stmt))))
+        for stmt in block
+    )
+
+
+def _bind(targets: tuple[n.Var | n.Array, ...], values: tuple[n.Expr | n.Array, ...], span: Span) -> n.Block:
+    def bind(target: Any, value: Any) -> n.Stmt:
+        return b.alias(target, value, span) if isinstance(target, n.Array) else n.Assign(target, value, span=span)
+
+    return tuple(map(bind, targets, values))
+
+
+def _inlined(call: n.Call) -> n.Block:
+    def called_from(span: Span) -> Span:
+        return replace(span, caller=called_from(span.caller) if span.caller else call.span)
+
+    def add_caller(node: Any) -> Any:
+        span = getattr(node, "span", NOWHERE)
+        known = span is NOWHERE or call.span in span.frames()
+        return node if known else replace(node, span=called_from(span))
+
+    helper = inline_calls(call.function)
+    helper = rewrite(substitute(helper, {old: replace(old, temporary=True) for old in variables(helper)}), add_caller)
+    body = _without_jumps(helper.body, n.Return, lambda stmt: _bind(call.results, stmt.values, stmt.span))
+    return *_bind(helper.params, call.args, call.span), *body
+
+
+def _without_jumps(body: n.Block, kind: type[n.Stmt], instead: Callable[[Any], n.Block]) -> n.Block:
+    """`body`, where each jump to its end runs `instead(jump)` and skips the rest."""
+    done = b.temporary("done", BOOL)
+
+    def in_loop(block: n.Block) -> n.Block:
+        result: list[n.Stmt] = []
+        for stmt in block:
+            if isinstance(stmt, kind):
+                return *result, *instead(stmt), n.Assign(done, b.TRUE, span=stmt.span), n.Break(span=stmt.span)
+            result.append(map_blocks(stmt, in_loop))
+            if isinstance(stmt, n.For | n.While) and jumps((stmt,), kind):
+                result.append(n.If(done, (n.Break(span=stmt.span),), span=stmt.span))
+        return tuple(result)
+
+    def convert(block: n.Block, last: bool) -> n.Block:
+        """`last` says that nothing follows the block, so that no flag is needed to skip it."""
+        for position, stmt in enumerate(block):
+            if not jumps((stmt,), kind):
+                continue
+            head, rest = block[:position], block[position + 1 :]
+            if isinstance(stmt, kind):
+                return *head, *instead(stmt), *(() if last else (n.Assign(done, b.TRUE, span=stmt.span),))
+            if isinstance(stmt, n.If) and (not rest or any(map(never_ends, blocks(stmt)))):
+                then, otherwise = (convert(side if never_ends(side) else side + rest, last) for side in blocks(stmt))
+                return *head, replace(stmt, then=then, otherwise=otherwise)
+            stmt = map_blocks(stmt, (lambda side: convert(side, False)) if isinstance(stmt, n.If) else in_loop)
+            return *head, stmt, n.If(b.negate(done), convert(rest, last), span=stmt.span)
+        return block
+
+    result = convert(body, True)
+    return (n.Assign(done, b.FALSE, span=body[0].span), *result) if done in variables(result) else result

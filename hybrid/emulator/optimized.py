@@ -1,0 +1,92 @@
+"""Emulates IR that passes have changed, in the way most likely to expose a pass's mistake.
+
+Accesses that claim to be in range are checked, memory that claims to be overwritten starts as poison, and
+iterations that claim to be independent run backwards.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hybrid.emulator import runtime
+from hybrid.emulator.expressions import Expressions
+from hybrid.emulator.runtime import NDArray
+from hybrid.emulator.statements import Builder, Program
+from hybrid.ir import nodes as n
+from hybrid.ir.errors import InternalError
+from hybrid.settings import get_num_threads
+
+
+def _in_range(array: NDArray, index: tuple[int, ...]) -> tuple[int, ...]:
+    for position, extent in zip(index, array.shape, strict=True):
+        if not 0 <= position < extent:
+            raise InternalError(f"unchecked access at {index}, in an array of shape {array.shape}")
+    return index
+
+
+def _view(base: NDArray, origin: Sequence[int], axes: Sequence[tuple[int | None, int, int]]) -> NDArray:
+    if any(extent < 0 for _, extent, _ in axes):
+        raise InternalError(f"a view has a negative extent: {axes}")
+    if all(extent for _, extent, _ in axes):
+        for farthest in (min, max):
+            corner = list(origin)
+            for along, extent, step in axes:
+                if along is not None:
+                    corner[along] += farthest(0, (extent - 1) * step)
+            _in_range(base, tuple(corner))
+    return runtime.view(base, origin, axes)
+
+
+def _poisoned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray:
+    return np.full(shape, {"f": -12345.0, "b": True}.get(dtype.kind, 0x5A), dtype)
+
+
+class _Expressions(Expressions):
+    def value(self, expr: n.Expr | n.Array) -> ast.expr:
+        if isinstance(expr, n.ThreadCount):
+            return self.fill("count()", count=get_num_threads)
+        return super().value(expr)
+
+    def load(self, load: n.Load) -> ast.expr:
+        return self.fill("a[i]", a=self.value(load.array), i=self.verified_index(load))
+
+    def verified_index(self, load: n.Load) -> ast.expr:
+        index = [self.value(index) for index in load.indices]
+        return self.fill("verify(a, i)", verify=_in_range, a=self.value(load.array), i=index)
+
+    def overflow_site(self, op: n.Op) -> None:
+        return None
+
+
+class _Builder(Builder):
+    spelling = _Expressions
+    expressions: _Expressions
+
+    def iterations(self, loop: n.For) -> ast.expr:
+        return self.fill("reversed(a)" if loop.threaded else "a", a=super().iterations(loop))
+
+    def store(self, store: n.Store) -> list[ast.stmt]:
+        index = self.expressions.verified_index(store.target)
+        return [self.line("a[i] = v", a=self.value(store.target.array), i=index, v=self.value(store.value))]
+
+    def allocate(self, allocation: n.Allocate) -> list[ast.stmt]:
+        if allocation.zeroed:
+            return super().allocate(allocation)
+        array, shape = allocation.array, [self.value(extent) for extent in allocation.shape]
+        dtype = array.type.element.dtype
+        return [self.line("v = new(shape, dtype)", v=self.value(array), new=_poisoned, shape=shape, dtype=dtype)]
+
+    def view(self, base: ast.expr, view: n.View) -> ast.expr:
+        return self.general_view(_view, base, view)
+
+
+class OptimizedProgram(Program):
+    def arrays_to_watch(self) -> set[n.Array]:
+        return set()
+
+    def builder(self, function: n.Function) -> Builder:
+        return _Builder(self, function)

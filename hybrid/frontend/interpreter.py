@@ -1,0 +1,122 @@
+"""Translates a kernel, starting again whenever something more turns out to be needed as a constant."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from itertools import count
+from types import FunctionType
+from typing import Any
+
+from hybrid import keywords, probes
+from hybrid.frontend import expressions, functions, limits, liveness, statements
+from hybrid.frontend.context import Context, Restart
+from hybrid.frontend.inputs import ArgumentError, Unusable
+from hybrid.frontend.namespace import user_globals
+from hybrid.frontend.scope import Home
+from hybrid.frontend.source import source_of
+from hybrid.frontend.values import (
+    NONE,
+    Closure,
+    Known,
+    Number,
+    Origin,
+    Scalar,
+    Stored,
+    Value,
+    describe,
+    is_list_input,
+    is_sequence,
+    is_text,
+    operands_of,
+    origins_of,
+)
+from hybrid.ir import nodes as n
+from hybrid.ir.errors import CompileError
+from hybrid.ir.target import Options
+from hybrid.translation import Fixed, Layout, Packed, Returned, Translation
+
+
+class Interpreter(Context):
+    """Ties together the modules that call each other."""
+
+    statement_count = 0
+
+    def evaluate(self, node: ast.expr) -> Value:
+        outer, self.node = self.node, node
+        try:
+            return expressions.evaluate(node, self)
+        except RecursionError:
+            raise self.error("this is nested too deeply", "Split it into separate statements.") from None
+        finally:
+            self.node = outer
+
+    def condition(self, node: ast.expr) -> Number:
+        return expressions.condition(self, node)
+
+    def assign(self, target: ast.expr, value: Value) -> None:
+        statements.assign(self, target, value)
+
+    def execute(self, body: Sequence[ast.stmt]) -> None:
+        for node in body:
+            with self.at(node):
+                self.statement_count += 1
+                if self.statement_count > limits.STATEMENTS:
+                    raise self.error(f"the kernel has more than {limits.STATEMENTS} statements, counting every copy")
+                statements.execute(node, self)
+
+    def call(self, function: Value, args: Sequence[Value], keywords: dict[str, Value] | None = None) -> Value:
+        return functions.call(self, function, args, keywords or {})
+
+
+def translate(function: FunctionType, args: tuple[Any, ...], options: Options) -> Translation:
+    source = source_of(function, None)
+    kernel = Closure(source.definition, Home(function, None, source, options.wraparound), None)
+    fixed: set[Origin] = set()
+    while True:
+        cx = Interpreter(functions.new_scope(kernel, None), fixed)
+        try:
+            return _translate(cx, kernel, args)
+        except Restart:
+            continue
+        except RecursionError:
+            raise CompileError("this function is nested too deeply", cx.span, "Split it into parts.") from None
+
+
+def _translate(cx: Context, kernel: Closure, args: tuple[Any, ...]) -> Translation:
+    definition = kernel.definition
+    cx.inputs.args = args
+    for position, parameter in enumerate(liveness.parameters(definition.args)):
+        try:
+            const = _is_const(parameter.annotation, kernel.home.function)
+            value = cx.inputs.load(parameter.arg, probes.Argument(position), const)
+        except Unusable as problem:
+            with cx.at(parameter):
+                raise ArgumentError(str(problem), cx.span) from None
+        functions.receive(cx, definition, parameter.arg, value)
+    body, result = functions.run_body(cx, definition)
+    layout = _layout(cx, result or NONE, count())
+    results = tuple(part.type for part in operands_of(result or NONE))
+    function = n.Function(cx.scope.function, tuple(cx.inputs.params), body, results, cx.span)
+    return Translation(function, tuple(cx.inputs.probes), layout, tuple(cx.warnings.values()))
+
+
+def _is_const(annotation: ast.expr | None, function: FunctionType) -> bool:
+    match annotation:
+        case ast.Name(name):
+            return name == "Const" or user_globals(function).get(name) is keywords.Const
+        case ast.Attribute(attr=name) | ast.Constant(str(name)):
+            return name.rpartition(".")[2] == "Const"
+    return False
+
+
+def _layout(cx: Context, value: Value, positions: count[int]) -> Layout:
+    if is_sequence(value):
+        return Packed(value.cls, tuple(_layout(cx, item, positions) for item in value.items))
+    if is_list_input(value) or is_text(value):
+        cx.try_to_fix(origins_of(value))
+    if isinstance(value, Scalar | Stored) and not is_list_input(value):
+        return Returned(next(positions))
+    if isinstance(value, Known) and not isinstance(value.value, FunctionType):
+        return Fixed(value.value)
+    raise cx.error(f"a kernel cannot return {describe(value)}", "Return numbers, arrays and tuples of them.")

@@ -1,0 +1,94 @@
+"""Calls of Python's, NumPy's and our own functions. Importing a module here registers its handlers."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from hybrid.frontend import scalars, text
+from hybrid.frontend.context import Context
+from hybrid.frontend.inputs import package_of
+from hybrid.frontend.library import creation, elementwise, iterables, python, reductions
+from hybrid.frontend.library.registry import ARRAY_METHODS, FUNCTIONS, NUMBER_METHODS, SEQUENCE_METHODS, Handler
+from hybrid.frontend.values import (
+    Known,
+    Method,
+    Value,
+    derived,
+    is_constant,
+    is_list_input,
+    is_number,
+    is_sequence,
+    modest,
+    origins_of,
+    python_value,
+)
+from hybrid.ir.errors import CompileError
+
+__all__ = ["call", "call_method", "creation", "elementwise", "iterables", "python", "reductions", "unsupported"]
+
+# Pure functions that can be called only on constants.
+_FOLDED = {
+    *map(id, (np.dtype, np.iinfo, np.finfo, np.issubdtype, np.promote_types, np.can_cast)),
+    *map(id, (chr, ord, sorted, bin, hex, issubclass)),
+    *(id(value) for value in vars(math).values() if callable(value)),
+}
+_ADVICE = {
+    "dict": "Use an array indexed by the key, or a named tuple.",
+    "set": "Use a tuple, or an array of bools.",
+    "complex": "Keep the real and imaginary parts apart.",
+    "map": "Write a generator expression or a loop.",
+    "filter": "Write a generator expression or a loop.",
+}
+_signature = cache(inspect.signature)
+
+
+def call(cx: Context, function: object, args: Sequence[Value], keywords: dict[str, Value]) -> Value | None:
+    """None if this is no library function."""
+    if package_of(function) == "numba" and getattr(function, "__name__", "") == "prange":
+        return iterables.make_range(cx, "parallel", args)
+    constants = all(map(is_constant, (*args, *keywords.values())))
+    if id(function) in _FOLDED and constants and elementwise.folds_exactly(function, args):
+        named = {name: python_value(value) for name, value in keywords.items()}
+        return scalars.fold(cx, function, *map(python_value, args), **named)  # type: ignore[arg-type]
+    if handler := FUNCTIONS.get(id(function)):
+        return _run(cx, handler, getattr(function, "__name__", ""), args, keywords)
+    if id(function) in _FOLDED and package_of(function) != "math":
+        cx.try_to_fix(modest(origins_of(*args, *keywords.values())))
+        raise cx.error(f"`{getattr(function, '__name__', '')}` can be given only constants")
+    return None
+
+
+def call_method(cx: Context, method: Method, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
+    owner, name = method.owner, method.name
+    if isinstance(owner, Known) and isinstance(owner.value, str):
+        if name == "format":
+            return text.brace_format(cx, owner.value, args, keywords)
+        if keywords or not all(map(is_constant, args)):
+            raise cx.error(f"`str.{name}` can be given only constants, by position")
+        return scalars.fold(cx, getattr(owner.value, name), *map(python_value, args))
+    is_list = is_sequence(owner) or is_list_input(owner)
+    table = SEQUENCE_METHODS if is_list else NUMBER_METHODS if is_number(owner) else ARRAY_METHODS
+    return _run(cx, table[name], name, [owner, *args], keywords)
+
+
+def _run(cx: Context, handler: Handler, name: str, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
+    signature = _signature(handler)
+    try:
+        signature.bind(cx, *args, **keywords)
+    except TypeError as error:
+        accepted = ", ".join(str(each).partition(":")[0] for each in list(signature.parameters.values())[1:])
+        raise cx.error(f"{name}(): {error}", f"In a kernel, it takes ({accepted}).") from None
+    return derived(handler(cx, *args, **keywords), *args, *keywords.values())
+
+
+def unsupported(cx: Context, function: object) -> CompileError:
+    name = getattr(function, "__name__", type(function).__name__)
+    package = package_of(function) or package_of(type(function))
+    shown = name if package in ("", "builtins") else f"{package}.{name}"
+    advice = _ADVICE.get(shown, "Call it outside the kernel and pass in the result, or write it as a loop.")
+    return cx.error(f"`{shown}` cannot be called in a kernel", advice)

@@ -1,0 +1,145 @@
+"""Python's built-in functions that do not work on numbers, and its `operator` module."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from typing import Any
+
+import numpy as np
+
+from hybrid import keywords
+from hybrid.frontend import attributes, operators, text
+from hybrid.frontend.context import Context
+from hybrid.frontend.joins import truth
+from hybrid.frontend.library.registry import implements
+from hybrid.frontend.values import (
+    FALSE,
+    NONE,
+    Group,
+    Known,
+    Lazy,
+    Record,
+    Stored,
+    Value,
+    describe,
+    is_constant,
+    is_list_input,
+    is_number,
+    origins_of,
+    python_value,
+    type_of,
+)
+from hybrid.frontend.variables import settle
+from hybrid.ir import nodes as n
+
+_NOTHING = Known("")
+
+
+@implements(bool)
+def _bool(cx: Context, x: Value = FALSE, /) -> Value:
+    return truth(cx, x)
+
+
+@implements(keywords.likely)
+def _likely(cx: Context, condition: Value) -> Value:
+    return condition
+
+
+@implements(keywords.max_num_threads)
+def _max_num_threads(cx: Context, allow_none: Value = NONE) -> Value:
+    return Known(keywords.max_num_threads())
+
+
+@implements(print)
+def _print(cx: Context, *values: Value, sep: Value = NONE, end: Value = NONE, flush: Value = NONE) -> Value:
+    separator = Known(" ") if sep == NONE else sep
+    pieces = [piece for value in values for piece in (separator, text.formatted(cx, value, "s"))]
+    pieces = [text.formatted(cx, piece) for piece in (*pieces[1:], Known("\n") if end == NONE else end)]
+    cx.effects += 1
+    cx.emit(n.Print(text.to_ir(cx, text.concatenate(pieces))))
+    return NONE
+
+
+@implements(breakpoint)
+def _breakpoint(cx: Context) -> Value:
+    cx.emit(n.Breakpoint())
+    return NONE
+
+
+@implements(str)
+def _str(cx: Context, object: Value = _NOTHING) -> Value:
+    return text.formatted(cx, object, "s")
+
+
+@implements(repr)
+def _repr(cx: Context, object: Value, /) -> Value:
+    return text.formatted(cx, object, "r")
+
+
+@implements(format)
+def _format(cx: Context, value: Value, spec: Value = _NOTHING, /) -> Value:
+    return text.formatted(cx, value, "", text.constant_text(cx, spec, "a format"))
+
+
+def _class_of(cx: Context, value: Value) -> type:
+    settle(cx, value)
+    if isinstance(value, Known):
+        return type(value.value)
+    if is_number(value):
+        return type_of(value).python_class
+    if is_list_input(value):
+        cx.try_to_fix(origins_of(value))
+        return list
+    if isinstance(value, Group | Record):
+        return value.cls
+    return np.ndarray if isinstance(value, Stored | Lazy) else type(_class_of)
+
+
+@implements(type)
+def _type(cx: Context, object: Value, /) -> Value:
+    return Known(_class_of(cx, object))
+
+
+@implements(isinstance)
+def _isinstance(cx: Context, object: Value, classes: Value, /) -> Value:
+    try:
+        wanted: Any = python_value(classes) if is_constant(classes) else None
+        return Known(issubclass(_class_of(cx, object), wanted))
+    except TypeError:
+        raise cx.error(f"isinstance() needs a class or a tuple of them, but is given {describe(classes)}") from None
+
+
+@implements(np.isscalar)
+def _isscalar(cx: Context, element: Value) -> Value:
+    return Known(issubclass(_class_of(cx, element), int | float | str | np.generic))
+
+
+@implements(getattr)
+def _getattr(cx: Context, object: Value, name: Value, default: Value | None = None, /) -> Value:
+    wanted = text.constant_text(cx, name, "the name of an attribute")
+    if default is not None and isinstance(object, Record):
+        return attributes.find_attribute(cx, object, wanted) or default
+    return attributes.attribute(cx, object, wanted)
+
+
+def _register_binary(function: object, symbol: str) -> None:
+    @implements(function)
+    def handler(cx: Context, a: Value, b: Value, /) -> Value:
+        return operators.binary(cx, symbol, a, b)
+
+
+def _register_unary(function: object, op: ast.unaryop) -> None:
+    @implements(function)
+    def handler(cx: Context, a: Value, /) -> Value:
+        return operators.negate(cx, a) if isinstance(op, ast.Not) else operators.unary(cx, op, a)
+
+
+_BINARY = "add + sub - mul * truediv / floordiv // mod % pow ** lshift << rshift >> and_ & or_ | xor ^ matmul @"
+_WORDS = f"{_BINARY} lt < le <= gt > ge >= eq == ne !=".split()
+for _name, _symbol in zip(_WORDS[::2], _WORDS[1::2], strict=True):
+    _register_binary(getattr(operator, _name), _symbol)
+_register_unary(operator.neg, ast.USub())
+_register_unary(operator.pos, ast.UAdd())
+_register_unary(operator.invert, ast.Invert())
+_register_unary(operator.not_, ast.Not())

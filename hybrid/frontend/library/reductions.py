@@ -1,0 +1,342 @@
+"""Sums, extremes and products of iterables and of arrays. All run from left to right."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from hybrid.frontend import arrays, iteration, loops, operators, scalars
+from hybrid.frontend.context import Context
+from hybrid.frontend.folds import fold
+from hybrid.frontend.joins import branch, truth
+from hybrid.frontend.library.creation import axis_number, flat_position, flatten
+from hybrid.frontend.library.elementwise import extreme
+from hybrid.frontend.library.registry import implements
+from hybrid.frontend.values import (
+    ABSENT,
+    FALSE,
+    NONE,
+    TRUE,
+    ArrayValue,
+    Generator,
+    Group,
+    Known,
+    Lazy,
+    Number,
+    Scalar,
+    Stored,
+    Value,
+    derived,
+    describe,
+    from_expr,
+    is_number,
+    pack,
+    shape_of,
+    type_of,
+)
+from hybrid.frontend.variables import keepable, settle
+from hybrid.ir import build
+from hybrid.ir import nodes as n
+from hybrid.ir.types import ScalarType
+
+ZERO, ONE = Known(0), Known(1)
+INT64, FLOAT32, FLOAT64 = ScalarType("int64"), ScalarType("float32"), ScalarType("float64")
+
+# Python's, over any iterable
+
+
+@implements(sum, consumes=True)
+def _sum(cx: Context, iterable: Value, /, start: Value = ZERO) -> Value:
+    if isinstance(iterable, Stored | Lazy) and len(iterable.shape) > 1:  # a number would not join with the rows
+        rows = _reduce(cx, iterable, ZERO, FALSE, "add", iterable.element if not iterable.element.is_bool else INT64)
+        return operators.binary(cx, "+", start, rows)
+    total = fold(cx, iterable, start, partial(operators.binary, cx, "+"))
+    if is_number(total) and loops.is_narrow(type_of(total)) and is_number(start) and type_of(start).weak:
+        loops.warn_of_narrow_sum(cx, "this", type_of(total))
+    return total
+
+
+@implements(math.prod, consumes=True)
+def _prod(cx: Context, iterable: Value, /, *, start: Value = ONE) -> Value:
+    return fold(cx, iterable, start, partial(operators.binary, cx, "*"))
+
+
+@implements(any, consumes=True)
+def _any(cx: Context, iterable: Value, /) -> Value:
+    return _decide(cx, iterable, FALSE, "|", lambda found: found)
+
+
+@implements(all, consumes=True)
+def _all(cx: Context, iterable: Value, /) -> Value:
+    return _decide(cx, iterable, TRUE, "&", partial(operators.negate, cx))
+
+
+def _decide(cx: Context, iterable: Value, start: Value, symbol: str, decided: Callable[[Value], Value]) -> Value:
+    if isinstance(iterable, Generator) and isinstance(iterable.node, ast.ListComp):  # is evaluated to its end
+        return fold(cx, iterable, start, lambda so_far, item: operators.binary(cx, symbol, so_far, truth(cx, item)))
+    return fold(cx, iterable, start, lambda _, item: truth(cx, item), decided)
+
+
+def _register_extreme(function: Callable[..., object], symbol: str) -> None:
+    name = function.__name__
+
+    @implements(function, consumes=True)
+    def handler(cx: Context, first: Value, /, *others: Value, key: Value = NONE, default: Value | None = None) -> Value:
+        candidates = (first, *others)
+        if others and key == NONE and not any(isinstance(each, Group) for each in candidates):
+            return arrays.elementwise(cx, partial(extreme, cx, name), *candidates)
+
+        def step(state: Value, item: Value) -> Value:
+            assert isinstance(state, Group)
+            started, best, best_rank = state.items
+            item = settle(cx, keepable(cx, item))
+            rank = NONE if key == NONE else settle(cx, cx.call(key, [item]))
+            if best == ABSENT:
+                return pack(TRUE, item, rank)
+
+            def better() -> Value:
+                if key == NONE and is_number(best) and is_number(item):
+                    return pack(derived(extreme(cx, name, best, item), best, item), NONE)
+                wins = operators.binary(cx, symbol, *((item, best) if key == NONE else (rank, best_rank)))
+                return branch(cx, truth(cx, wins), lambda: pack(item, rank), lambda: pack(best, best_rank))
+
+            chosen = branch(cx, truth(cx, started), better, lambda: pack(item, rank))
+            assert isinstance(chosen, Group)
+            return pack(TRUE, *chosen.items)
+
+        def empty() -> Value:
+            if default is None:
+                cx.fail(ValueError, f"{name}() iterable argument is empty")
+            return default
+
+        state = fold(cx, pack(*candidates) if others else first, pack(FALSE, ABSENT, ABSENT), step)
+        assert isinstance(state, Group)
+        return branch(cx, truth(cx, state.items[0]), lambda: state.items[1], empty)
+
+
+_register_extreme(min, "<")
+_register_extreme(max, ">")
+
+# NumPy's, over axes
+
+Read = Callable[[Sequence[n.Expr]], n.Expr]
+Reducer = Callable[[Sequence[n.Expr], Read], n.Expr]  # of the shape to reduce, and its elements
+
+
+def _over_axes(
+    cx: Context, array: ArrayValue, axis: Value, keepdims: Value, type: ScalarType, reducer: Reducer
+) -> Value:
+    rank = len(array.shape)
+    named = map(Known, range(rank)) if axis == NONE else [axis] if is_number(axis) else iteration.items_of(cx, axis)
+    reduced = sorted(axis_number(cx, each, rank) for each in named)
+    if len(set(reduced)) < len(reduced):
+        cx.misfit(ValueError, "duplicate value in 'axis'")
+    keep = scalars.known_integer(cx, keepdims, "`keepdims`")
+    kept = [number for number in range(rank) if keep or number not in reduced]
+
+    def element(outer: Sequence[n.Expr]) -> n.Expr:
+        def read(inner: Sequence[n.Expr]) -> n.Expr:
+            position = dict(zip(kept, outer, strict=True)) | dict(zip(reduced, inner, strict=True))
+            return array.at([position[number] for number in range(rank)])
+
+        return scalars.convert(cx, from_expr(reducer([array.shape[number] for number in reduced], read)), type)
+
+    if not kept:
+        return from_expr(element(()))
+    shape = [ONE if number in reduced else shape_of(array)[number] for number in kept]
+    return arrays.fill(cx, arrays.allocate(cx, shape, type), element)
+
+
+def _accumulate(cx: Context, name: str, type: ScalarType, shape: Sequence[n.Expr], read: Read) -> n.Expr:
+    if name in ("minimum", "maximum"):
+        _require_elements(cx, shape, f"zero-size array to reduction operation {name} which has no identity")
+        low, high = (-math.inf, math.inf) if type.is_float else type.limits
+        start = high if name == "minimum" else low
+    else:
+        start = name in ("mul", "and")
+    total = cx.copy(build.constant(start, type), "total")
+    with cx.loops(shape) as indices:
+        cx.emit(n.Assign(total, scalars.op(cx, name, total, scalars.convert(cx, from_expr(read(indices)), type))))
+    return total
+
+
+def _require_elements(cx: Context, shape: Sequence[n.Expr], problem: str) -> None:
+    cx.check(build.all_of(*(scalars.op(cx, "gt", extent, build.ZERO) for extent in shape)), ValueError, problem)
+
+
+def _working(type: ScalarType) -> ScalarType:
+    """NumPy adds float16 up as float32."""
+    return FLOAT32 if type.name == "float16" else type
+
+
+def _reduce(cx: Context, array: ArrayValue, axis: Value, keepdims: Value, name: str, type: ScalarType) -> Value:
+    return _over_axes(cx, array, axis, keepdims, type, partial(_accumulate, cx, name, _working(type)))
+
+
+def _total_type(cx: Context, array: ArrayValue, dtype: Value) -> ScalarType:
+    return (
+        ScalarType(np.zeros(0, array.element.dtype).sum().dtype.name)
+        if dtype == NONE
+        else scalars.element_type(cx, dtype)
+    )
+
+
+def _register_total(function: Callable[..., object], running: Callable[..., object], name: str) -> None:
+    @implements(function, method=function.__name__)
+    def total(cx: Context, a: Value, axis: Value = NONE, dtype: Value = NONE, *, keepdims: Value = FALSE) -> Value:
+        array = arrays.as_array(cx, a)
+        return _reduce(cx, array, axis, keepdims, name, _total_type(cx, array, dtype))
+
+    @implements(running, method=running.__name__)
+    def cumulative(cx: Context, a: Value, axis: Value = NONE, dtype: Value = NONE) -> Value:
+        array = arrays.as_array(cx, a)
+        if axis == NONE and len(array.shape) != 1:
+            array = arrays.as_array(cx, flatten(cx, array))
+        along = 0 if axis == NONE else axis_number(cx, axis, len(array.shape))
+        type = _total_type(cx, array, dtype)
+        out = arrays.allocate(cx, shape_of(array), type)
+
+        def element(at: Sequence[n.Expr]) -> n.Expr:
+            value = cx.let(scalars.convert(cx, from_expr(array.at(at)), type))
+            before = out.at([build.sub(index, 1) if number == along else index for number, index in enumerate(at)])
+            return n.Select(build.test("eq", at[along], 0), value, scalars.op(cx, name, before, value))
+
+        return arrays.fill(cx, out, element)
+
+
+def _register_simple(functions: Sequence[Callable[..., object]], name: str) -> None:
+    @implements(*functions, method=functions[0].__name__)
+    def handler(cx: Context, a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
+        array = arrays.as_array(cx, a)
+        return _reduce(cx, array, axis, keepdims, name, scalars.NUMPY_BOOL if name in ("and", "or") else array.element)
+
+
+def _register_position(function: Callable[..., object], comparison: str) -> None:
+    def first_best(cx: Context, type: ScalarType, shape: Sequence[n.Expr], read: Read) -> n.Expr:
+        _require_elements(cx, shape, f"attempt to get {function.__name__} of an empty sequence")
+        best, found = cx.copy(read([build.ZERO] * len(shape)), "best"), cx.copy(build.ZERO, "found")
+        with cx.loops(shape) as indices:
+            value = cx.let(read(indices))
+            wins = build.test(comparison, value, best)
+            if type.is_float:  # the first NaN wins
+                wins = build.any_of(wins, build.all_of(build.test("ne", value, value), build.test("eq", best, best)))
+            updates = n.Assign(best, value, span=cx.span), n.Assign(found, flat_position(indices, shape), span=cx.span)
+            cx.emit(n.If(wins, updates))
+        return found
+
+    @implements(function, method=function.__name__)
+    def handler(cx: Context, a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
+        array = arrays.as_array(cx, a)
+        return _over_axes(cx, array, axis, keepdims, INT64, partial(first_best, cx, array.element))
+
+
+_register_total(np.sum, np.cumsum, "add")
+_register_total(np.prod, np.cumprod, "mul")
+_register_simple([np.min, np.amin], "minimum")
+_register_simple([np.max, np.amax], "maximum")
+_register_simple([np.any], "or")
+_register_simple([np.all], "and")
+_register_position(np.argmin, "lt")
+_register_position(np.argmax, "gt")
+
+
+@implements(np.mean, method="mean")
+def _mean(cx: Context, a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
+    array = arrays.as_array(cx, a)
+    type = array.element if array.element.is_float else FLOAT64
+
+    def reducer(shape: Sequence[n.Expr], read: Read) -> n.Expr:
+        count: n.Expr = build.ONE
+        for extent in shape:
+            count = build.mul(count, extent)
+        total = _accumulate(cx, "add", _working(type), shape, read)
+        return scalars.op(cx, "div", build.cast(total, FLOAT64), build.cast(count, FLOAT64))
+
+    return _over_axes(cx, array, axis, keepdims, type, reducer)
+
+
+@implements(np.var, method="var")
+def _var(cx: Context, a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
+    array = arrays.stored(cx, arrays.as_array(cx, a))
+    deviation = operators.binary(cx, "-", array, _mean(cx, array, axis, keepdims=TRUE))
+    return _mean(cx, cx.call(Known(np.square), [deviation]), axis, keepdims=keepdims)
+
+
+@implements(np.std, method="std")
+def _std(cx: Context, a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
+    return cx.call(Known(np.sqrt), [_var(cx, a, axis, keepdims=keepdims)])
+
+
+@implements(np.count_nonzero)
+def _count_nonzero(cx: Context, a: Value, axis: Value = NONE) -> Value:
+    return _reduce(cx, arrays.as_array(cx, arrays.astype(cx, a, scalars.NUMPY_BOOL)), axis, FALSE, "add", INT64)
+
+
+@implements(np.linalg.norm)
+def _norm(cx: Context, x: Value, *, axis: Value = NONE, keepdims: Value = FALSE) -> Value:
+    array = arrays.as_array(cx, x)
+    type = array.element if array.element.is_float else FLOAT64
+    squares = arrays.as_array(cx, cx.call(Known(np.square), [arrays.astype(cx, array, type)]))
+    return cx.call(Known(np.sqrt), [_reduce(cx, squares, axis, keepdims, "add", type)])
+
+
+# Products
+
+
+@implements(np.matmul)
+def _matmul(cx: Context, x1: Value, x2: Value, /) -> Value:
+    left, right = (arrays.as_array(cx, operand) for operand in (x1, x2))
+    for operand in left, right:
+        if len(operand.shape) > 2:
+            raise cx.error(
+                f"a matrix product takes at most 2 axes, but this is {describe(operand)}", "Loop over the rest."
+            )
+        if not operand.shape:
+            cx.misfit(ValueError, "matmul: an operand has no dimensions")
+    arrays.require_equal(cx, left.shape[-1], right.shape[0], "the inner dimensions of a matrix product differ")
+    type = ScalarType(np.promote_types(left.element.dtype, right.element.dtype).name)
+    shape, rows = (*shape_of(left)[:-1], *shape_of(right)[1:]), len(left.shape) - 1
+    if shape:  # each element is read more than once
+        left, right = arrays.stored(cx, left), arrays.stored(cx, right)
+
+    def element(outer: Sequence[n.Expr]) -> n.Expr:
+        def product(inner: Sequence[n.Expr]) -> n.Expr:
+            factors = left.at([*outer[:rows], *inner]), right.at([*inner, *outer[rows:]])
+            return scalars.op(cx, "mul", *(build.cast(factor, _working(type)) for factor in factors))
+
+        return build.cast(_accumulate(cx, "add", _working(type), left.shape[-1:], product), type)
+
+    return arrays.fill(cx, arrays.allocate(cx, shape, type), element) if shape else Scalar(element(()))
+
+
+@implements(np.dot, method="dot")
+def _dot(cx: Context, a: Value, b: Value) -> Value:
+    left, right = (arrays.as_array(cx, operand) for operand in (a, b))
+    return _matmul(cx, left, right) if left.shape and right.shape else operators.binary(cx, "*", left, right)
+
+
+@implements(np.outer)
+def _outer(cx: Context, a: Value, b: Value) -> Value:
+    left, right = (flatten(cx, arrays.as_array(cx, operand)) for operand in (a, b))
+    return operators.binary(cx, "*", cx.call(Known(np.expand_dims), [left, ONE]), right)
+
+
+@implements(np.cross)
+def _cross(cx: Context, a: Value, b: Value) -> Value:
+    vectors = [arrays.stored(cx, arrays.as_array(cx, operand)) for operand in (a, b)]
+    for vector in vectors:
+        if len(vector.shape) != 1:
+            raise cx.error(f"np.cross takes two vectors in a kernel, but this is {describe(vector)}")
+        arrays.require_equal(cx, vector.shape[0], build.lift(3), "np.cross needs vectors of length 3")
+
+    def term(i: int, j: int) -> Number:
+        first, second = (Scalar(vector.at([build.lift(k % 3)])) for vector, k in zip(vectors, (i, j), strict=True))
+        return scalars.arithmetic(cx, "mul", first, second)
+
+    return arrays.as_array(
+        cx, pack(*(scalars.arithmetic(cx, "sub", term(i, i + 1), term(i + 1, i)) for i in (1, 2, 3)))
+    )

@@ -1,0 +1,108 @@
+"""Running kernels in CPython, with the keywords in reach and the user's globals untouched."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import hashlib
+import importlib
+import linecache
+from collections.abc import Iterator
+from types import CodeType, FunctionType
+from typing import Any
+
+from hybrid import keywords
+from hybrid.frontend.snapshots import remember_lines
+from hybrid.ir.errors import CompileError, Span
+
+KEYWORDS: dict[str, Any] = {name: getattr(keywords, name) for name in keywords.__all__}
+
+
+def is_kernel(value: object) -> bool:
+    return hasattr(type(value), "__hybrid_kernel__")
+
+
+def code_objects(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from code_objects(constant)
+
+
+class _Globals(dict[str, Any]):
+    """Holds nothing itself, so that each lookup sees the user's globals as they are now."""
+
+    def __init__(self, namespace: dict[str, Any]) -> None:
+        super().__init__({name: namespace[name] for name in ("__name__", "__builtins__") if name in namespace})
+        self.namespace = namespace
+
+    def __missing__(self, name: str) -> Any:
+        if name not in self.namespace:
+            return KEYWORDS[name]
+        value = self.namespace[name]
+        if is_kernel(value):
+            return python_function(value.__wrapped__)
+        return python_function(value) if isinstance(value, FunctionType) and _needs_keywords(value, set()) else value
+
+
+def _needs_keywords(function: FunctionType, seen: set[FunctionType]) -> bool:
+    if function in seen or (function.__module__ or "").partition(".")[0] in ("numpy", "hybrid"):
+        return False
+    seen.add(function)
+    namespace = function.__globals__
+    for name in {name for code in code_objects(function.__code__) for name in code.co_names}:
+        if name in KEYWORDS and name not in namespace and not hasattr(builtins, name):
+            return True
+        if isinstance(helper := namespace.get(name), FunctionType) and _needs_keywords(helper, seen):
+            return True
+    return False
+
+
+def user_globals(function: FunctionType) -> dict[str, Any]:
+    namespace = function.__globals__
+    return namespace.namespace if isinstance(namespace, _Globals) else namespace
+
+
+def python_function(function: FunctionType) -> FunctionType:
+    """The same code, in which a name that is not defined may be a keyword."""
+    namespace = _Globals(user_globals(function))
+    copy = FunctionType(function.__code__, namespace, function.__name__, function.__defaults__, function.__closure__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    copy.__qualname__, copy.__doc__ = function.__qualname__, function.__doc__
+    return copy
+
+
+def function_from_source(text: str) -> FunctionType:
+    """Runs `text` as a module, and gives the last function that it defines, without its decorator."""
+    if not isinstance(text, str):
+        raise TypeError(f"`text` must be a str of Python source, not {type(text).__name__}")
+    lines = _dedented(text.removeprefix("\ufeff").replace("\r\n", "\n"))
+    text = "".join(lines)
+    file = f"<hybrid source {hashlib.sha256(text.encode(errors='replace')).hexdigest()[:12]}>"
+    try:
+        tree = ast.parse(text, file)
+        code = compile(tree, file, "exec", dont_inherit=True)
+    except SyntaxError as error:
+        line, column = error.lineno or 1, (error.offset or 1) - 1
+        shown = lines[line - 1] if line <= len(lines) else ""
+        raise CompileError(error.msg, Span(file, "<module>", line, column, line, column + 1, shown, "")) from None
+    names = [node.name for node in tree.body if isinstance(node, ast.FunctionDef)]
+    if not names:
+        raise CompileError("the source text defines no function: write the kernel as a `def`")
+    linecache.cache[file] = (len(text), None, lines, file)
+    remember_lines(file, lines)
+    package = importlib.import_module("hybrid")
+    namespace = {"__name__": "__hybrid_source__", "hybrid": package, "script": package, **KEYWORDS}
+    exec(code, namespace)
+    function = namespace[names[-1]]
+    function = function.__wrapped__ if is_kernel(function) else function
+    if not isinstance(function, FunctionType):
+        raise CompileError(f"a decorator turns `{names[-1]}` into something that is not a function: remove it")
+    return function
+
+
+def _dedented(text: str) -> list[str]:
+    lines = [f"{line}\n" for line in text.removesuffix("\n").split("\n")]
+    first = next((line for line in lines if line.strip() and not line.lstrip().startswith("#")), "")
+    margin = first[: len(first) - len(first.lstrip())]
+    return [line.removeprefix(margin) for line in lines]

@@ -1,0 +1,186 @@
+"""IR statements as source."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Mapping, Sequence
+
+from hybrid.ir import build
+from hybrid.ir import nodes as n
+from hybrid.ir.errors import InternalError
+from hybrid.ir.traverse import find
+from hybrid.printer.conversions import unconverted
+from hybrid.printer.expressions import Expressions
+from hybrid.printer.vocabulary import assign, call, name, subscript
+
+
+class Statements:
+    """For the IR that the front end writes."""
+
+    def __init__(
+        self,
+        expressions: Expressions,
+        helpers: Mapping[int, str],
+        result: Callable[[Sequence[ast.expr]], ast.expr | None],
+    ) -> None:
+        """`helpers` names functions by their `id`. `result` makes what is returned from a `Return`'s values."""
+        self.expressions, self.helpers, self.result = expressions, helpers, result
+        self.words, self.value, self.truth = expressions.words, expressions.value, expressions.truth
+
+    def lines(self, block: n.Block) -> list[ast.stmt]:
+        return [line for stmt in block for line in self.statement(stmt)]
+
+    def block(self, block: n.Block) -> list[ast.stmt]:
+        return self.lines(block) or [ast.Pass()]
+
+    def statement(self, stmt: n.Stmt) -> list[ast.stmt]:
+        value = self.value
+        match stmt:
+            case n.Assign(var, source):
+                return _update(value(var), value(source))
+            case n.Store(target, source):
+                bare = unconverted(source, strict=target.type.is_signed)
+                return _update(value(target), value(bare), even_to_itself=True)
+            case n.Allocate(array, shape, zeroed):
+                extents, element = (
+                    self.words.sequence(tuple, [*map(self.expressions.integer, shape)]),
+                    array.type.element,
+                )
+                if zeroed:
+                    return [
+                        assign(value(array), call(self.words["output_tensor"], extents, ast.Constant(element.name)))
+                    ]
+                return [assign(value(array), call(self.words["np.empty"], extents, self.words.scalar_class(element)))]
+            case n.Subscript(array):
+                return [assign(value(array), self._subscript(stmt))]
+            case n.View(array):
+                return _update(value(array), self.view(stmt))
+            case n.If():
+                return self.branch(stmt)
+            case n.For(var, body=body):
+                return [ast.For(value(var), self.iterations(stmt), self.block(body), [])]
+            case n.While(condition, body):
+                return [ast.While(self.truth(condition), self.block(body), [])]
+            case n.Break():
+                return [ast.Break()]
+            case n.Continue():
+                return [ast.Continue()]
+            case n.Return(values):
+                return [ast.Return(self.result([*map(value, values)]))]
+            case n.Call(function, args, results):
+                text = call(name(self.helpers[id(function)]), *map(value, args))
+                targets = packed([*map(value, results)])
+                return [assign(targets, text) if targets else ast.Expr(text)]
+            case n.Raise(fault) | n.Check(build.FALSE, fault):
+                return [self._raise(fault)]
+            case n.Check():
+                return [self.check(stmt)]
+            case n.Print(text):
+                return [ast.Expr(self._print(text))]
+            case n.Breakpoint():
+                return [ast.Expr(call(self.words["breakpoint"]))]
+        raise InternalError(f"cannot print {stmt}")
+
+    def branch(self, branch: n.If) -> list[ast.stmt]:
+        if find(branch.condition, n.Disjoint):  # the other side is only a shortcut
+            return self.lines(branch.otherwise)
+        return [ast.If(self.truth(branch.condition), self.block(branch.then), self.lines(branch.otherwise))]
+
+    def bounds(self, loop: n.For) -> list[ast.expr]:
+        bounds = [loop.start, loop.stop, loop.step]
+        if loop.step == build.ONE:
+            bounds = bounds[1:2] if loop.start == build.ZERO else bounds[:2]
+        return [self.expressions.integer(bound) for bound in bounds]
+
+    def iterations(self, loop: n.For) -> ast.expr:
+        return call(self.words[loop.request or "range"], *self.bounds(loop))
+
+    def check(self, check: n.Check) -> ast.stmt:
+        condition, fault = check.condition, check.fault
+        if fault.error is AssertionError:
+            return ast.Assert(self.truth(condition), self.expressions.text(fault.message) if fault.message else None)
+        return ast.If(self.truth(build.negate(condition)), [self._raise(fault)], [])
+
+    def view(self, view: n.View) -> ast.expr:
+        base, order = self.value(view.base), [axis.along for axis in view.axes]
+        whole = view.origin == (build.ZERO,) * len(order) and all(
+            axis.along is not None and (axis.extent, axis.step) == (n.Extent(view.base, axis.along), build.ONE)
+            for axis in view.axes
+        )
+        if whole and order == [*range(len(order))]:
+            return base
+        if whole and order == [*reversed(range(len(order)))]:
+            return ast.Attribute(base, "T", ast.Load())
+        if whole:
+            return call(ast.Attribute(base, "transpose", ast.Load()), *map(self.words.literal, order))
+        return self.partial_view(view)
+
+    def partial_view(self, view: n.View) -> ast.expr:
+        raise InternalError(f"cannot print {view}")
+
+    def _subscript(self, stmt: n.Subscript) -> ast.expr:
+        spell = self.expressions
+        items: list[ast.expr] = []
+        for position, item in enumerate(stmt.items):
+            if isinstance(item, n.Index):
+                axis = sum(earlier is not None for earlier in stmt.items[:position])
+                items.append(spell.index(stmt.base, axis, item.value, item.rule))
+            elif isinstance(item, n.Slice):
+                start = spell.slice_start(item.start, item.rule) if item.start else None
+                stop, step = (spell.integer(part) if part else None for part in (item.stop, item.step))
+                items.append(ast.Slice(start, stop, step))
+            else:
+                items.append(ast.Constant(None))
+        if stmt.array.type.rank == 0:  # a view, and not the element
+            items.append(ast.Constant(...))
+        return subscript(self.value(stmt.base), *items)
+
+    def _raise(self, fault: n.Fault) -> ast.stmt:
+        message = [self.expressions.text(fault.message)] if fault.message else []
+        return ast.Raise(call(self.words.class_of(fault.error), *message), None)
+
+    def _print(self, text: n.Text) -> ast.expr:
+        if text and isinstance(last := text[-1], str) and last.endswith("\n"):
+            return call(self.words["print"], self.expressions.text((*text[:-1], last[:-1])))
+        return call(self.words["print"], self.expressions.text(text), end=ast.Constant(""))
+
+
+class OptimizedStatements(Statements):
+    """For IR after passes, with made-up functions for what the language cannot say."""
+
+    def statement(self, stmt: n.Stmt) -> list[ast.stmt]:
+        if isinstance(stmt, n.Prefetch):
+            return [ast.Expr(call(name("prefetch"), self.value(n.Load(stmt.array, stmt.indices))))]
+        if isinstance(stmt, n.Tally):
+            return [ast.Expr(call(name("tally"), ast.Constant(stmt.label)))]
+        return super().statement(stmt)
+
+    def branch(self, branch: n.If) -> list[ast.stmt]:
+        return [ast.If(self.truth(branch.condition), self.block(branch.then), self.lines(branch.otherwise))]
+
+    def iterations(self, loop: n.For) -> ast.expr:
+        notes = {"lanes": loop.lanes, "jam": loop.jam}
+        keywords: dict[str, ast.expr] = {key: ast.Constant(value) for key, value in notes.items() if value > 1}
+        keyword = "parallel" if loop.threaded else "vectorize" if loop.lanes > 1 else "range"
+        return call(name(keyword), *self.bounds(loop), **keywords)
+
+    def check(self, check: n.Check) -> ast.stmt:
+        return ast.Expr(call(name("check"), self.truth(check.condition), name(check.fault.error.__name__)))
+
+    def partial_view(self, view: n.View) -> ast.expr:
+        def axis(axis: n.Axis) -> ast.expr:
+            return call(name("axis"), ast.Constant(axis.along), self.value(axis.extent), step=self.value(axis.step))
+
+        return call(name("view"), self.value(n.Load(view.base, view.origin)), *map(axis, view.axes))
+
+
+def packed(values: Sequence[ast.expr]) -> ast.expr | None:
+    return None if not values else values[0] if len(values) == 1 else ast.Tuple(list(values), ast.Load())
+
+
+def _update(target: ast.expr, value: ast.expr, even_to_itself: bool = False) -> list[ast.stmt]:
+    spelled = ast.dump(target)
+    if isinstance(value, ast.BinOp) and ast.dump(value.left) == spelled:
+        assert isinstance(target, ast.Name | ast.Subscript)
+        return [ast.AugAssign(target, value.op, value.right)]
+    return [assign(target, value)] if even_to_itself or ast.dump(value) != spelled else []

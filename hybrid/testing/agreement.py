@@ -1,0 +1,171 @@
+"""Runs one call in plain Python, in the emulator and compiled, and compares the three."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from hybrid import settings
+from hybrid.emulator import emulator_for
+from hybrid.ir import nodes as n
+from hybrid.ir.errors import HybridWarning, InternalError
+from hybrid.ir.passes.inline import inline_calls
+from hybrid.ir.traverse import find
+from hybrid.kernel import Kernel
+from hybrid.probes import input_probes
+from hybrid.testing.copies import NDArray, arrays_in, fresh_copy
+from hybrid.testing.departures import Departure, possible_departures, transcendental_types
+from hybrid.testing.outcomes import Outcome, Tolerance, difference, differing, observe
+from hybrid.translation import assemble
+
+_THREAD_COUNTS = (1, 2, 3, 5)
+_eager: WeakKeyDictionary[Kernel[..., Any], Kernel[..., Any]] = WeakKeyDictionary()
+
+
+def assert_agree(kernel: Kernel[..., Any], /, *args: Any, **kwargs: Any) -> None:
+    """Asserts that this call does the same in plain Python, in the emulator, and compiled on several threads.
+
+    Each runs on its own copies of the arguments. If Python differs in a way that the language lists as a
+    departure, that is a `HybridWarning` and no failure.
+    """
+    __tracebackhide__ = True
+    Trial(kernel, args, kwargs).assert_agree()
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    before = settings.get_num_threads()
+    settings.set_num_threads(count)
+    try:
+        yield
+    finally:
+        settings.set_num_threads(before)
+
+
+class Trial:
+    """One call of a kernel, to be run in several ways."""
+
+    def __init__(self, kernel: Kernel[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if not isinstance(kernel, Kernel):
+            raise TypeError(f"the first argument must be a function decorated with @hybrid, not {kernel!r}")
+        self.kernel, self._call = kernel, (args, kwargs)
+        self._version, inputs = kernel._version_for(args, kwargs)
+        self.function = self._version.translation.function
+        given = {id(array) for array in self._arrays(args, kwargs).values()}
+        names = [probe.name for probe in input_probes(self._version.translation.probes)]
+        self._captured = {names[k]: inputs[k] for k in self._version.written if id(inputs[k]) not in given}
+
+    def _arrays(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, NDArray]:
+        named = zip(self.kernel.__signature__.parameters, self.kernel._bind(args, kwargs), strict=True)
+        given = {id(array) for _, array in arrays_in((args, tuple(kwargs.values())), "")}  # not the defaults
+        return {path: array for name, value in named for path, array in arrays_in(value, name) if id(array) in given}
+
+    def run(self, label: str, function: Callable[..., Any], copy: Callable[[Any], Any] = fresh_copy) -> Outcome:
+        """Calls `function` on copies of the arguments. Captured arrays cannot be copied, so they are restored."""
+        args, values = copy((self._call[0], tuple(self._call[1].values())))
+        kwargs = dict(zip(self._call[1], values, strict=True))
+        saved = [(array, array.copy()) for array in self._captured.values()]
+        try:
+            return observe(label, lambda: function(*args, **kwargs), self._arrays(args, kwargs) | self._captured)
+        finally:
+            for array, before in saved:
+                array[...] = before
+
+    @cached_property
+    def emulated(self) -> Outcome:
+        return self.run("the emulator", self.kernel.emulate)
+
+    def after_pass(self, label: str, function: n.Function) -> Outcome:
+        emulator, version = emulator_for(function, optimized=True), self._version
+
+        def run(*args: Any, **kwargs: Any) -> Any:
+            return assemble(
+                version.translation.layout, emulator(*version.required_inputs(self.kernel._bind(args, kwargs)))
+            )
+
+        return self.run(label, run)
+
+    def compiled(self, kernel: Kernel[..., Any], threads: int, copy: Callable[[Any], Any] = fresh_copy) -> Outcome:
+        def run(*args: Any, **kwargs: Any) -> Any:
+            compiled = kernel.compile(*args, **kwargs)
+            if not settings.is_emulating():
+                return kernel(*args, **kwargs)
+            return compiled._version.run(compiled._version.required_inputs(kernel._bind(args, kwargs)))
+
+        with using_threads(threads):
+            return self.run(f"compiled code on {threads} thread{'s' * (threads > 1)}", run, copy)
+
+    @cached_property
+    def tolerance(self) -> Tolerance | None:
+        """Half the digits of the narrowest type in which results may differ at all."""
+        types = transcendental_types(self.function)
+        if self.kernel._options.fastmath:
+            types |= {op.type for op in find(inline_calls(self.function), n.Op) if op.type.is_float}
+        return Tolerance(max(float(np.finfo(type.dtype).eps) for type in types) ** 0.5) if types else None
+
+    @cached_property
+    def undefined(self) -> dict[str, NDArray]:
+        """The elements that depend on what `np.empty` happened to hold."""
+        poisoned = self.after_pass("the emulator", self.function).values
+        pairs = {name: (np.asarray(self.emulated.values.get(name)), np.asarray(v)) for name, v in poisoned.items()}
+        return {name: differing(a, b) for name, (a, b) in pairs.items() if a.shape == b.shape and a.dtype == b.dtype}
+
+    def difference(self, other: Outcome) -> str | None:
+        """From the emulator."""
+        for outcome in (self.emulated, other):
+            if isinstance(outcome.error, InternalError):
+                return f"{outcome.label} fails: {outcome.error}"
+        found = difference(self.emulated, other, self.tolerance)
+        return found and difference(self.emulated, other, self.tolerance, self.undefined)
+
+    def stages(self, kernel: Kernel[..., Any]) -> Iterable[tuple[str, n.Function]]:
+        from hybrid.codegen.machine import host
+        from hybrid.ir.pipeline import stages
+
+        return stages(self.function, kernel._options, kernel._target or host(), kernel._steps)
+
+    def blame(self, kernel: Kernel[..., Any], threads: int) -> str:
+        with using_threads(threads):
+            for name, function in self.stages(kernel):
+                if self.difference(self.after_pass(name, function)):
+                    return f"the first pass that changes the answer is `{name}`"
+        return "every pass keeps the answer, so the fault is in code generation"
+
+    def python_difference(self) -> tuple[str | None, list[Departure]]:
+        """How plain Python differs from the emulator, and the departures that can explain it."""
+        found = self.difference(self.run("plain Python", self.kernel.py_func))
+        return found, possible_departures(self.function, self.emulated) if found else []
+
+    def assert_agree(self) -> None:
+        __tracebackhide__ = True
+        name = self.kernel.__name__
+        for warning in self.emulated.warnings:
+            warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
+        found, departures = self.python_difference()
+        if found and not departures:
+            raise AssertionError(f"{name}: {found}\nNo listed departure explains this, so it may be a bug in hybrid.")
+        for departure in departures:
+            message = (
+                f"`{name}` departs from plain Python, {'perhaps ' * (len(departures) > 1)}because {departure.name}"
+            )
+            warnings.warn_explicit(message, HybridWarning, departure.file, departure.line)
+        # Small calls would stay on one thread, so a twin is compiled to thread and vectorise whatever it may.
+        runs = [(self.kernel, settings.get_num_threads()), *((_eager_twin(self.kernel), k) for k in _THREAD_COUNTS)]
+        for kernel, threads in runs:
+            if found := self.difference(self.compiled(kernel, threads)):
+                raise AssertionError(f"{name}: {found}\nThis is a bug in hybrid: {self.blame(kernel, threads)}.")
+
+
+def _eager_twin(kernel: Kernel[..., Any]) -> Kernel[..., Any]:
+    from hybrid.codegen.machine import host
+
+    if kernel not in _eager:
+        _eager[kernel] = kernel._with_target(replace(kernel._target or host(), eager=True))
+    return _eager[kernel]

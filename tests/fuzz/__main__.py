@@ -1,0 +1,41 @@
+"""The fuzzer's long mode. Program k of a run has the seed `--seed` + k, and can be replayed alone."""
+
+import argparse
+import math
+import random
+import sys
+import time
+from contextlib import suppress
+from itertools import count, islice
+
+from tests.fuzz.campaign import Campaign
+from tests.fuzz.worker import Worker
+
+ENOUGH_TO_JUDGE_THE_FUZZER = 1000
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m tests.fuzz", description=__doc__)
+    parser.add_argument("--programs", type=int, help="stop after this many (default: 1000, without --minutes)")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="stop after this long")
+    parser.add_argument("--seed", type=int, default=random.randrange(10**9), help="default: a random one")
+    parser.add_argument("--shrink-seconds", type=float, default=60, help="to spend on each failure")
+    options = parser.parse_args()
+    limit = 1000 if options.programs is None and options.minutes == math.inf else options.programs
+    deadline = time.monotonic() + 60 * options.minutes
+    print(f"Starting at seed {options.seed}", flush=True)
+    with Worker() as worker, suppress(KeyboardInterrupt):
+        campaign = Campaign(worker, options.shrink_seconds)
+        for seed in islice(count(options.seed), limit):
+            if story := campaign.try_seed(seed):
+                print(story, flush=True)
+            if time.monotonic() > deadline:
+                break
+    print(campaign.report())
+    return bool(
+        campaign.failures or (campaign.statuses.total() >= ENOUGH_TO_JUDGE_THE_FUZZER and campaign.weaknesses())
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(main())

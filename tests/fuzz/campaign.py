@@ -1,0 +1,50 @@
+"""Many programs, and what they add up to."""
+
+from collections import Counter
+
+from hybrid.ir.schedule.report import TRANSFORMATIONS
+from tests.fuzz.programs import program_from
+from tests.fuzz.shrink import shrink
+
+LEAST_PRODUCTIVE = 0.7
+
+
+class Campaign:
+    def __init__(self, worker, shrink_seconds=60):
+        self.worker, self.shrink_seconds = worker, shrink_seconds
+        self.statuses, self.fired, self.ran = Counter(), Counter(), Counter()
+        self.departures = 0
+        self.failures = []
+
+    def try_seed(self, seed):
+        """Gives the story of the failure, if there is one."""
+        program = program_from(seed)
+        verdict = self.worker.judge(program)
+        self.statuses[verdict.status] += 1
+        self.fired.update(verdict.fired)
+        self.ran.update(verdict.ran)
+        self.departures += verdict.departs
+        if not verdict.kind and verdict.status != "invalid":
+            return None
+        if verdict.kind not in ("", "hang"):
+            program = shrink(program, lambda p: self.worker.judge(p).kind == verdict.kind, self.shrink_seconds)
+        self.failures.append(f"Seed {seed}: {self.worker.judge(program).failure or verdict.failure}\n{program!r}\n")
+        return self.failures[-1]
+
+    def weaknesses(self):
+        """The fuzzer's own failures."""
+        found = [f"`{name}` never fired" for name in TRANSFORMATIONS if not self.fired[name]]
+        if self.statuses["wrote"] < LEAST_PRODUCTIVE * self.statuses.total():
+            found.append(f"under {LEAST_PRODUCTIVE:.0%} of the programs finished and wrote something")
+        return found
+
+    def report(self):
+        total = self.statuses.total()
+        shares = ", ".join(f"{count / total:.1%} {status}" for status, count in self.statuses.most_common())
+        lines = [f"{total} programs, {len(self.failures)} failures: {shares}"]
+        lines.append(f"{self.departures} differed from plain Python by a listed departure")
+        lines.append("Programs in which each transformation fired:")
+        lines += [f"{self.fired[name]:8}  {name}" for name in TRANSFORMATIONS]
+        lines.append("Programs in which each path ran:")
+        lines += [f"{count:8}  {label}" for label, count in self.ran.most_common()]
+        return "\n".join(lines + self.weaknesses())

@@ -1,0 +1,125 @@
+"""Runs one program in every way there is, and says whether they agree."""
+
+import traceback
+import warnings
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from hybrid import CompileError, ScheduleError, from_source
+from hybrid.codegen.machine import host
+from hybrid.printer import optimized_script, script_of
+from hybrid.testing.agreement import Trial, using_threads
+from hybrid.testing.copies import arrays_in
+from hybrid.testing.outcomes import difference, differing
+from tests.fuzz.guards import Guarded
+
+
+@dataclass
+class Verdict:
+    """`status` is "wrote", "idle", "raised", "refused" or, if the generator slipped, "invalid"."""
+
+    status: str = "invalid"
+    kind: str = ""  # of failure, which shrinking must keep
+    failure: str = ""
+    departs: bool = False  # from plain Python, in a listed way
+    fired: set = field(default_factory=set)
+    ran: set = field(default_factory=set)
+
+
+class _Failure(Exception):
+    pass
+
+
+def judge(program, native=True):
+    """Without `native`, nothing that is run can crash the process."""
+    verdict = Verdict()
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            kernel = from_source(program.text).with_options(**program.options)
+            args = kernel.__wrapped__.__globals__["arguments"]()
+        except Exception as error:
+            return replace(verdict, failure=repr(error))
+        try:
+            _cross_check(program, kernel, args, verdict, native)
+        except _Failure as failure:
+            verdict.kind, verdict.failure = failure.args
+        except Exception as error:
+            verdict.kind = f"{type(error).__name__} in {traceback.extract_tb(error.__traceback__)[-1].name}"
+            verdict.failure = traceback.format_exc(limit=-6)
+    return verdict
+
+
+def _require(kind, found):
+    if found:
+        raise _Failure(kind, found)
+
+
+def _cross_check(program, kernel, args, verdict, native):
+    try:
+        trial = Trial(kernel, args, {})
+    except CompileError as error:
+        verdict.status, verdict.failure = "refused", str(error)
+        return
+    verdict.status = "raised" if trial.emulated.error else "wrote" if _wrote(trial, args) else "idle"
+    found, departures = trial.python_difference()
+    verdict.departs = bool(departures)
+    _require("plain Python", not departures and found)
+    _check_script(trial, args)
+
+    eager = _scheduled(kernel._with_target(replace(host(), eager=True, **program.target)), program.schedule, args)
+    # A few ulp in a transcendental function can grow without limit, but compiled code must still agree with itself.
+    chaotic = trial.tolerance and not program.options.get("fastmath")
+    compiled = eager.compile(*args) if native else None
+    optimized = compiled._native.optimized if native else [*trial.stages(eager)][-1][1]
+    optimized_script(optimized)
+    with using_threads(program.threads[-1]):
+        if found := trial.difference(trial.after_pass("the optimised IR", optimized)):
+            raise _Failure("passes", f"{found}\n{trial.blame(eager, program.threads[-1])}")
+    if not native:
+        return
+    verdict.fired = {decision.transformation for decision in compiled._decisions if decision.applied}
+    plain = trial.compiled(kernel.with_options(auto=False), 1) if chaotic else None
+    for position, threads in enumerate(program.threads):
+        memory = Guarded(at_end=position != 1)
+        outcome = trial.compiled(eager, threads, memory.copy)
+        if found := difference(plain, outcome) if chaotic else trial.difference(outcome):
+            raise _Failure("compiled", f"{found}\n{trial.blame(eager, threads)}")
+        _require("stray write", not memory.gaps_are_intact() and f"{outcome.label} writes between the elements")
+    verdict.ran = {label for label, count in compiled._tallies().items() if count}
+
+
+def _scheduled(kernel, steps, args):
+    """Keeps those of the steps that are not refused."""
+    for method, arguments in steps:
+        try:
+            candidate = getattr(kernel.schedule(), method)(*arguments).build()
+            for _ in Trial(candidate, args, {}).stages(candidate):
+                pass
+        except ScheduleError:
+            continue
+        kernel = candidate
+    return kernel
+
+
+def _wrote(trial, args):
+    before = {}
+    for name, value in zip(trial.kernel.__signature__.parameters, args, strict=True):
+        before.update(arrays_in(value, name))
+    return any(
+        differing(before[name], value).any() if name in before else np.any(value)
+        for name, value in trial.emulated.values.items()
+    )
+
+
+def _check_script(trial, args):
+    version, _ = trial.kernel._version_for(args, {})
+    text = script_of(version.translation, trial.kernel.__wrapped__, args)
+    try:
+        outcome = trial.run("its script", from_source(text).emulate)
+    except CompileError as error:
+        raise _Failure("script", f"its script is refused: {error}\n{text}") from None
+    found = difference(trial.emulated, outcome)
+    if not found and type(outcome.error) is not type(trial.emulated.error):
+        found = f"its script raises {outcome.error!r}, not {trial.emulated.error!r}"
+    _require("script", found and f"{found}\n{text}")

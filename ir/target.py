@@ -16,6 +16,7 @@ class Target:
     vector_registers: int = 16
     masked_memory: bool = False  # loads and stores can leave out lanes
     cheap_masks: bool = False  # and doing so costs nothing
+    fma: bool = False
     cores: int = 2
     cache_bytes: int = 1 << 19  # what one core keeps to itself
     eager: bool = False  # for tests: thread and vectorise whatever is legal, and tally what runs

@@ -70,7 +70,10 @@ def _inlined(call: n.Call) -> n.Block:
     helper = inline_calls(call.function)
     helper = rewrite(substitute(helper, {old: replace(old, temporary=True) for old in variables(helper)}), add_caller)
     body = _without_jumps(helper.body, n.Return, lambda stmt: _bind(call.results, stmt.values, stmt.span))
-    return *_bind(helper.params, call.args, call.span), *body
+    # Or it would seem that a result which is set under a flag might be left over from an earlier call.
+    scalars = [result for result in call.results if isinstance(result, n.Var)]
+    cleared = [n.Assign(result, b.constant(0, result.type), span=call.span) for result in scalars]
+    return *_bind(helper.params, call.args, call.span), *cleared, *body
 
 
 def _without_jumps(body: n.Block, kind: type[n.Stmt], instead: Callable[[Any], n.Block]) -> n.Block:

@@ -1,0 +1,211 @@
+"""Writes one LLVM function as text, which is several times faster than building it from objects."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from hybrid.ir.types import ScalarType
+
+_FLOATS = {"float16": "half", "float32": "float", "float64": "double"}
+_MANGLED = {"half": "f16", "float": "f32", "double": "f64", "ptr": "p0"}
+
+
+def llvm_type(type: ScalarType) -> str:
+    """In a register. In memory a bool is an i8."""
+    return "i1" if type.is_bool else _FLOATS.get(type.name) or f"i{8 * type.size}"
+
+
+def vector_of(element: str, lanes: int) -> str:
+    return element if lanes == 1 else f"<{lanes} x {element}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Value:
+    name: str
+    element: str
+    lanes: int = 1
+
+    @property
+    def type(self) -> str:
+        return vector_of(self.element, self.lanes)
+
+    @property
+    def is_float(self) -> bool:
+        return self.element in ("half", "float", "double")
+
+    @property
+    def suffix(self) -> str:
+        """The type as the name of an LLVM intrinsic spells it."""
+        return f"v{self.lanes}" * (self.lanes > 1) + _MANGLED.get(self.element, self.element)
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+
+def literal(number: float, element: str, lanes: int = 1) -> Value:
+    if element in _FLOATS.values():
+        rounded = struct.unpack("f", struct.pack("f", number))[0] if element == "float" else number
+        text = "0x" + struct.pack(">d", rounded).hex()
+    else:
+        half = 1 << int(element[1:]) - 1
+        text = str((int(number) + half) % (2 * half) - half)
+    return Value(text if lanes == 1 else f"splat ({element} {text})", element, lanes)
+
+
+def word(number: int) -> Value:
+    return literal(number, "i64")
+
+
+def sequence(numbers: Iterable[int], element: str) -> Value:
+    items = [f"{element} {number}" for number in numbers]
+    return Value(f"<{', '.join(items)}>", element, len(items))
+
+
+class Builder:
+    """A Python number given as an operand takes the type of the first operand."""
+
+    def __init__(self, declarations: dict[str, None]) -> None:
+        self.declarations = declarations
+        self.allocas: list[str] = []
+        self.lines: list[str] = []
+        self.count = 0
+        self.block = "start"
+        self.open = True  # the current block has no terminator yet
+
+    def text(self) -> str:
+        return "\n".join(["entry:", *self.allocas, "  br label %start", "start:", *self.lines])
+
+    def fresh(self, hint: str) -> str:
+        self.count += 1
+        return f"{hint}{self.count}"
+
+    def do(self, instruction: str) -> None:
+        if not self.open:
+            self.begin(self.fresh("dead"))
+        self.lines.append(f"  {instruction}")
+
+    def make(self, instruction: str, element: str, lanes: int = 1) -> Value:
+        name = self.fresh("%v")
+        self.do(f"{name} = {instruction}")
+        return Value(name, element, lanes)
+
+    # Control
+
+    def begin(self, label: str) -> None:
+        if self.open:
+            self.jump(label)
+        self.lines.append(f"{label}:")
+        self.block, self.open = label, True
+
+    def end(self, terminator: str) -> None:
+        self.do(terminator)
+        self.open = False
+
+    def jump(self, label: str, metadata: str = "") -> None:
+        if self.open:
+            self.end(f"br label %{label}{metadata}")
+
+    def branch(self, condition: Value, then: str, otherwise: str) -> None:
+        self.end(f"br {condition}, label %{then}, label %{otherwise}")
+
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        then, after = self.fresh("then"), self.fresh("after")
+        self.branch(condition, then, after)
+        self.begin(then)
+        yield
+        self.begin(after)
+
+    # Memory
+
+    def alloca(self, element: str, lanes: int = 1, initial: str = "zeroinitializer") -> Value:
+        name, type = self.fresh("%slot"), vector_of(element, lanes)
+        self.allocas.append(f"  {name} = alloca {type}")
+        if initial:
+            self.allocas.append(f"  store {type} {initial}, ptr {name}")
+        return Value(name, "ptr")
+
+    def load(self, pointer: Value, element: str, lanes: int = 1, align: int = 0) -> Value:
+        return self.make(
+            f"load {vector_of(element, lanes)}, {pointer}" + f", align {align}" * bool(align), element, lanes
+        )
+
+    def store(self, value: Value, pointer: Value, align: int = 0) -> None:
+        self.do(f"store {value}, {pointer}" + f", align {align}" * bool(align))
+
+    def offset(self, pointer: Value, count: Value | int, unit: str = "i8", inbounds: bool = False) -> Value:
+        count = word(count) if isinstance(count, int) else count
+        instruction = f"getelementptr {'inbounds ' * inbounds}{unit}, {pointer}, {count}"
+        return self.make(instruction, "ptr", max(pointer.lanes, count.lanes))
+
+    # Arithmetic
+
+    def like(self, model: Value, operand: Value | float) -> Value:
+        return operand if isinstance(operand, Value) else literal(operand, model.element, model.lanes)
+
+    def binary(self, instruction: str, a: Value, b: Value | float) -> Value:
+        return self.make(f"{instruction} {a}, {self.like(a, b).name}", a.element, a.lanes)
+
+    def compare(self, predicate: str, a: Value, b: Value | float) -> Value:
+        return self.make(f"{'fcmp' if a.is_float else 'icmp'} {predicate} {a}, {self.like(a, b).name}", "i1", a.lanes)
+
+    def negate(self, condition: Value) -> Value:
+        return self.binary("xor", condition, 1)
+
+    def select(self, condition: Value, a: Value, b: Value | float) -> Value:
+        return self.make(f"select {condition}, {a}, {self.like(a, b)}", a.element, a.lanes)
+
+    def convert(self, instruction: str, value: Value, element: str) -> Value:
+        if value.element == element:
+            return value
+        return self.make(f"{instruction} {value} to {vector_of(element, value.lanes)}", element, value.lanes)
+
+    def call(self, name: str, element: str, *args: Value, lanes: int = 1) -> Value:
+        """Calls a function that the module declares or defines. The result of a void one is not to be used."""
+        instruction = f"call {vector_of(element, lanes)} {name}({', '.join(map(str, args))})"
+        if element != "void":
+            return self.make(instruction, element, lanes)
+        self.do(instruction)
+        return Value("", element)
+
+    def external(self, name: str, element: str, *args: Value, lanes: int = 1, attributes: str = "") -> Value:
+        types = ", ".join(arg.type for arg in args)
+        self.declarations[f"declare {vector_of(element, lanes)} @{name}({types}) {attributes}".strip()] = None
+        return self.call(f"@{name}", element, *args, lanes=lanes)
+
+    def intrinsic(self, name: str, a: Value, *others: Value | float) -> Value:
+        args = [a, *(self.like(a, other) for other in others)]
+        return self.external(f"llvm.{name}.{a.suffix}", a.element, *args, lanes=a.lanes)
+
+    # Vectors
+
+    def splat(self, value: Value, lanes: int) -> Value:
+        if value.lanes == lanes:
+            return value
+        if not value.name.startswith("%"):
+            return Value(f"splat ({value})", value.element, lanes)
+        first = self.make(
+            f"insertelement {vector_of(value.element, lanes)} poison, {value}, i32 0", value.element, lanes
+        )
+        return self.make(
+            f"shufflevector {first}, {first.type} poison, <{lanes} x i32> zeroinitializer", value.element, lanes
+        )
+
+    def shuffle(self, value: Value, picks: list[int]) -> Value:
+        """A pick of `value.lanes` gives zero."""
+        return self.make(
+            f"shufflevector {value}, {value.type} zeroinitializer, {sequence(picks, 'i32')}", value.element, len(picks)
+        )
+
+    def lane(self, value: Value, position: Value) -> Value:
+        return value if value.lanes == 1 else self.make(f"extractelement {value}, {position}", value.element)
+
+    def bits(self, mask: Value) -> Value:
+        """One bit for each lane."""
+        return mask if mask.lanes == 1 else self.make(f"bitcast {mask} to i{mask.lanes}", f"i{mask.lanes}")
+
+    def any(self, mask: Value) -> Value:
+        return mask if mask.lanes == 1 else self.compare("ne", self.bits(mask), 0)

@@ -1,0 +1,212 @@
+"""Emits loops: serial ones, vector ones with their tails, and threaded ones as tasks for the pool."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from hybrid.codegen.builder import Value, literal, llvm_type, sequence, word
+from hybrid.codegen.expressions import CONTEXT, Unit
+from hybrid.codegen.memory import Descriptor, Ramp, known
+from hybrid.codegen.statements import Statements
+from hybrid.ir import nodes as n
+from hybrid.ir.analysis.lanes import register_lanes, varying
+from hybrid.ir.traverse import bound_in, contains, find, read_in, variables
+
+_FUEL = 1 << 20  # iterations between two looks at the stop flag
+
+
+@dataclass(frozen=True)
+class _Tier:
+    """One copy of a vector loop's body. It runs while `least` iterations remain, masked if that is under `lanes`."""
+
+    lanes: int
+    least: int
+
+
+class Emitter(Statements):
+    """Emits one native function."""
+
+    def __init__(self, unit: Unit) -> None:
+        super().__init__(unit)
+        self.fuel = self.b.alloca("i64", initial=str(_FUEL))
+
+    def loop(self, stmt: n.For | n.While) -> None:
+        if isinstance(stmt, n.While):
+            with self.repeat(lambda: self.value(stmt.condition), lambda: None, ("unroll.disable",)):
+                self.burn(word(1))
+                self.poll()
+                self.block(stmt.body)
+        elif stmt.threaded:
+            self.fork(stmt)
+        elif stmt.lanes > 1:
+            self.vector_loop(stmt)
+        else:
+            self.serial_loop(stmt)
+
+    @contextmanager
+    def repeat(
+        self, goes_on: Callable[[], Value], advance: Callable[[], None], hints: tuple[str, ...]
+    ) -> Iterator[None]:
+        b = self.b
+        head, body, latch, done = map(b.fresh, ("head", "body", "latch", "done"))
+        b.begin(head)
+        b.branch(goes_on(), body, done)
+        b.begin(body)
+        self.jumps.append((lambda: b.jump(done), lambda: b.jump(latch)))
+        yield
+        self.jumps.pop()
+        b.begin(latch)
+        advance()
+        b.jump(head, self.loop_metadata(hints))
+        b.begin(done)
+
+    def loop_metadata(self, hints: tuple[str, ...]) -> str:
+        if not hints:
+            return ""
+        number = len(self.unit.metadata)
+        values = {"isvectorized": ", i32 1"}
+        nodes = "".join(f', !{{!"llvm.loop.{hint}"{values.get(hint, "")}}}' for hint in hints)
+        self.unit.metadata.append(f"!{number} = distinct !{{!{number}{nodes}}}")
+        return f", !llvm.loop !{number}"
+
+    def burn(self, iterations: Value) -> None:
+        self.b.store(self.b.binary("sub", self.b.load(self.fuel, "i64"), iterations), self.fuel)
+
+    def poll(self) -> None:
+        with self.b.when(self.b.compare("ugt", self.b.load(self.fuel, "i64"), _FUEL)):
+            self.b.store(word(_FUEL), self.fuel)
+            self.leave_if_stopped(self.runtime("poll", "i64", CONTEXT, cold=True))
+
+    def trip_count(self, start: Value, stop: Value, step: Value) -> Value:
+        """Unsigned, so that no range overflows it."""
+        b = self.b
+        if known(step) == 1:
+            return b.binary("sub", b.intrinsic("smax", stop, start), start)
+        ascends = b.compare("sgt", step, 0)
+        low, high = b.select(ascends, start, stop), b.select(ascends, stop, start)
+        stride = b.intrinsic("abs", step, literal(0, "i1"))
+        count = b.binary("add", b.binary("udiv", b.binary("sub", b.binary("sub", high, low), 1), stride), 1)
+        return b.select(b.compare("slt", low, high), count, 0)
+
+    def serial_loop(self, loop: n.For) -> None:
+        b = self.b
+        start, stop, step = (self.value(bound) for bound in (loop.start, loop.stop, loop.step))
+        count = self.trip_count(start, stop, step)
+        innermost = not contains(loop.body, n.For, n.While)
+        # A loop that walks an array ends soon enough, and so does a tile; they go without a poll of their own.
+        bounded = self.lanes > 1 or (innermost and _walks_memory(loop))
+        if bounded and innermost:
+            self.burn(count)
+        hints = ("unroll.disable", "isvectorized") if loop.cold or self.lanes > 1 or not innermost else ()
+        counter, unit_step = b.alloca("i64"), known(step) == 1
+        b.store(start if unit_step else word(0), counter)
+        limit = ("slt", stop) if unit_step else ("ult", count)
+
+        def advance() -> None:
+            b.store(b.binary("add nsw" if unit_step else "add nuw", b.load(counter, "i64"), 1), counter)
+
+        with self.repeat(lambda: b.compare(limit[0], b.load(counter, "i64"), limit[1]), advance, hints):
+            position = b.load(counter, "i64")
+            self.values[loop.var] = position if unit_step else b.binary("add", start, b.binary("mul", position, step))
+            if not bounded:
+                self.burn(word(1))
+                self.poll()
+            self.block(loop.body)
+
+    def tiers(self, loop: n.For, changing: set[n.Var]) -> list[_Tier]:
+        target = self.unit.target
+        narrow = min(loop.lanes, register_lanes(loop, target))
+        sizes = [load.type.size for load in find(loop.body, n.Load)]
+        can_mask = target.cheap_masks or (target.masked_memory and min(sizes, default=4) >= 4)
+        tail = _Tier(narrow, 1) if can_mask else _Tier(1, 1)
+        if loop.lanes == narrow:
+            if can_mask and not contains(loop.body, n.For):
+                # A load that overlaps a recent masked store stalls, which a few elements cannot make up for.
+                return [_Tier(narrow, narrow), *([_Tier(narrow, 4)] if narrow > 4 else []), _Tier(1, 1)]
+            return [_Tier(narrow, narrow), tail]
+        if target.cheap_masks:
+            # With few accumulators a tile waits on latency, and its empty registers cost nothing.
+            return [_Tier(loop.lanes, 1 + (narrow if len(changing & self.unit.mutable) < 3 else loop.lanes // 2)), tail]
+        return [_Tier(loop.lanes, loop.lanes), *([] if can_mask else [_Tier(narrow, narrow)]), tail]
+
+    def vector_loop(self, loop: n.For) -> None:
+        b = self.b
+        start, stop, step = (self.value(bound) for bound in (loop.start, loop.stop, loop.step))
+        count, done = self.trip_count(start, stop, step), b.alloca("i64")
+        b.store(word(0), done)
+        self.burn(count)
+        self.varying = varying(loop)
+        for tier in self.tiers(loop, self.varying):
+            self.lanes = tier.lanes
+            self.tier(loop, tier, start, count, done)
+        self.lanes, self.varying, self.mask = 1, set(), None
+
+    def tier(self, loop: n.For, tier: _Tier, start: Value, count: Value, done: Value) -> None:
+        b, step = self.b, self.value(loop.step)
+
+        def remaining() -> Value:
+            return b.binary("sub", count, b.load(done, "i64"))
+
+        def advance() -> None:
+            b.store(b.binary("add", b.load(done, "i64"), tier.lanes), done)
+
+        with self.repeat(
+            lambda: b.compare("sge", remaining(), tier.least), advance, ("unroll.disable", "isvectorized")
+        ):
+            first = b.binary("add", start, b.binary("mul", b.load(done, "i64"), step))
+            self.values[loop.var] = Ramp(first, int(step.name), tier.lanes) if tier.lanes > 1 else first
+            self.mask = self.first_lanes(remaining(), tier.lanes) if tier.least < tier.lanes else None
+            if contains(loop.body, n.For):
+                self.poll()
+            self.block(loop.body)
+
+    def first_lanes(self, count: Value, lanes: int) -> Value:
+        b = self.b
+        count = b.convert("trunc", b.intrinsic("smin", count, lanes), "i32")
+        return b.compare("slt", sequence(range(lanes), "i32"), b.splat(count, lanes))
+
+    def fork(self, loop: n.For) -> None:
+        """A threaded loop counts tasks from 0. Each gets the variables that it reads in a closure."""
+        b, task = self.b, Emitter(self.unit)
+        private = bound_in((loop,))
+        shared = [variable for variable in read_in(loop.body) if variable not in private]
+        sizes = [Descriptor.words(variable.type) if isinstance(variable, n.Array) else 1 for variable in shared]
+        closure = b.alloca(f"[{sum(sizes) + 1} x i64]", initial="")
+        for position, variable in enumerate(shared):
+            here = b.offset(closure, sum(sizes[:position]), "i64")
+            there = task.b.offset(Value("%closure", "ptr"), sum(sizes[:position]), "i64")
+            if isinstance(variable, n.Array):
+                descriptor = self.array(variable)
+                descriptor.write(b, here)
+                task.arrays[variable] = Descriptor.read(task.b, variable.type, there, descriptor)
+            else:
+                b.store(self.value(variable), here)
+                task.values[variable] = task.b.load(there, llvm_type(variable.type))
+        task.values[loop.var] = Value("%task", "i64")
+        task.block(loop.body)
+        body = task.finish()
+        name = f"@task.{len(self.unit.definitions)}"
+        self.unit.definitions.append(
+            f"define internal void {name}(ptr %context, ptr noalias %closure, i64 %task) #0 {{\n{body}\n  ret void\n}}"
+        )
+        count = self.value(loop.stop)
+        self.leave_if_stopped(self.runtime("run_tasks", "i64", CONTEXT, Value(name, "ptr"), closure, count))
+
+
+def _walks_memory(loop: n.For) -> bool:
+    def is_affine(index: Any) -> bool:
+        return all(op.name in ("add", "sub", "mul", "neg") for op in find(index, n.Op))
+
+    if (
+        isinstance(loop.start, n.Const)
+        and isinstance(loop.stop, n.Const)
+        and abs(loop.stop.value - loop.start.value) < _FUEL
+    ):
+        return True
+    always = tuple(stmt for stmt in loop.body if not isinstance(stmt, n.If)) or loop.body
+    return isinstance(loop.stop, n.Extent) or any(
+        loop.var in variables(index) and is_affine(index) for load in find(always, n.Load) for index in load.indices
+    )

@@ -1,0 +1,95 @@
+"""Describes real machines, and has LLVM optimise and assemble for them."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite.binding import ffi
+
+from hybrid.ir.errors import InternalError
+from hybrid.ir.target import Target
+
+
+@cache
+def _initialize() -> None:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+
+
+def describe(triple: str, cpu: str = "", features: str = "", cores: int = 2) -> Target:
+    has = set(features.split(","))
+    if triple.startswith(("aarch64", "arm64")):
+        return Target(triple, cpu, features, 16, 32, fma=True, cores=cores)
+    wide = {"+avx512f", "+avx512bw", "+avx512dq", "+avx512vl"} <= has
+    vector_bytes = 64 if wide else 32 if "+avx2" in has else 16
+    return Target(
+        triple,
+        cpu,
+        features,
+        vector_bytes,
+        vector_registers=32 if wide else 16,
+        masked_memory=vector_bytes > 16,
+        cheap_masks=wide,
+        fma="+fma" in has,
+        cores=cores,
+    )
+
+
+@cache
+def host() -> Target:
+    _initialize()
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:
+        features = ""
+    target = describe(llvm.get_process_triple(), llvm.get_host_cpu_name(), features, os.cpu_count() or 1)
+    try:
+        size = Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text().strip()
+        return replace(target, cache_bytes=int(size.removesuffix("K")) << 10)
+    except (OSError, ValueError):
+        return target
+
+
+def target_machine(target: Target, effort: int = 2) -> Any:
+    _initialize()
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        target.cpu, target.features, opt=effort, reloc="pic", codemodel="small"
+    )
+
+
+_shared_machine = cache(target_machine)
+
+
+def optimized(text: str, target: Target, effort: int = 2) -> Any:
+    """The optimised module, in a context of its own so that dropping it frees everything."""
+    machine = _shared_machine(target, effort)
+    try:
+        module = llvm.parse_assembly(text, llvm.create_context())
+        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        module.verify()
+    except RuntimeError as error:
+        raise InternalError(f"LLVM refused the generated code: {error}") from None
+    tuning = llvm.create_pipeline_tuning_options(speed_level=effort)
+    tuning.loop_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = effort > 1
+    with llvm.create_pass_builder(machine, tuning) as builder:
+        manager = builder.getModulePassManager()
+        manager.run(module, builder)
+        # llvmlite's own `close` does nothing here, because of the order of the class's bases.
+        ffi.lib.LLVMPY_DisposeNewModulePassManger(manager)
+        manager.detach()
+    return module
+
+
+def object_code(text: str, target: Target, effort: int = 2) -> bytes:
+    with optimized(text, target, effort) as module:
+        return bytes(_shared_machine(target, effort).emit_object(module))
+
+
+def assembly(text: str, target: Target) -> str:
+    with optimized(text, target) as module:
+        return str(_shared_machine(target, 2).emit_assembly(module))

@@ -1,0 +1,696 @@
+; The way from Python into a kernel. Follows core.ll and pool.ll. hybrid/gate.py writes the plans that it reads.
+
+%Object = type { i64, ptr }                                       ; references, type
+%Ndarray = type { %Object, ptr, i32, ptr, ptr, ptr, ptr, i32, ptr, ptr, ptr }
+                 ; 1 data, 2 rank, 3 shape, 4 strides, 5 base, 6 dtype, 7 flags, 10 memory handler
+%Dtype = type { %Object, ptr, i8, i8, i8, i8, i32, i64, i64 }     ; 2 kind, 4 byte order, 8 item size
+%Settings = type { i64, i64 }                                     ; threads, whether anybody is emulating
+
+; A plan is this, then its probes, then its results.
+%Plan = type {
+  ptr,   ; 0 the kernel's entry
+  i64,   ; 1 number of Python arguments
+  i64,   ; 2 number of probes
+  i64,   ; 3 number of results
+  i64,   ; 4 words of arguments or of results, whichever are more
+  ptr,   ; 5 makes the return value from the tuple of results; null if it is the only result, or None
+  ptr,   ; 6 raises, given a site and the address of its values
+  ptr,   ; 7 prints, given the same
+  ptr    ; 8 tallies
+}
+%Probe = type { i64, ptr, ptr, i64, ptr, i64, i64 }  ; source and 2 operands, expectation and 3: see @fetch and @accept
+%Result = type { i64, ptr, i64 }                     ; kind, dtype, rank: see @convert
+%Call = type { %Context, ptr, ptr, i64, i64 }        ; 1 plan, 2 Python thread state, 3 thread, 4 time of the last look
+
+; Filled in by gate.py.
+@hybrid_settings = global ptr null
+@hybrid_main_thread = global i64 0
+@hybrid_missing = global ptr null
+@hybrid_ndarray_type = global ptr null
+@hybrid_byte_dtype = global ptr null
+@hybrid_new_array = global ptr null       ; PyArray_NewFromDescr
+@hybrid_set_base = global ptr null        ; PyArray_SetBaseObject
+@hybrid_new_scalar = global ptr null      ; PyArray_Scalar
+@hybrid_handler_capsule = global ptr null ; holds @hybrid_handler
+
+@_Py_NoneStruct = external global %Object
+@_Py_TrueStruct = external global %Object
+@two_words = private constant [3 x i8] c"LL\00"
+
+declare void @Py_IncRef(ptr)
+declare void @Py_DecRef(ptr)
+declare i64 @PyTuple_Size(ptr)
+declare ptr @PyTuple_New(i64)
+declare ptr @PyTuple_GetItem(ptr, i64)
+declare i32 @PyTuple_SetItem(ptr, i64, ptr)
+declare ptr @PyBytes_AsString(ptr)
+declare ptr @PyDict_GetItemWithError(ptr, ptr)
+declare ptr @PyCell_Get(ptr)
+declare ptr @PyObject_GetAttr(ptr, ptr)
+declare ptr @PyObject_GetItem(ptr, ptr)
+declare i64 @PyObject_Size(ptr)
+declare i32 @PyObject_RichCompareBool(ptr, ptr, i32)
+declare ptr @PyObject_Vectorcall(ptr, ptr, i64, ptr)
+declare ptr @PyObject_CallOneArg(ptr, ptr)
+declare ptr @PyObject_CallFunction(ptr, ptr, ...)
+declare i64 @PyLong_AsLongLongAndOverflow(ptr, ptr)
+declare ptr @PyLong_FromLongLong(i64)
+declare ptr @PyFloat_FromDouble(double)
+declare ptr @PyBool_FromLong(i64)
+declare void @PyErr_Clear()
+declare i32 @PyErr_CheckSignals()
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
+declare i64 @pthread_self()
+declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
+
+; ---- A NumPy memory handler, so that an array can own a block as it would its own memory
+
+@hybrid_handler = constant { [7 x i8], [120 x i8], i8, ptr, ptr, ptr, ptr, ptr } {
+  [7 x i8] c"hybrid\00", [120 x i8] zeroinitializer, i8 1,
+  ptr null, ptr @numpy_malloc, ptr @numpy_calloc, ptr @numpy_realloc, ptr @numpy_free
+}
+
+define internal ptr @numpy_malloc(ptr %unused, i64 %size) nounwind {
+  %data = call ptr @hybrid_allocate(ptr null, i64 %size, i64 0) noinline
+  ret ptr %data
+}
+
+define internal ptr @numpy_calloc(ptr %unused, i64 %count, i64 %item) nounwind {
+  %size = mul i64 %count, %item
+  %data = call ptr @hybrid_allocate(ptr null, i64 %size, i64 1) noinline
+  ret ptr %data
+}
+
+define internal ptr @numpy_realloc(ptr %unused, ptr %old, i64 %size) nounwind {
+  %new = call ptr @numpy_malloc(ptr null, i64 %size)
+  %failed = icmp eq ptr %new, null
+  br i1 %failed, label %done, label %move
+move:
+  %field = getelementptr %Header, ptr %old, i64 -1, i32 2
+  %used = load i64, ptr %field
+  %kept = call i64 @llvm.smin.i64(i64 %used, i64 %size)
+  call void @llvm.memcpy.p0.p0.i64(ptr %new, ptr %old, i64 %kept, i1 false)
+  call void @free_block(ptr %old)
+  br label %done
+done:
+  ret ptr %new
+}
+
+define internal void @numpy_free(ptr %unused, ptr %data, i64 %size) nounwind {
+  call void @free_block(ptr %data)
+  ret void
+}
+
+; ---- Arguments
+
+; A new reference to the probe's object, or to the marker for a missing one.
+define internal ptr @fetch(%Probe %probe, ptr %args, ptr %seen) nounwind {
+  %source = extractvalue %Probe %probe, 0
+  %holder = extractvalue %Probe %probe, 1
+  %key = extractvalue %Probe %probe, 2
+  %position = ptrtoint ptr %holder to i64
+  switch i64 %source, label %part [ i64 0, label %argument  i64 1, label %global  i64 2, label %cell ]
+argument:
+  %at = getelementptr ptr, ptr %args, i64 %position
+  %given = load ptr, ptr %at
+  br label %borrowed
+global:
+  %entry = call ptr @PyDict_GetItemWithError(ptr %holder, ptr %key)
+  %no.entry = icmp eq ptr %entry, null
+  br i1 %no.entry, label %missing, label %borrowed
+cell:
+  %content = call ptr @PyCell_Get(ptr %holder)
+  br label %owned
+part:
+  %parent.at = getelementptr ptr, ptr %seen, i64 %position
+  %parent = load ptr, ptr %parent.at
+  %is.attribute = icmp eq i64 %source, 3
+  %getter = select i1 %is.attribute, ptr @PyObject_GetAttr, ptr @PyObject_GetItem
+  %got = call ptr %getter(ptr %parent, ptr %key)
+  br label %owned
+owned:
+  %new = phi ptr [ %content, %cell ], [ %got, %part ]
+  %failed = icmp eq ptr %new, null
+  br i1 %failed, label %clear, label %found
+found:
+  ret ptr %new
+clear:
+  call void @PyErr_Clear()
+  br label %missing
+missing:
+  %marker = load ptr, ptr @hybrid_missing
+  br label %borrowed
+borrowed:
+  %object = phi ptr [ %given, %argument ], [ %entry, %global ], [ %marker, %missing ]
+  call void @Py_IncRef(ptr %object)
+  ret ptr %object
+}
+
+; %format holds, from the lowest byte up: dtype kind, item size, whether the last stride is 1, and the rank.
+; Returns the words written, or -1.
+define internal i64 @accept_array(ptr %object, i64 %format, i64 %flags.needed, ptr %words) nounwind {
+entry:
+  %array = load %Ndarray, ptr %object
+  %data = extractvalue %Ndarray %array, 1
+  %rank.short = extractvalue %Ndarray %array, 2
+  %shape = extractvalue %Ndarray %array, 3
+  %strides = extractvalue %Ndarray %array, 4
+  %dtype.at = extractvalue %Ndarray %array, 6
+  %flags.short = extractvalue %Ndarray %array, 7
+  %dtype = load %Dtype, ptr %dtype.at
+  %kind.short = extractvalue %Dtype %dtype, 2
+  %order = extractvalue %Dtype %dtype, 4
+  %size = extractvalue %Dtype %dtype, 8
+  %rank = zext i32 %rank.short to i64
+  %rank.needed = lshr i64 %format, 24
+  %rank.right = icmp eq i64 %rank, %rank.needed
+  store ptr %data, ptr %words
+  br i1 %rank.right, label %next, label %refuse
+next:
+  %axis = phi i64 [ 0, %entry ], [ %axis.1, %copy ]
+  %unit = phi i1 [ true, %entry ], [ %unit.1, %copy ]
+  %more = icmp slt i64 %axis, %rank
+  br i1 %more, label %copy, label %judge
+copy:
+  %axis.1 = add i64 %axis, 1
+  %extent.from = getelementptr i64, ptr %shape, i64 %axis
+  %stride.from = getelementptr i64, ptr %strides, i64 %axis
+  %extent.to = getelementptr i64, ptr %words, i64 %axis.1
+  %stride.to = getelementptr i64, ptr %extent.to, i64 %rank
+  %extent = load i64, ptr %extent.from
+  %stride = load i64, ptr %stride.from
+  store i64 %extent, ptr %extent.to
+  store i64 %stride, ptr %stride.to
+  %short = icmp sle i64 %extent, 1
+  %dense = icmp eq i64 %stride, %size
+  %unit.1 = or i1 %short, %dense
+  br label %next
+judge:
+  %kind = zext i8 %kind.short to i64
+  %size.placed = shl i64 %size, 8
+  %unit.placed = select i1 %unit, i64 65536, i64 0
+  %element = or i64 %kind, %size.placed
+  %layout = or i64 %element, %unit.placed
+  %layout.needed = and i64 %format, 16777215
+  %layout.right = icmp eq i64 %layout, %layout.needed
+  %flags = zext i32 %flags.short to i64
+  %flags.had = and i64 %flags, %flags.needed
+  %flags.right = icmp eq i64 %flags.had, %flags.needed
+  %native = icmp ne i8 %order, 62  ; '>'
+  %usable = and i1 %flags.right, %native
+  %right = and i1 %usable, %layout.right
+  br i1 %right, label %done, label %refuse
+done:
+  %fields = shl i64 %rank, 1
+  %written = add i64 %fields, 1
+  ret i64 %written
+refuse:
+  ret i64 -1
+}
+
+; Tests the probe's expectation and writes the input, if it is one. Returns the words written, or -1.
+define internal i64 @accept(%Probe %probe, ptr %object, ptr %words) nounwind {
+entry:
+  %overflow = alloca i32
+  %expectation = extractvalue %Probe %probe, 3
+  %model = extractvalue %Probe %probe, 4
+  %detail = extractvalue %Probe %probe, 5
+  %flags = extractvalue %Probe %probe, 6
+  %type.at = getelementptr %Object, ptr %object, i64 0, i32 1
+  %type = load ptr, ptr %type.at
+  %identical = icmp eq ptr %object, %model
+  switch i64 %expectation, label %typed [ i64 0, label %constant  i64 1, label %value  i64 2, label %array ]
+constant:
+  br i1 %identical, label %holds, label %refuse
+value:
+  br i1 %identical, label %holds, label %value.type
+value.type:
+  %model.type.at = getelementptr %Object, ptr %model, i64 0, i32 1
+  %model.type = load ptr, ptr %model.type.at
+  %alike = icmp eq ptr %type, %model.type
+  br i1 %alike, label %value.compare, label %refuse
+value.compare:
+  %equal = call i32 @PyObject_RichCompareBool(ptr %object, ptr %model, i32 2)
+  %is.equal = icmp eq i32 %equal, 1
+  br i1 %is.equal, label %holds, label %refuse
+typed:
+  %type.right = icmp eq ptr %type, %model
+  br i1 %type.right, label %instance, label %refuse
+instance:
+  switch i64 %expectation, label %holds [
+    i64 3, label %array  i64 4, label %length  i64 5, label %int  i64 6, label %bool  i64 7, label %boxed
+  ]
+array:
+  %written = call i64 @accept_array(ptr %object, i64 %detail, i64 %flags, ptr %words)
+  ret i64 %written
+length:
+  %count = call i64 @PyObject_Size(ptr %object)
+  %count.right = icmp eq i64 %count, %detail
+  br i1 %count.right, label %holds, label %refuse
+int:
+  %number = call i64 @PyLong_AsLongLongAndOverflow(ptr %object, ptr %overflow)
+  store i64 %number, ptr %words
+  %overflowed = load i32, ptr %overflow
+  %fits = icmp eq i32 %overflowed, 0
+  br i1 %fits, label %scalar, label %refuse
+bool:
+  %truth = icmp eq ptr %object, @_Py_TrueStruct
+  %truth.word = zext i1 %truth to i64
+  store i64 %truth.word, ptr %words
+  br label %scalar
+boxed:  ; a float or a NumPy scalar, whose value follows the object's header
+  %payload = getelementptr %Object, ptr %object, i64 1
+  call void @llvm.memcpy.p0.p0.i64(ptr %words, ptr %payload, i64 %detail, i1 false)
+  br label %scalar
+scalar:
+  ret i64 1
+holds:
+  ret i64 0
+refuse:
+  ret i64 -1
+}
+
+; ---- Results
+
+define internal ptr @array_over(ptr %dtype, i64 %rank, ptr %shape, ptr %strides, ptr %data, i32 %flags) nounwind noinline {
+  %function = load ptr, ptr @hybrid_new_array
+  %type = load ptr, ptr @hybrid_ndarray_type
+  %rank.short = trunc i64 %rank to i32
+  call void @Py_IncRef(ptr %dtype)
+  %array = call ptr %function(ptr %type, ptr %dtype, i32 %rank.short, ptr %shape, ptr %strides, ptr %data, i32 %flags, ptr null)
+  ret ptr %array
+}
+
+; Whether the descriptor is its whole block, in C order.
+define internal i1 @fills(ptr %block, ptr %descriptor, i64 %rank, i64 %size) nounwind {
+entry:
+  br label %next
+next:
+  %left = phi i64 [ %rank, %entry ], [ %axis, %look ]
+  %bytes = phi i64 [ %size, %entry ], [ %bytes.1, %look ]
+  %more = icmp sgt i64 %left, 0
+  br i1 %more, label %look, label %done
+look:
+  %axis = sub i64 %left, 1
+  %pair = call { i64, i64 } @axis_of(ptr %descriptor, i64 %rank, i64 %axis)
+  %extent = extractvalue { i64, i64 } %pair, 0
+  %stride = extractvalue { i64, i64 } %pair, 1
+  %bytes.1 = mul i64 %bytes, %extent
+  %dense = icmp eq i64 %stride, %bytes
+  br i1 %dense, label %next, label %no
+no:
+  ret i1 false
+done:
+  %field = getelementptr %Header, ptr %block, i64 -1, i32 2
+  %used = load i64, ptr %field
+  %all = icmp eq i64 %bytes, %used
+  ret i1 %all
+}
+
+; A new reference to the array that owns the block: the result itself if that fills it, or else its bytes.
+define internal ptr @owning_array(ptr %block, ptr %dtype, i64 %rank, ptr %descriptor) nounwind {
+  %object.at = getelementptr %Header, ptr %block, i64 -1, i32 4
+  %existing = load ptr, ptr %object.at
+  %is.new = icmp eq ptr %existing, null
+  br i1 %is.new, label %create, label %share
+share:
+  call void @Py_IncRef(ptr %existing)
+  ret ptr %existing
+create:
+  %size.at = getelementptr %Dtype, ptr %dtype, i64 0, i32 8
+  %size = load i64, ptr %size.at
+  %whole = call i1 @fills(ptr %block, ptr %descriptor, i64 %rank, i64 %size)
+  %shape = getelementptr i64, ptr %descriptor, i64 1
+  %used = getelementptr %Header, ptr %block, i64 -1, i32 2
+  %byte = load ptr, ptr @hybrid_byte_dtype
+  %its.dtype = select i1 %whole, ptr %dtype, ptr %byte
+  %its.rank = select i1 %whole, i64 %rank, i64 1
+  %its.shape = select i1 %whole, ptr %shape, ptr %used
+  %array = call ptr @array_over(ptr %its.dtype, i64 %its.rank, ptr %its.shape, ptr null, ptr %block, i32 1024)
+  %failed = icmp eq ptr %array, null
+  br i1 %failed, label %done, label %own
+own:
+  %flags.at = getelementptr %Ndarray, ptr %array, i64 0, i32 7
+  %flags = load i32, ptr %flags.at
+  %owning = or i32 %flags, 4  ; OWNDATA
+  store i32 %owning, ptr %flags.at
+  %capsule = load ptr, ptr @hybrid_handler_capsule
+  call void @Py_IncRef(ptr %capsule)
+  %handler.at = getelementptr %Ndarray, ptr %array, i64 0, i32 10
+  store ptr %capsule, ptr %handler.at
+  store ptr %array, ptr %object.at
+  br label %done
+done:
+  ret ptr %array
+}
+
+; The owner's array if the result is all of it, and otherwise a view of that.
+define internal ptr @convert_array(ptr %dtype, i64 %rank, ptr %words, ptr %inputs) nounwind {
+entry:
+  %owner = load ptr, ptr %words
+  %descriptor = getelementptr i64, ptr %words, i64 1
+  %shape = getelementptr i64, ptr %words, i64 2
+  %strides = getelementptr i64, ptr %shape, i64 %rank
+  %data = load ptr, ptr %descriptor
+  %counted = call i1 @is_block(ptr %owner)
+  br i1 %counted, label %block, label %parameter
+block:
+  %owning = call ptr @owning_array(ptr %owner, ptr %dtype, i64 %rank, ptr %descriptor)
+  %no.owner = icmp eq ptr %owning, null
+  br i1 %no.owner, label %failed, label %compare
+parameter:
+  %tag = ptrtoint ptr %owner to i64
+  %position = lshr i64 %tag, 1
+  %input.at = getelementptr ptr, ptr %inputs, i64 %position
+  %input = load ptr, ptr %input.at
+  call void @Py_IncRef(ptr %input)
+  br label %compare
+compare:
+  %base = phi ptr [ %owning, %block ], [ %input, %parameter ]
+  %fields = load %Ndarray, ptr %base
+  %base.data = extractvalue %Ndarray %fields, 1
+  %base.rank = extractvalue %Ndarray %fields, 2
+  %base.shape = extractvalue %Ndarray %fields, 3
+  %base.strides = extractvalue %Ndarray %fields, 4
+  %base.dtype = extractvalue %Ndarray %fields, 6
+  %base.flags = extractvalue %Ndarray %fields, 7
+  %rank.short = trunc i64 %rank to i32
+  %same.rank = icmp eq i32 %base.rank, %rank.short
+  %same.data = icmp eq ptr %base.data, %data
+  %same.dtype = icmp eq ptr %base.dtype, %dtype
+  %same.element = select i1 %counted, i1 %same.dtype, i1 true
+  %same.start = and i1 %same.rank, %same.data
+  %similar = and i1 %same.start, %same.element
+  br i1 %similar, label %next, label %view
+next:
+  %axis = phi i64 [ 0, %compare ], [ %axis.1, %axes ]
+  %all.empty = phi i1 [ false, %compare ], [ %empty, %axes ]
+  %all.strides = phi i1 [ true, %compare ], [ %strides.agree, %axes ]
+  %more = icmp slt i64 %axis, %rank
+  br i1 %more, label %axes, label %judge
+axes:
+  %axis.1 = add i64 %axis, 1
+  %pair = call { i64, i64 } @axis_of(ptr %descriptor, i64 %rank, i64 %axis)
+  %extent = extractvalue { i64, i64 } %pair, 0
+  %stride = extractvalue { i64, i64 } %pair, 1
+  %base.extent.at = getelementptr i64, ptr %base.shape, i64 %axis
+  %base.stride.at = getelementptr i64, ptr %base.strides, i64 %axis
+  %base.extent = load i64, ptr %base.extent.at
+  %base.stride = load i64, ptr %base.stride.at
+  %none = icmp eq i64 %extent, 0
+  %empty = or i1 %all.empty, %none
+  %single = icmp eq i64 %extent, 1
+  %same.stride = icmp eq i64 %stride, %base.stride
+  %stride.agrees = or i1 %single, %same.stride
+  %strides.agree = and i1 %all.strides, %stride.agrees
+  %same.extent = icmp eq i64 %extent, %base.extent
+  br i1 %same.extent, label %next, label %view
+judge:
+  %same = or i1 %all.empty, %all.strides
+  br i1 %same, label %itself, label %view
+itself:
+  ret ptr %base
+view:
+  %writeable = and i32 %base.flags, 1024
+  %array = call ptr @array_over(ptr %dtype, i64 %rank, ptr %shape, ptr %strides, ptr %data, i32 %writeable)
+  %no.view = icmp eq ptr %array, null
+  br i1 %no.view, label %drop, label %attach
+attach:
+  %set.base = load ptr, ptr @hybrid_set_base
+  call i32 %set.base(ptr %array, ptr %base)
+  ret ptr %array
+drop:
+  call void @Py_DecRef(ptr %base)
+  br label %failed
+failed:
+  ret ptr null
+}
+
+define internal ptr @convert(%Result %result, ptr %words, ptr %inputs) nounwind {
+  %kind = extractvalue %Result %result, 0
+  %dtype = extractvalue %Result %result, 1
+  %rank = extractvalue %Result %result, 2
+  %bits = load i64, ptr %words
+  switch i64 %kind, label %array [ i64 0, label %bool  i64 1, label %int  i64 2, label %float  i64 3, label %numpy ]
+bool:
+  %truth = and i64 %bits, 1
+  %as.bool = call ptr @PyBool_FromLong(i64 %truth)
+  ret ptr %as.bool
+int:
+  %as.int = call ptr @PyLong_FromLongLong(i64 %bits)
+  ret ptr %as.int
+float:
+  %number = bitcast i64 %bits to double
+  %as.float = call ptr @PyFloat_FromDouble(double %number)
+  ret ptr %as.float
+numpy:
+  %function = load ptr, ptr @hybrid_new_scalar
+  %as.scalar = call ptr %function(ptr %words, ptr %dtype, ptr null)
+  ret ptr %as.scalar
+array:
+  %as.array = call ptr @convert_array(ptr %dtype, i64 %rank, ptr %words, ptr %inputs)
+  ret ptr %as.array
+}
+
+define internal ptr @return_value(%Plan %plan, ptr %results, ptr %words, ptr %inputs) nounwind {
+entry:
+  %count = extractvalue %Plan %plan, 3
+  %finish = extractvalue %Plan %plan, 5
+  %plain = icmp eq ptr %finish, null
+  br i1 %plain, label %at.most.one, label %several
+at.most.one:
+  %nothing = icmp eq i64 %count, 0
+  br i1 %nothing, label %none, label %one
+none:
+  call void @Py_IncRef(ptr @_Py_NoneStruct)
+  ret ptr @_Py_NoneStruct
+one:
+  %only = load %Result, ptr %results
+  %value = call ptr @convert(%Result %only, ptr %words, ptr %inputs) noinline
+  ret ptr %value
+several:
+  %tuple = call ptr @PyTuple_New(i64 %count)
+  %no.tuple = icmp eq ptr %tuple, null
+  br i1 %no.tuple, label %done, label %next
+next:
+  %position = phi i64 [ 0, %several ], [ %position.1, %keep ]
+  %at = phi ptr [ %words, %several ], [ %at.1, %keep ]
+  %more = icmp slt i64 %position, %count
+  br i1 %more, label %item, label %assemble
+item:
+  %result.at = getelementptr %Result, ptr %results, i64 %position
+  %result = load %Result, ptr %result.at
+  %object = call ptr @convert(%Result %result, ptr %at, ptr %inputs) noinline
+  %failed = icmp eq ptr %object, null
+  br i1 %failed, label %done, label %keep
+keep:
+  call i32 @PyTuple_SetItem(ptr %tuple, i64 %position, ptr %object)
+  %kind = extractvalue %Result %result, 0
+  %rank = extractvalue %Result %result, 2
+  %is.array = icmp eq i64 %kind, 4
+  %fields = shl i64 %rank, 1
+  %array.words = add i64 %fields, 2
+  %taken = select i1 %is.array, i64 %array.words, i64 1
+  %at.1 = getelementptr i64, ptr %at, i64 %taken
+  %position.1 = add i64 %position, 1
+  br label %next
+assemble:
+  %assembled = call ptr @PyObject_CallOneArg(ptr %finish, ptr %tuple)
+  br label %done
+done:
+  %returned = phi ptr [ null, %several ], [ null, %item ], [ %assembled, %assemble ]
+  call void @Py_DecRef(ptr %tuple)
+  ret ptr %returned
+}
+
+; ---- What a running kernel asks of Python
+
+; Lets the main thread run its signal handlers five times a second.
+define internal i1 @interrupted(ptr %call) nounwind {
+  %thread.at = getelementptr %Call, ptr %call, i64 0, i32 3
+  %thread = load i64, ptr %thread.at
+  %main = load i64, ptr @hybrid_main_thread
+  %self = call i64 @pthread_self()
+  %is.caller = icmp eq i64 %self, %thread
+  %is.main = icmp eq i64 %self, %main
+  %status = load atomic i64, ptr %call monotonic, align 8
+  %running = icmp eq i64 %status, 0
+  %handles = and i1 %is.caller, %is.main
+  %may = and i1 %handles, %running
+  br i1 %may, label %clock, label %no
+clock:
+  %now = call i64 @microseconds()
+  %last.at = getelementptr %Call, ptr %call, i64 0, i32 4
+  %last = load i64, ptr %last.at
+  %spent = sub i64 %now, %last
+  %due = icmp ugt i64 %spent, 200000
+  br i1 %due, label %note, label %no
+note:
+  store i64 %now, ptr %last.at
+  %is.first = icmp eq i64 %last, 0
+  br i1 %is.first, label %no, label %ask
+ask:
+  %state.at = getelementptr %Call, ptr %call, i64 0, i32 2
+  %state = load ptr, ptr %state.at
+  call void @PyEval_RestoreThread(ptr %state)
+  %answer = call i32 @PyErr_CheckSignals()
+  call ptr @PyEval_SaveThread()
+  %raised = icmp ne i32 %answer, 0
+  ret i1 %raised
+no:
+  ret i1 false
+}
+
+; Only the calling thread prints: a loop that prints is never threaded.
+define internal i1 @print(ptr %call, i64 %site, ptr %values) nounwind {
+  %plan.at = getelementptr %Call, ptr %call, i64 0, i32 1
+  %state.at = getelementptr %Call, ptr %call, i64 0, i32 2
+  %plan = load ptr, ptr %plan.at
+  %state = load ptr, ptr %state.at
+  %printer.at = getelementptr %Plan, ptr %plan, i64 0, i32 7
+  %printer = load ptr, ptr %printer.at
+  call void @PyEval_RestoreThread(ptr %state)
+  %answer = call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %printer, ptr @two_words, i64 %site, ptr %values)
+  call void @Py_DecRef(ptr %answer)
+  call ptr @PyEval_SaveThread()
+  %failed = icmp eq ptr %answer, null
+  ret i1 %failed
+}
+
+; ---- The call
+
+; Runs the kernel without the GIL. Returns false, with an exception set, if it did not finish.
+define internal i1 @run(ptr %plan.at, ptr %arguments, ptr %results) nounwind {
+  %call = alloca %Call, align 64
+  %plan = load %Plan, ptr %plan.at
+  %kernel = extractvalue %Plan %plan, 0
+  %raiser = extractvalue %Plan %plan, 6
+  %tallies = extractvalue %Plan %plan, 8
+  %settings = load ptr, ptr @hybrid_settings
+  %threads = load i64, ptr %settings
+  %self = call i64 @pthread_self()
+  %state = call ptr @PyEval_SaveThread()
+  %with.threads = insertvalue { i64, i64, ptr, ptr, ptr } { i64 0, i64 0, ptr null, ptr @interrupted, ptr @print }, i64 %threads, 1
+  %head = insertvalue { i64, i64, ptr, ptr, ptr } %with.threads, ptr %tallies, 2
+  store { i64, i64, ptr, ptr, ptr } %head, ptr %call
+  %with.plan = insertvalue { ptr, ptr, i64, i64 } zeroinitializer, ptr %plan.at, 0
+  %with.state = insertvalue { ptr, ptr, i64, i64 } %with.plan, ptr %state, 1
+  %tail = insertvalue { ptr, ptr, i64, i64 } %with.state, i64 %self, 2
+  %tail.at = getelementptr %Call, ptr %call, i64 0, i32 1
+  store { ptr, ptr, i64, i64 } %tail, ptr %tail.at
+  %status = call i64 %kernel(ptr %call, ptr %arguments, ptr %results)
+  call void @PyEval_RestoreThread(ptr %state)
+  %faulted = icmp sgt i64 %status, 0
+  br i1 %faulted, label %raise, label %done
+raise:
+  %values = getelementptr %Context, ptr %call, i64 0, i32 5
+  call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %raiser, ptr @two_words, i64 %status, ptr %values)
+  br label %done
+done:
+  %finished = icmp eq i64 %status, 0
+  ret i1 %finished
+}
+
+; Returns the result, null with an exception set, or the plan's own address if it does not serve the call.
+define internal ptr @try_plan(ptr %bytes, ptr %args, i64 %argc) nounwind noinline {
+entry:
+  %plan.at = call ptr @PyBytes_AsString(ptr %bytes)
+  %plan = load %Plan, ptr %plan.at
+  %argc.needed = extractvalue %Plan %plan, 1
+  %count = extractvalue %Plan %plan, 2
+  %words = extractvalue %Plan %plan, 4
+  %probes = getelementptr %Plan, ptr %plan.at, i64 1
+  %seen = alloca ptr, i64 %count  ; these references keep every array alive while the GIL is released
+  %inputs = alloca ptr, i64 %count
+  %arguments = alloca i64, i64 %words
+  %returned = alloca i64, i64 %words
+  %argc.right = icmp eq i64 %argc, %argc.needed
+  br i1 %argc.right, label %next, label %refuse
+refuse:
+  ret ptr %bytes
+next:
+  %position = phi i64 [ 0, %entry ], [ %position.1, %advance ]
+  %input.at = phi ptr [ %inputs, %entry ], [ %input.at.1, %advance ]
+  %cursor = phi ptr [ %arguments, %entry ], [ %cursor.1, %advance ]
+  %probe.at = getelementptr %Probe, ptr %probes, i64 %position
+  %more = icmp slt i64 %position, %count
+  br i1 %more, label %test, label %call
+test:
+  %probe = load %Probe, ptr %probe.at
+  %object = call ptr @fetch(%Probe %probe, ptr %args, ptr %seen)
+  %seen.at = getelementptr ptr, ptr %seen, i64 %position
+  store ptr %object, ptr %seen.at
+  %position.1 = add i64 %position, 1
+  %written = call i64 @accept(%Probe %probe, ptr %object, ptr %cursor)
+  %refused = icmp slt i64 %written, 0
+  br i1 %refused, label %finish, label %advance
+advance:
+  store ptr %object, ptr %input.at
+  %is.input = call i64 @llvm.smin.i64(i64 %written, i64 1)
+  %input.at.1 = getelementptr ptr, ptr %input.at, i64 %is.input
+  %cursor.1 = getelementptr i64, ptr %cursor, i64 %written
+  br label %next
+call:
+  %finished = call i1 @run(ptr %plan.at, ptr %arguments, ptr %returned)
+  br i1 %finished, label %wrap, label %finish
+wrap:
+  %value = call ptr @return_value(%Plan %plan, ptr %probe.at, ptr %returned, ptr %inputs)
+  br label %finish
+finish:
+  %outcome = phi ptr [ %bytes, %test ], [ null, %call ], [ %value, %wrap ]
+  %held = phi i64 [ %position.1, %test ], [ %count, %call ], [ %count, %wrap ]
+  br label %release
+release:
+  %left = phi i64 [ %held, %finish ], [ %left.1, %drop ]
+  %any = icmp sgt i64 %left, 0
+  br i1 %any, label %drop, label %done
+drop:
+  %left.1 = sub i64 %left, 1
+  %held.at = getelementptr ptr, ptr %seen, i64 %left.1
+  %reference = load ptr, ptr %held.at
+  call void @Py_DecRef(ptr %reference)
+  br label %release
+done:
+  ret ptr %outcome
+}
+
+; A METH_FASTCALL | METH_KEYWORDS function. %self is (fallback, plan, plan, ...).
+define ptr @hybrid_call(ptr %self, ptr %args, i64 %argc, ptr %keywords) nounwind {
+entry:
+  %size = call i64 @PyTuple_Size(ptr %self)
+  %positional = icmp eq ptr %keywords, null
+  br i1 %positional, label %next, label %fall.back
+next:
+  %position = phi i64 [ 1, %entry ], [ %position.1, %try ]
+  %more = icmp slt i64 %position, %size
+  br i1 %more, label %try, label %fall.back
+try:
+  %position.1 = add i64 %position, 1
+  %plan = call ptr @PyTuple_GetItem(ptr %self, i64 %position)
+  %outcome = call ptr @try_plan(ptr %plan, ptr %args, i64 %argc)
+  %refused = icmp eq ptr %outcome, %plan
+  br i1 %refused, label %next, label %served
+served:
+  ret ptr %outcome
+fall.back:
+  %fallback = call ptr @PyTuple_GetItem(ptr %self, i64 0)
+  %result = call ptr @PyObject_Vectorcall(ptr %fallback, ptr %args, i64 %argc, ptr %keywords)
+  ret ptr %result
+}
+
+; The same, unless somebody is emulating: only Python knows who.
+define ptr @hybrid_dispatch(ptr %self, ptr %args, i64 %argc, ptr %keywords) nounwind {
+  %settings = load ptr, ptr @hybrid_settings
+  %field = getelementptr %Settings, ptr %settings, i64 0, i32 1
+  %emulating = load i64, ptr %field
+  %native = icmp eq i64 %emulating, 0
+  br i1 %native, label %call, label %fall.back
+call:
+  %outcome = call ptr @hybrid_call(ptr %self, ptr %args, i64 %argc, ptr %keywords) noinline
+  ret ptr %outcome
+fall.back:
+  %fallback = call ptr @PyTuple_GetItem(ptr %self, i64 0)
+  %result = call ptr @PyObject_Vectorcall(ptr %fallback, ptr %args, i64 %argc, ptr %keywords)
+  ret ptr %result
+}

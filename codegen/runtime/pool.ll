@@ -1,0 +1,242 @@
+; The thread pool. Follows core.ll, and needs pthreads.
+;
+; One job runs at a time; a caller that finds the pool busy runs its tasks alone. The caller and the workers
+; claim tasks by counting @unclaimed down, and read @job only after a claim, when it cannot change. So a
+; worker that is slow to wake delays nobody. An idle worker spins briefly, yielding, and then sleeps.
+
+%Job = type { ptr, ptr, ptr, i64 }        ; task function, context, closure, number of tasks
+%Worker = type { i64, [15 x i64] }        ; whether it sleeps, its pthread_cond_t
+
+@busy = internal global i64 0, align 64
+@started = internal global i64 0          ; workers that exist
+@mutex = internal global [16 x i64] zeroinitializer, align 64
+@job = internal global %Job zeroinitializer, align 64
+@wanted = internal global i64 0, align 64 ; workers that may help with this job
+@unclaimed = internal global i64 0, align 64
+@unfinished = internal global i64 0, align 64
+@workers = internal global [1024 x %Worker] zeroinitializer, align 64
+@hybrid_jobs = global i64 0               ; how many jobs were offered to workers
+
+declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_detach(i64)
+declare i32 @pthread_mutex_init(ptr, ptr)
+declare i32 @pthread_mutex_lock(ptr)
+declare i32 @pthread_mutex_unlock(ptr)
+declare i32 @pthread_cond_init(ptr, ptr)
+declare i32 @pthread_cond_wait(ptr, ptr)
+declare i32 @pthread_cond_signal(ptr)
+declare i32 @sched_yield()
+declare i32 @usleep(i32)
+declare i32 @clock_gettime(i32, ptr)
+
+; For the child of a fork, which has no workers.
+define void @hybrid_reset_pool() nounwind {
+  store i64 0, ptr @started
+  store i64 0, ptr @unclaimed
+  store i64 0, ptr @busy
+  ret void
+}
+
+define internal i64 @microseconds() nounwind noinline {
+  %time = alloca { i64, i64 }
+  call i32 @clock_gettime(i32 0, ptr %time)  ; the one clock with the same number everywhere; callers allow for jumps
+  %both = load { i64, i64 }, ptr %time
+  %seconds = extractvalue { i64, i64 } %both, 0
+  %nanoseconds = extractvalue { i64, i64 } %both, 1
+  %whole = mul i64 %seconds, 1000000
+  %part = udiv i64 %nanoseconds, 1000
+  %now = add i64 %whole, %part
+  ret i64 %now
+}
+
+; Waits a little for *%counter to be nonzero, or to be zero. Returns whether it was.
+define internal i1 @spin(ptr %counter, i1 %nonzero) nounwind noinline {
+entry:
+  %begun = call i64 @microseconds()
+  br label %look
+look:
+  %turn = phi i64 [ 1, %entry ], [ %turn.1, %again ], [ %turn.1, %yield ]
+  %turn.1 = add i64 %turn, 1
+  %value = load atomic i64, ptr %counter acquire, align 8
+  %is.nonzero = icmp ne i64 %value, 0
+  %reached = icmp eq i1 %is.nonzero, %nonzero
+  br i1 %reached, label %done, label %again
+again:
+  %phase = and i64 %turn, 2047
+  %due = icmp eq i64 %phase, 0
+  br i1 %due, label %yield, label %look
+yield:  ; or two threads on one core would wait out each other's time slices
+  call i32 @sched_yield()
+  %now = call i64 @microseconds()
+  %spent = sub i64 %now, %begun
+  %patient = icmp ult i64 %spent, 300
+  br i1 %patient, label %look, label %done
+done:
+  ret i1 %reached
+}
+
+; Runs tasks of the current job until none is left to claim. After a fault they are claimed but skipped.
+define internal void @help() nounwind noinline {
+  br label %look
+look:
+  %left = load atomic i64, ptr @unclaimed acquire, align 8
+  %any = icmp sgt i64 %left, 0
+  br i1 %any, label %claim, label %done
+claim:
+  %fewer = sub i64 %left, 1
+  %exchange = cmpxchg ptr @unclaimed, i64 %left, i64 %fewer seq_cst seq_cst
+  %won = extractvalue { i64, i1 } %exchange, 1
+  br i1 %won, label %claimed, label %look
+claimed:
+  %job = load %Job, ptr @job
+  %function = extractvalue %Job %job, 0
+  %context = extractvalue %Job %job, 1
+  %closure = extractvalue %Job %job, 2
+  %count = extractvalue %Job %job, 3
+  %task = sub i64 %count, %left
+  %status = load atomic i64, ptr %context monotonic, align 8
+  %running = icmp eq i64 %status, 0
+  br i1 %running, label %run, label %finish
+run:
+  call void %function(ptr %context, ptr %closure, i64 %task)
+  br label %finish
+finish:
+  atomicrmw sub ptr @unfinished, i64 1 seq_cst
+  br label %look
+done:
+  ret void
+}
+
+define internal i1 @is_needed(i64 %number) nounwind {
+  %left = load atomic i64, ptr @unclaimed seq_cst, align 8
+  %wanted = load atomic i64, ptr @wanted seq_cst, align 8
+  %any = icmp sgt i64 %left, 0
+  %mine = icmp slt i64 %number, %wanted
+  %needed = and i1 %any, %mine
+  ret i1 %needed
+}
+
+define internal ptr @work(ptr %argument) nounwind {
+  %number = ptrtoint ptr %argument to i64
+  %sleeps = getelementptr %Worker, ptr @workers, i64 %number
+  %condition = getelementptr %Worker, ptr %sleeps, i64 0, i32 1
+  br label %wait
+wait:
+  %some = call i1 @spin(ptr @unclaimed, i1 true)
+  %wanted = load atomic i64, ptr @wanted seq_cst, align 8
+  %mine = icmp slt i64 %number, %wanted
+  %go = and i1 %some, %mine
+  br i1 %go, label %run, label %doze
+run:
+  call void @help()
+  br label %wait
+doze:  ; says that it sleeps before the last look, and the caller offers before it looks: one sees the other
+  call i32 @pthread_mutex_lock(ptr @mutex)
+  store atomic i64 1, ptr %sleeps seq_cst, align 8
+  %needed = call i1 @is_needed(i64 %number)
+  br i1 %needed, label %awake, label %sleep
+sleep:
+  call i32 @pthread_cond_wait(ptr %condition, ptr @mutex)
+  br label %awake
+awake:
+  store atomic i64 0, ptr %sleeps seq_cst, align 8
+  call i32 @pthread_mutex_unlock(ptr @mutex)
+  br label %wait
+}
+
+; Wakes the first %count workers, starting those that do not exist. Makes do with fewer if the system refuses.
+define internal void @wake(i64 %count) nounwind {
+entry:
+  %thread = alloca i64
+  %existing = load i64, ptr @started
+  %is.first = icmp eq i64 %existing, 0
+  br i1 %is.first, label %prepare, label %next
+prepare:
+  call i32 @pthread_mutex_init(ptr @mutex, ptr null)
+  br label %next
+next:
+  %number = phi i64 [ 0, %entry ], [ 0, %prepare ], [ %number.1, %look ], [ %number.1, %signal ], [ %number.1, %created ]
+  %number.1 = add i64 %number, 1
+  %sleeps = getelementptr %Worker, ptr @workers, i64 %number
+  %condition = getelementptr %Worker, ptr %sleeps, i64 0, i32 1
+  %more = icmp slt i64 %number, %count
+  br i1 %more, label %one, label %done
+one:
+  %exists = icmp slt i64 %number, %existing
+  br i1 %exists, label %look, label %create
+look:
+  %flag = load atomic i64, ptr %sleeps seq_cst, align 8
+  %asleep = icmp ne i64 %flag, 0
+  br i1 %asleep, label %signal, label %next
+signal:
+  call i32 @pthread_mutex_lock(ptr @mutex)
+  call i32 @pthread_mutex_unlock(ptr @mutex)
+  call i32 @pthread_cond_signal(ptr %condition)
+  br label %next
+create:
+  store %Worker zeroinitializer, ptr %sleeps
+  call i32 @pthread_cond_init(ptr %condition, ptr null)
+  %argument = inttoptr i64 %number to ptr
+  %error = call i32 @pthread_create(ptr %thread, ptr null, ptr @work, ptr %argument)
+  %refused = icmp ne i32 %error, 0
+  br i1 %refused, label %done, label %created
+created:
+  %handle = load i64, ptr %thread
+  call i32 @pthread_detach(i64 %handle)
+  store i64 %number.1, ptr @started
+  br label %next
+done:
+  ret void
+}
+
+; Calls %function(context, closure, task) for each task below %count. Returns the status, once all have ended.
+define i64 @hybrid_run_tasks(ptr %context, ptr %function, ptr %closure, i64 %count) nounwind {
+entry:
+  %field = getelementptr %Context, ptr %context, i64 0, i32 1
+  %threads = load i64, ptr %field
+  %useful = call i64 @llvm.smin.i64(i64 %threads, i64 %count)
+  %helpers = sub i64 %useful, 1
+  %shared = icmp sgt i64 %helpers, 0
+  br i1 %shared, label %acquire, label %alone
+acquire:
+  %exchange = cmpxchg ptr @busy, i64 0, i64 1 acquire monotonic
+  %won = extractvalue { i64, i1 } %exchange, 1
+  br i1 %won, label %offer, label %alone
+alone:
+  %task = phi i64 [ 0, %entry ], [ 0, %acquire ], [ %task.1, %run ]
+  %so.far = load i64, ptr %context
+  %running = icmp eq i64 %so.far, 0
+  %more = icmp slt i64 %task, %count
+  %goes.on = and i1 %running, %more
+  br i1 %goes.on, label %run, label %ran
+run:
+  call void %function(ptr %context, ptr %closure, i64 %task)
+  %task.1 = add i64 %task, 1
+  br label %alone
+ran:
+  ret i64 %so.far
+offer:
+  %with.function = insertvalue %Job poison, ptr %function, 0
+  %with.context = insertvalue %Job %with.function, ptr %context, 1
+  %with.closure = insertvalue %Job %with.context, ptr %closure, 2
+  %job = insertvalue %Job %with.closure, i64 %count, 3
+  store %Job %job, ptr @job
+  atomicrmw add ptr @hybrid_jobs, i64 1 monotonic
+  store atomic i64 %helpers, ptr @wanted monotonic, align 8
+  store atomic i64 %count, ptr @unfinished monotonic, align 8
+  store atomic i64 %count, ptr @unclaimed seq_cst, align 8
+  call void @wake(i64 %helpers)
+  call void @help()
+  br label %join
+join:
+  %joined = call i1 @spin(ptr @unfinished, i1 false)
+  br i1 %joined, label %done, label %rest
+rest:
+  call i64 @hybrid_poll(ptr %context)
+  call i32 @usleep(i32 20)
+  br label %join
+done:
+  store atomic i64 0, ptr @busy release, align 8
+  %status = call i64 @hybrid_poll(ptr %context)
+  ret i64 %status
+}

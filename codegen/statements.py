@@ -1,0 +1,208 @@
+"""Emits statements other than loops, and the one exit path of each function."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from hybrid.codegen.builder import Value, literal, word
+from hybrid.codegen.expressions import CONTEXT, TALLIES, Scope, Site, Unit
+from hybrid.codegen.memory import Descriptor, known, stored_type, times
+from hybrid.ir import nodes as n
+from hybrid.ir.errors import CompileError, InternalError, Span
+from hybrid.ir.text import shown
+
+MAX_FAULT_VALUES = 32  # as in runtime/core.ll
+_STACK_BYTES = 4096
+_NULL = Value("null", "ptr")
+
+
+class Statements(Scope):
+    """Each array variable has an owner: a counted block, or an odd number that stands for a parameter."""
+
+    def __init__(self, unit: Unit) -> None:
+        super().__init__(unit)
+        self.owners: dict[n.Array, Value] = {}
+        self.counted: dict[n.Array, None] = {}  # whose owner this function must release
+        self.jumps: list[tuple[Callable[[], None], Callable[[], None]]] = []  # break and continue, for each loop
+
+    def loop(self, stmt: n.For | n.While) -> None:
+        raise NotImplementedError
+
+    def finish(self) -> str:
+        self.b.begin("exit")
+        for array in self.counted:
+            self.runtime("release", "void", self.b.load(self.owners[array], "ptr"))
+        return self.b.text()
+
+    def runtime(self, name: str, element: str, *args: Value, cold: bool = False) -> Value:
+        return self.b.external(f"hybrid_{name}", element, *args, attributes="nounwind" + " cold" * cold)
+
+    def owner(self, array: n.Array) -> Value:
+        if array not in self.owners:
+            self.owners[array] = self.b.alloca("ptr")
+        return self.owners[array]
+
+    def block(self, block: n.Block) -> None:
+        for stmt in block:
+            self.statement(stmt)
+
+    def statement(self, stmt: n.Stmt) -> None:
+        b = self.b
+        match stmt:
+            case n.Assign(var, value):
+                self.assign(var, self.operand(value))
+            case n.Store(target, value):
+                access = self.access(target)
+                access.store(self.value(value, access.lanes))
+            case n.If():
+                self.branch(stmt)
+            case n.For() | n.While():
+                self.loop(stmt)
+            case n.Check(condition, fault):
+                self.fail_if(b.negate(self.value(condition)), fault, stmt.span)
+            case n.Raise(fault):
+                self.fail_if(literal(1, "i1"), fault, stmt.span)
+            case n.Allocate():
+                self.allocate(stmt)
+            case n.View():
+                self.view(stmt)
+            case n.Break() | n.Continue():
+                self.jumps[-1][isinstance(stmt, n.Continue)]()
+            case n.Return(values):
+                self.give_results(values)
+            case n.Print(text):
+                values = b.alloca(f"[{len(shown(text)) + 1} x i64]", initial="")
+                self.write_words([self.value(expr) for expr in shown(text)], values)
+                self.leave_if_stopped(self.runtime("print", "i64", CONTEXT, self.site(stmt.span, text), values))
+            case n.Prefetch(array, indices):
+                pointer, _ = self.array(array).address(b, [self.operand(index) for index in indices])
+                b.external("llvm.prefetch.p0", "void", pointer, *(literal(flag, "i32") for flag in (0, 3, 1)))
+            case n.Tally(label):
+                position = self.unit.tallies.setdefault(label, len(self.unit.tallies))
+                b.do(f"atomicrmw add {b.offset(self.context(TALLIES, 'ptr'), position, 'i64')}, i64 1 monotonic")
+            case n.Breakpoint():
+                pass
+            case _:
+                raise InternalError(f"{type(stmt).__name__} reached code generation")
+
+    def branch(self, stmt: n.If) -> None:
+        b, condition = self.b, self.value(stmt.condition)
+        if condition.lanes == 1:
+            labels, after = (b.fresh("then"), b.fresh("else")), b.fresh("after")
+            b.branch(condition, *labels)
+            for label, side in zip(labels, (stmt.then, stmt.otherwise), strict=True):
+                b.begin(label)
+                self.block(side)
+                b.jump(after)
+            b.begin(after)
+            return
+        mask, diverged = self.mask, self.diverged
+        for taken, side in (condition, stmt.then), (b.negate(condition), stmt.otherwise):
+            if side:
+                self.mask, self.diverged = b.binary("and", mask, taken) if mask else taken, True
+                with b.when(b.any(self.mask)):  # what is the same in all lanes is safe only if some lane needs it
+                    self.block(side)
+        self.mask, self.diverged = mask, diverged
+
+    # Faults
+
+    def site(self, span: Span, action: n.Fault | n.Text) -> Value:
+        self.unit.sites.append(Site(span, action))
+        return word(len(self.unit.sites))
+
+    def write_words(self, values: list[Value], at: Value) -> None:
+        for position, value in enumerate(values):
+            widened = self.b.convert("zext", value, "i8") if value.element == "i1" else value
+            self.b.store(widened, self.b.offset(at, position, "i64"))
+
+    def leave_if_stopped(self, status: Value) -> None:
+        with self.b.when(self.b.compare("ne", status, 0)):
+            self.b.jump("exit")
+
+    def fail_if(self, failed: Value, fault: n.Fault, span: Span) -> None:
+        b = self.b
+        if len(shown(fault.message)) > MAX_FAULT_VALUES:
+            raise CompileError(f"an error message can show at most {MAX_FAULT_VALUES} values", span)
+        if self.mask:
+            failed = b.binary("and", b.splat(failed, self.lanes), self.mask) if failed.lanes > 1 else failed
+        with b.when(b.any(failed)):
+            running = failed if failed.lanes > 1 else self.mask
+            lane = b.intrinsic("cttz", b.bits(running), literal(0, "i1")) if running else word(0)
+            values = [b.lane(self.value(expr), lane) for expr in shown(fault.message)]
+            self.write_words(values, self.runtime("fault", "ptr", CONTEXT, self.site(span, fault), cold=True))
+            b.jump("exit")
+
+    # Arrays
+
+    def allocate(self, stmt: n.Allocate) -> None:
+        b, array = self.b, stmt.array
+        shape = tuple(self.value(extent) for extent in stmt.shape)
+        strides, size = [], word(array.type.element.size)
+        for extent in reversed(shape):
+            strides.append(size)
+            size = times(b, size, extent)
+        extents: list[Any] = [known(extent) for extent in shape]
+        is_small = all(extent is not None and extent > 0 for extent in extents) and (
+            math.prod(extents) * array.type.element.size <= _STACK_BYTES
+        )
+        if is_small and array not in self.unit.escaping and array not in self.unit.mutable:
+            layout = f"[{math.prod(extents)} x {stored_type(array.type.element)}]"
+            data = b.alloca(layout, initial="")
+            if stmt.zeroed:
+                b.external("llvm.memset.p0.i64", "void", data, literal(0, "i8"), size, literal(0, "i1"))
+        else:
+            data = self.on_heap(stmt, shape, size)
+        self.bind(array, Descriptor(array.type, data, shape, tuple(reversed(strides))))
+
+    def on_heap(self, stmt: n.Allocate, shape: tuple[Value, ...], size: Value) -> Value:
+        b, owner = self.b, self.owner(stmt.array)
+        self.counted[stmt.array] = None
+        if shape:
+            dimensions: n.Text = ("(", *[part for e in stmt.shape for part in (n.Formatted(e), ", ")][:-1], ")")
+            dimensions = dimensions if len(shape) <= MAX_FAULT_VALUES else ("that",)
+            # In floats, which cannot wrap. As in NumPy, an extent of 0 does not excuse the others.
+            invalid, reach = literal(0, "i1"), literal(stmt.array.type.element.size, "double")
+            for extent in shape:
+                invalid = b.binary("or", invalid, b.compare("slt", extent, 0))
+                reach = b.binary("fmul", reach, b.convert("sitofp", b.intrinsic("smax", extent, 1), "double"))
+            invalid = b.binary("or", invalid, b.compare("oge", reach, 2.0**63 - 2**20))
+            self.fail_if(
+                invalid, n.Fault(ValueError, ("the shape ", *dimensions, " is negative or too big")), stmt.span
+            )
+        else:
+            dimensions = ("()",)
+        data = self.runtime("allocate", "ptr", b.load(owner, "ptr"), size, word(stmt.zeroed))
+        b.store(data, owner)
+        no_memory = n.Fault(MemoryError, ("cannot allocate an array of shape ", *dimensions))
+        self.fail_if(b.compare("eq", data, _NULL), no_memory, stmt.span)
+        return data
+
+    def view(self, stmt: n.View) -> None:
+        b, base = self.b, self.array(stmt.base)
+        data, _ = base.address(b, [self.value(index) for index in stmt.origin])
+        shape = tuple(self.value(axis.extent) for axis in stmt.axes)
+        strides = tuple(
+            word(0) if axis.along is None else times(b, base.strides[axis.along], self.value(axis.step))
+            for axis in stmt.axes
+        )
+        owner = b.load(self.owner(stmt.base), "ptr")
+        self.runtime("retain", "void", owner)
+        self.runtime("release", "void", b.load(self.owner(stmt.array), "ptr"))
+        b.store(owner, self.owner(stmt.array))
+        self.counted[stmt.array] = None
+        self.bind(stmt.array, Descriptor(stmt.array.type, data, shape, strides))
+
+    def give_results(self, values: tuple[n.Expr | n.Array, ...]) -> None:
+        b, at = self.b, Value("%results", "ptr")
+        for value in values:
+            if isinstance(value, n.Array):
+                owner = b.load(self.owner(value), "ptr")
+                self.runtime("retain", "void", owner)
+                b.store(owner, at)
+                self.array(value).write(b, b.offset(at, 1, "i64"))
+            else:
+                self.write_words([self.value(value)], at)
+            at = b.offset(at, 1 + (Descriptor.words(value.type) if isinstance(value, n.Array) else 0), "i64")
+        b.jump("exit")

@@ -1,0 +1,41 @@
+"""Which variables change, and which belong to a piece of code alone. Relies on `split_variables`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from hybrid.ir import nodes as n
+from hybrid.ir.traverse import bound_by, operands, statements, variables, walk
+
+Variable = n.Var | n.Array
+
+
+def reassigned(block: n.Block, already_set: Iterable[Variable] = ()) -> set[Variable]:
+    """The variables that are set in more than one place. Loops may share a variable without that counting."""
+    bound = [variable for stmt in statements(block) if not isinstance(stmt, n.For) for variable in bound_by(stmt)]
+    return {variable for variable, count in Counter([*already_set, *bound]).items() if count > 1}
+
+
+def mentions(root: object) -> Counter[Variable]:
+    return Counter(node for node in walk(root) if isinstance(node, n.Var | n.Array))
+
+
+def influenced(block: n.Block, seeds: Iterable[Variable]) -> set[Variable]:
+    """`seeds`, and the variables of `block` whose values may depend on them."""
+    found, changing = set(seeds), reassigned(block)
+
+    def spread(inner: n.Block, controlled: bool) -> None:
+        for stmt in inner:
+            depends = not found.isdisjoint(variables(operands(stmt)))
+            found.update(v for v in bound_by(stmt) if depends or (controlled and v in changing))
+            if isinstance(stmt, n.If):
+                spread(stmt.then + stmt.otherwise, controlled or depends)
+            elif isinstance(stmt, n.For | n.While):
+                spread(stmt.body, controlled or depends)
+
+    size = -1
+    while size != len(found):
+        size = len(found)
+        spread(block, False)
+    return found

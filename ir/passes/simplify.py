@@ -1,0 +1,119 @@
+"""Fold constants, propagate copies and index arithmetic, and reuse values that are already in a variable.
+
+After this, a subscript is written in terms of loop variables, extents and loaded values, however the user
+spelled it. A loop's bounds do not load, so they can be repeated.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from hybrid.ir import build as b
+from hybrid.ir import nodes as n
+from hybrid.ir.analysis.variables import Variable, reassigned
+from hybrid.ir.passes.dead_code import live_part
+from hybrid.ir.passes.fold import fold, preserves_value
+from hybrid.ir.traverse import map_blocks, map_operands, rewrite, walk
+
+_CHEAP = frozenset(
+    ("add", "sub", "mul", "neg", "min", "max", "floordiv", "mod", "shl", "shr", "and", "or", "not"),
+) | {"lt", "le", "gt", "ge", "eq", "ne", "in_range", "expected"}
+_MAX_PROPAGATED = 48  # nodes
+
+
+def simplify(function: n.Function) -> n.Function:
+    return replace(function, body=simplified(function.body, reassigned(function.body, function.params)))
+
+
+def simplified(
+    block: n.Block, changing: Collection[Variable], frozen: Collection[n.Array] = (), needed: Collection[Variable] = ()
+) -> n.Block:
+    """Nothing in `block` stores into the arrays `frozen`. The variables `needed` are read after it."""
+    return live_part(_Simplifier(changing, frozen).block(block, {}), needed)
+
+
+class _Simplifier:
+    def __init__(self, changing: Collection[Variable], frozen: Collection[n.Array]) -> None:
+        self.changing, self.frozen = changing, frozen
+        self.known: dict[n.Expr, n.Expr] = {}  # variables and extents, and what to write for them
+
+    def step(self, node: Any) -> Any:
+        return self.known.get(node, node) if isinstance(node, n.Var | n.Extent) else fold(node)
+
+    def is_steady(self, expr: n.Expr) -> bool:
+        """Whether it has the same value wherever it is in scope."""
+        return not any(
+            node.array not in self.frozen
+            if isinstance(node, n.Load)
+            else isinstance(node, Variable) and node in self.changing
+            for node in walk(expr)
+        )
+
+    def is_cheap(self, expr: n.Expr) -> bool:
+        if isinstance(expr, n.Var | n.Const):
+            return True
+        for count, node in enumerate(walk(expr)):
+            match node:
+                case n.Op(name, args) if name in _CHEAP and args[0].type.name in ("int64", "bool"):
+                    pass
+                case n.Op(name, args) if name in _CHEAP and node.type.is_bool and not args[0].type.is_float:
+                    pass
+                case n.Cast() if preserves_value(node):
+                    pass
+                case n.Op() | n.Cast() | n.Load():
+                    return False
+            if count > _MAX_PROPAGATED:
+                return False
+        return True
+
+    def block(self, block: n.Block, available: dict[n.Expr, n.Expr]) -> n.Block:
+        """`available` holds the values that are in variables, and the conditions that were checked."""
+        result: list[n.Stmt] = []
+        pending = list(reversed(block))
+
+        def named(expr: n.Expr) -> n.Expr:
+            if self.is_steady(expr) and self.is_cheap(expr):
+                return expr
+            result.append(n.Assign(var := b.temporary("bound"), expr, span=stmt.span))
+            return var
+
+        while pending:
+            stmt = map_operands(pending.pop(), lambda part: rewrite(part, self.step))
+            match stmt:
+                case n.Assign(var, value) if var not in self.changing and self.is_steady(value):
+                    if value in available or self.is_cheap(value):
+                        self.known[var] = available.get(value, value)
+                    else:
+                        available[value] = var
+                case n.Check(condition) if isinstance(condition, n.Const) and condition.value:
+                    continue
+                case n.Check(condition) if self.is_steady(condition):
+                    if available.get(condition) is b.TRUE:
+                        continue
+                    available[condition] = b.TRUE
+                case n.If(n.Const(taken), then, otherwise):
+                    pending += reversed(then if taken else otherwise)
+                    continue
+                case n.If(condition, (n.Raise(fault),) as side, rest) | n.If(
+                    condition, rest, (n.Raise(fault),) as side
+                ):
+                    passes = b.negate(condition) if side is stmt.then else condition
+                    pending += (*reversed(rest), n.Check(passes, fault, span=side[0].span))
+                    continue
+                case n.Allocate(array, shape) if array not in self.changing:
+                    stmt = replace(stmt, shape=tuple(map(named, shape)))
+                    self.known |= zip(b.shape(array), stmt.shape, strict=True)
+                case n.For(_, start, stop, step):
+                    if start == b.ZERO and step == b.ONE and isinstance(stop, n.Op) and stop.name == "max":
+                        stop = stop.args[0] if stop.args[1] == b.ZERO else stop
+                    start, stop, step = (named(e) if _loads(e) else e for e in (start, stop, step))
+                    stmt = replace(stmt, start=start, stop=stop, step=step)
+            stmt = map_blocks(stmt, lambda inner: self.block(inner, dict(available)))
+            result.append(stmt)
+        return tuple(result)
+
+
+def _loads(expr: n.Expr) -> bool:
+    return any(isinstance(node, n.Load) for node in walk(expr))

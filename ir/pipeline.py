@@ -1,0 +1,51 @@
+"""The passes, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from hybrid.ir import nodes as n
+from hybrid.ir.passes.dead_code import remove_dead_code
+from hybrid.ir.passes.expose_checks import expose_checks
+from hybrid.ir.passes.inline import inline_calls, remove_continues
+from hybrid.ir.passes.simplify import simplify
+from hybrid.ir.passes.split_variables import split_variables
+from hybrid.ir.passes.views import resolve_views
+from hybrid.ir.schedule.manual import Step
+from hybrid.ir.schedule.report import Report
+from hybrid.ir.target import Options, Target
+from hybrid.ir.traverse import find
+
+Pass = Callable[[n.Function], n.Function]
+
+
+def stages(
+    function: n.Function, options: Options, target: Target, steps: tuple[Step, ...] = (), report: Report | None = None
+) -> Iterator[tuple[str, n.Function]]:
+    """The function after each pass, with that pass's name. The emulator can run any of them."""
+    report = report or Report()
+    for stmt in find(inline_calls(function).body, n.Breakpoint):
+        report.warn(
+            "breakpoint() does nothing in compiled code; use kernel.emulate(...) or HYBRID_EMULATE=1", stmt.span
+        )
+    passes: list[Pass] = [
+        expose_checks,
+        inline_calls,
+        remove_continues,
+        split_variables,
+        resolve_views,
+        simplify,
+        split_variables,
+        remove_dead_code,
+    ]
+    for run in passes:
+        function = run(function)
+        yield run.__name__, function
+
+
+def optimize(
+    function: n.Function, options: Options, target: Target, steps: tuple[Step, ...] = ()
+) -> tuple[n.Function, Report]:
+    report = Report()
+    *_, (_, optimized) = stages(function, options, target, steps, report)
+    return optimized, report

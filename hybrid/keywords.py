@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-from builtins import range, round
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, SupportsIndex, TypeAlias, TypeVar
 
@@ -55,6 +54,9 @@ __all__ = [
 
 T = TypeVar("T")
 Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+
+range = builtins.range
+round = builtins.round
 
 Const: TypeAlias = Annotated[Any, "compile a version for each value"]
 
@@ -214,5 +216,7 @@ def scan(
     return out
 
 
-def _scan_wider(shape: Shape, first: Callable[..., Any], step: Callable[..., Any], dtype: np.dtype[Any]) -> Any:
+def _scan_wider(
+    shape: Shape, first: Callable[..., Any], step: Callable[..., Any], dtype: np.dtype[Any]
+) -> NDArray[Any]:
     return scan(shape, lambda *at: dtype.type(first(*at)), step)

@@ -190,7 +190,8 @@ def _short_circuit(cx: Context, conjunction: bool, steps: Sequence[Callable[[], 
     else:
         decided = first = scalars.evaluated(cx, first) if is_number(first) else first
     sides = [lambda: _short_circuit(cx, conjunction, steps[1:]), lambda: decided]
-    return branch(cx, truth(cx, first), *(sides if conjunction else sides[::-1]))
+    then, otherwise = sides if conjunction else sides[::-1]
+    return branch(cx, truth(cx, first), then, otherwise)
 
 
 @evaluate.register

@@ -32,6 +32,7 @@ from hybrid.frontend.values import (
     constant,
     describe,
     is_number,
+    map_leaves,
     operands_of,
     pack,
 )
@@ -59,7 +60,11 @@ def closure(cx: Context, node: Definition) -> Closure:
         *zip(positional[len(positional) - len(arguments.defaults) :], arguments.defaults, strict=True),
         *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
     ]
-    defaults = [(arg.arg, snapshot(cx, keepable(cx, cx.evaluate(default)))) for arg, default in given if default]
+
+    def frozen(leaf: Value) -> Value:
+        return Scalar(cx.copy(leaf.expr), leaf.origins) if isinstance(leaf, Scalar) else snapshot(cx, leaf)
+
+    defaults = [(arg.arg, map_leaves(keepable(cx, cx.evaluate(value)), frozen)) for arg, value in given if value]
     return Closure(node, cx.scope.home, cx.scope, tuple(defaults))
 
 

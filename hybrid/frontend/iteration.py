@@ -52,7 +52,7 @@ class Plan:
         counts = [int(count.value) for count in self.counts if isinstance(count, Known)]
         return counts if len(counts) == len(self.counts) else [0] if 0 in counts else None
 
-    def positions(self, counts: Sequence[int]) -> Iterator[list[Number]]:
+    def positions(self, counts: Sequence[int]) -> Iterator[Sequence[Number]]:
         if 0 not in counts:
             yield from (list(map(Known, position)) for position in itertools.product(*map(range, counts)))
 
@@ -144,8 +144,8 @@ def _zip(cx: Context, value: Group) -> Plan:
     count = inner[0].counts[0] if inner else ZERO
     for other in inner[1:]:
         if strict == Known(True):
-            lengths = (scalars.natural(cx, length) for length in (count, other.counts[0]))
-            arrays.require_equal(cx, *lengths, problem="zip() arguments differ in length")
+            left, right = (scalars.natural(cx, length) for length in (count, other.counts[0]))
+            arrays.require_equal(cx, left, right, "zip() arguments differ in length")
         count = calculate(cx, "min", count, other.counts[0])
     return Plan((count,), lambda at: pack(*(each.item(at) for each in inner)), any(each.unroll for each in inner))
 
@@ -224,6 +224,8 @@ def comprehension_scope(cx: Context, generator: Generator | None, body: Sequence
 def _generate(cx: Context, generator: Generator, iterable: Value, level: int) -> Iterator[Value]:
     clause, *inner = generator.node.generators[level:]
     items = items_of(cx, iterable)
+    if len(items) * cx.copies > limits.FORCED_UNROLLING:
+        raise cx.error(f"this takes more than {limits.FORCED_UNROLLING} copies of its element", "Use an array.")
     for position, item in enumerate(items):
         with cx.following((clause, position), len(items)):
             cx.assign(clause.target, item)

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from hybrid.frontend import scalars
 from hybrid.frontend.context import Context, Unreachable
 from hybrid.frontend.scope import Binding, Edge, Path, new_variable
 from hybrid.frontend.values import (
     ABSENT,
     Absent,
+    Closure,
     Conflict,
     Group,
     Known,
     Lazy,
     Number,
     Origins,
+    Record,
     Scalar,
     Stored,
     Value,
@@ -43,7 +43,7 @@ def common_type(numbers: Sequence[Number]) -> ScalarType | None:
     types = [type_of(number) for number in numbers]
     if all(type.weak for type in types):
         return max(types, key=(BOOL, INT, FLOAT).index)
-    common = ScalarType(np.result_type(*(type.python_class() if type.weak else type.dtype for type in types)).name)
+    common = scalars.result_type(*types)
     if common.is_float:
         return common if any(type.is_float for type in types) else None
     return common if all(scalars.fits(number, common) for number in numbers) else INT
@@ -66,16 +66,24 @@ def join(values: Sequence[Value], place: Place, choice: Origins, path: Path = ()
     elif len(arrays := [value for value in values if isinstance(value, Stored)]) == len(values):
         if len({(array.element, len(array.sizes), array.is_list) for array in arrays}) == 1:
             return placed(_common_array(arrays), place, path)
-    elif len(groups := [value for value in values if isinstance(value, Group)]) == len(values):
-        if len({(group.cls, len(group.items)) for group in groups}) == 1:
-            columns = zip(*(group.items for group in groups), strict=True)
+    elif isinstance(first, Group):
+        rows = [value.items for value in values if isinstance(value, Group) and value.cls is first.cls]
+        if len(rows) == len(values) and len(set(map(len, rows))) == 1:
+            columns = zip(*rows, strict=True)
             items = tuple(join(column, place, choice, (*path, i)) for i, column in enumerate(columns))
-            return next((item for item in items if isinstance(item, Conflict)), Group(groups[0].cls, items))
+            return next((item for item in items if isinstance(item, Conflict)), Group(first.cls, items))
     kinds = list(dict.fromkeys(map(describe, values)))
     reason = f"is {kinds[0]} on one path and {kinds[1] if kinds[1:] else 'a different one'} on another"
-    # Strings, functions and lengths of tuples are constants, so needing one is a reason to specialise.
-    about_types = all(is_number(value) or isinstance(value, Stored) for value in values)
-    return Conflict(reason, None if about_types else modest(choice))
+    return Conflict(reason, _remedy(values, choice))
+
+
+def _remedy(values: Sequence[Value], choice: Origins) -> Origins:
+    """What to fix so that these values need not meet."""
+    if not all(is_number(value) or isinstance(value, Stored) for value in values):
+        return modest(choice)  # strings, functions and the lengths of tuples are constants
+    # Types are no reason to specialise on a value; but unrolling a short loop lets a sum of rows start from 0.
+    unrolls = all(origin.kind in ("loop", "items") for origin in choice or ())
+    return choice if unrolls and len(set(map(is_number, values))) == 2 else None
 
 
 def _common_array(arrays: Sequence[Stored]) -> Stored:
@@ -149,6 +157,8 @@ def truth(cx: Context, value: Value) -> Number:
         return Known(bool(value.value))
     if is_sequence(value):
         return Known(bool(value.items))
+    if isinstance(value, Closure) or (isinstance(value, Record) and not {"__bool__", "__len__"} & {*dir(value.cls)}):
+        return Known(True)
     if isinstance(value, Stored) and value.is_list:
         return Scalar(build.test("ne", value.shape[0], 0), origins_of(value))
     if isinstance(value, Stored | Lazy) and value.shape:

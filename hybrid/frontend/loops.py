@@ -270,8 +270,9 @@ def _counters(cx: Context, node: ast.For, count: int, steps: Plan, choice: Origi
         shared = bound_names(*node.body) | cx.scope.liveness.at_head[node] | cx.scope.liveness.after[node]
         names = [name.id for name in ast.walk(node.target) if isinstance(name, ast.Name)]
         for name, value in _names_for(node.target, sample):
-            if name not in shared and names.count(name) == 1 and isinstance(value, Scalar) and value.expr in counters:
-                counters[counters.index(value.expr)] = n.Var(name, INT, temporary=cx.scope.hidden)
+            for level, counter in enumerate(counters):
+                if value == Scalar(counter) and name not in shared and names.count(name) == 1:
+                    counters[level] = n.Var(name, INT, temporary=cx.scope.hidden)
     return counters
 
 
@@ -297,7 +298,7 @@ def _unroll(cx: Context, node: ast.For, steps: Plan, counts: Sequence[int]) -> N
         for number, position in enumerate(steps.positions(counts)):
             exits.continues, breaks = [], len(exits.breaks)
 
-            def begin(position: list[Number] = position) -> None:
+            def begin(position: Sequence[Number] = position) -> None:
                 cx.assign(node.target, steps.item(position))
 
             with cx.following((node.lineno, number), math.prod(counts)), cx.into() as body:

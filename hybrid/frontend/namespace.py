@@ -7,7 +7,7 @@ import builtins
 import hashlib
 import importlib
 import linecache
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -72,8 +72,8 @@ def python_function(function: FunctionType) -> FunctionType:
     return copy
 
 
-def function_from_source(text: str) -> FunctionType:
-    """Runs `text` as a module, and gives the last function that it defines, without its decorator."""
+def function_from_source(text: str) -> Callable[..., Any]:
+    """Runs `text` as a module, and gives its last function: a kernel, with its options, if it is decorated."""
     if not isinstance(text, str):
         raise TypeError(f"`text` must be a str of Python source, not {type(text).__name__}")
     lines = _dedented(text.removeprefix("\ufeff").replace("\r\n", "\n"))
@@ -94,9 +94,8 @@ def function_from_source(text: str) -> FunctionType:
     package = importlib.import_module("hybrid")
     namespace = {"__name__": "__hybrid_source__", "hybrid": package, "script": package, **KEYWORDS}
     exec(code, namespace)
-    function = namespace[names[-1]]
-    function = function.__wrapped__ if is_kernel(function) else function
-    if not isinstance(function, FunctionType):
+    function: Callable[..., Any] = namespace[names[-1]]
+    if not isinstance(function, FunctionType) and not is_kernel(function):
         raise CompileError(f"a decorator turns `{names[-1]}` into something that is not a function: remove it")
     return function
 

@@ -104,7 +104,7 @@ def binary(cx: Context, symbol: str, left: Value, right: Value) -> Value:
     if symbol in ("==", "!=") and any(map(_equals_no_number, (left, right))) and _whole(left) and _whole(right):
         settle(cx, pack(left, right))
         return Known(symbol == "!=")
-    cx.try_to_fix(origins_of(left, right) if isinstance(left, Known) or isinstance(right, Known) else None)
+    cx.try_to_fix(origins_of(left, right) if is_text(left) or is_text(right) else None)
     raise cx.error(f"`{symbol}` does not apply to {describe(left)} and {describe(right)}")
 
 

@@ -81,6 +81,11 @@ def known_integer(cx: Context, value: Value, role: str) -> int:
     return int(number.value)
 
 
+def result_type(*types: ScalarType) -> ScalarType:
+    """As `np.result_type`, in which a Python number gives way to a NumPy type of its kind."""
+    return ScalarType(np.result_type(*(type.python_class() if type.weak else type.dtype for type in types)).name)
+
+
 def fits(number: Number, type: ScalarType) -> bool:
     """Whether the integer type is sure to hold the integer."""
     if isinstance(number, Known):

@@ -1,10 +1,12 @@
 """Finds a function's syntax tree, and makes sure that it is the one that Python compiled."""
 
 from __future__ import annotations
+import __future__
 
 import ast
 import dis
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType, FunctionType
@@ -88,7 +90,7 @@ def _definition(code: CodeType, text: str) -> Definition | None:
     line = code.co_firstlineno
     around = [stmt for stmt in _parse(text) if _first_line(stmt) <= line <= (stmt.end_lineno or line)]
     module = ast.Module(around, [])
-    candidates = [
+    candidates: Sequence[Definition] = [
         node
         for node in ast.walk(module)
         if isinstance(node, Definition)
@@ -113,8 +115,7 @@ def _encloses(body: ast.expr, code: CodeType) -> bool:
 def _compiles_to(module: ast.Module, code: CodeType) -> bool:
     if any(name.startswith("@py") for inner in code_objects(code) for name in (*inner.co_names, *inner.co_varnames)):
         return True  # pytest has rewritten the asserts, so there is nothing to compare with
-    annotations = __import__("__future__").annotations.compiler_flag
-    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT | code.co_flags & annotations
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT | code.co_flags & __future__.annotations.compiler_flag
     try:
         with warnings.catch_warnings(action="ignore"):
             compiled = compile(module, code.co_filename, "exec", flags, dont_inherit=True)

@@ -67,7 +67,7 @@ def look_up(cx: Context, name: str) -> Value:
         value = cx.inputs.load(name, probes.Global(namespace, name))
     if value != MISSING:
         return value
-    builtins = home.function.__builtins__
+    builtins = getattr(home.function, "__builtins__")  # noqa: B009  # not in the stubs of every version
     if name in builtins or name in KEYWORDS:
         return Known(builtins[name] if name in builtins else KEYWORDS[name])
     similar = difflib.get_close_matches(name, [*cx.scope.names, *namespace, *KEYWORDS], 1)
@@ -88,13 +88,16 @@ def _read_local(cx: Context, scope: Scope, name: str) -> Value:
         raise cx.error(f"`{name}` belongs to `{scope.function}`, which has returned", "Pass it as an argument.")
     if not binding.certain:
         cx.check(scope.flag(name), UnboundLocalError, unbound)
-    return usable(cx, binding.value, f"`{name}`")
+    return usable(cx, binding.value, f"`{name}`" if name.isidentifier() else "the result")
 
 
 def usable(cx: Context, value: Value, subject: str) -> Value:
     if isinstance(value, Conflict):
         cx.try_to_fix(value.origins)
-        raise cx.error(f"{subject} {value.reason}", "Give it one type on every path, or make the condition a `Const`.")
+        raise cx.error(
+            f"{subject} {value.reason}",
+            "Give it one type on every path: start from np.zeros() or a number instead of 0 or None, say.",
+        )
     return value
 
 
@@ -116,6 +119,8 @@ def snapshot(cx: Context, value: Value, names: Collection[str] | None = None) ->
             array = replace(leaf.array, temporary=True)
             cx.emit(build.alias(array, leaf.array))
             return Stored(array, leaf.sizes, leaf.is_list)
+        if isinstance(leaf, Stored):
+            return replace(leaf, subscript=None)  # the same subscript may now name another view
         if isinstance(leaf, Method):
             return Method(snapshot(cx, leaf.owner, names), leaf.name)
         return arrays.copy(cx, leaf) if isinstance(leaf, Lazy) else leaf

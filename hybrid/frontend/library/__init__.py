@@ -12,7 +12,7 @@ import numpy as np
 from hybrid.frontend import scalars, text
 from hybrid.frontend.context import Context
 from hybrid.frontend.inputs import package_of
-from hybrid.frontend.library import creation, elementwise, iterables, python, reductions
+from hybrid.frontend.library import creation, iterables, numpy_maths, python, python_maths, reductions
 from hybrid.frontend.library.registry import ARRAY_METHODS, FUNCTIONS, NUMBER_METHODS, SEQUENCE_METHODS, Handler
 from hybrid.frontend.values import (
     Known,
@@ -29,7 +29,17 @@ from hybrid.frontend.values import (
 )
 from hybrid.ir.errors import CompileError
 
-__all__ = ["call", "call_method", "creation", "elementwise", "iterables", "python", "reductions", "unsupported"]
+__all__ = [
+    "call",
+    "call_method",
+    "creation",
+    "iterables",
+    "numpy_maths",
+    "python",
+    "python_maths",
+    "reductions",
+    "unsupported",
+]
 
 # Pure functions that can be called only on constants.
 _FOLDED = {
@@ -52,7 +62,7 @@ def call(cx: Context, function: object, args: Sequence[Value], keywords: dict[st
     if package_of(function) == "numba" and getattr(function, "__name__", "") == "prange":
         return iterables.make_range(cx, "parallel", args)
     constants = all(map(is_constant, (*args, *keywords.values())))
-    if id(function) in _FOLDED and constants and elementwise.folds_exactly(function, args):
+    if id(function) in _FOLDED and constants and python_maths.folds_exactly(function, args):
         named = {name: python_value(value) for name, value in keywords.items()}
         return scalars.fold(cx, function, *map(python_value, args), **named)  # type: ignore[arg-type]
     if handler := FUNCTIONS.get(id(function)):

@@ -31,7 +31,6 @@ from hybrid.frontend.values import (
     strong,
     type_of,
 )
-from hybrid.frontend.variables import settle
 from hybrid.ir import build
 from hybrid.ir import nodes as n
 from hybrid.ir.types import FLOAT, INT, ScalarType
@@ -291,13 +290,13 @@ _register_property(np.size, "size")
 
 
 @implements(np.result_type)
-def _result_type(cx: Context, *arrays_and_dtypes: Value) -> Value:
-    def example(value: Value) -> object:
-        if is_number(settle(cx, value)) and is_number(value):
-            return type_of(value).python_class()
-        return (value.element if isinstance(value, Stored | Lazy) else scalars.element_type(cx, value)).dtype
+def _result_type(cx: Context, first: Value, /, *others: Value) -> Value:
+    def type_in(value: Value) -> ScalarType:
+        if is_number(value):
+            return type_of(scalars.evaluated(cx, value))
+        return value.element if isinstance(value, Stored | Lazy) else scalars.element_type(cx, value)
 
-    return scalars.fold(cx, np.result_type, *map(example, arrays_and_dtypes))
+    return Known(scalars.result_type(*map(type_in, (first, *others))).dtype)
 
 
 # compute and scan
@@ -344,11 +343,11 @@ def _scan(cx: Context, shape: Value, first: Value, step: Value, dtype: Value = N
             with cx.loops([length, *rest], start=build.ONE) as (t, *at):
                 previous = indexing.row(cx, out, [Scalar(build.sub(t, 1))])
                 produced = _set(cx, out, (t, *at), cx.call(step, [previous, Scalar(t), *map(Scalar, at)]))
-        wider = np.result_type(element.dtype, produced.python_class() if produced.weak else produced.dtype)
-        if dtype != NONE or wider == element.dtype:
+        wider = scalars.result_type(element, produced)
+        if dtype != NONE or wider == element:
             cx.block += attempt
             return out
-        element = ScalarType(wider.name)
+        element = wider
 
 
 def _set(cx: Context, array: Stored, indices: tuple[n.Expr, ...], value: Value) -> ScalarType:

@@ -89,17 +89,17 @@ def _reversed(cx: Context, sequence: Value, /) -> Value:
 @implements(itertools.product)
 def _product(cx: Context, *iterables: Value, repeat: Value = ONE) -> Value:
     # `product` reads its arguments to the end before the loop begins.
-    copies = [arrays.copy(cx, each) if _is_vector(each) else each for each in iterables if not isinstance(each, Lazy)]
-    if len(copies) < len(iterables):
-        return _product(cx, *(arrays.in_memory(cx, each) for each in iterables), repeat=repeat)
+    copies = [_frozen(cx, each) for each in iterables]
     times = scalars.known_integer(cx, repeat, "`repeat`")
     if not 0 <= times * len(copies) <= limits.RANK:
         raise cx.error(f"a product must have 0 to {limits.RANK} factors")
     return Group(itertools.product, tuple(copies) * times)
 
 
-def _is_vector(value: Value) -> bool:
-    return isinstance(value, Stored) and len(value.sizes) == 1 and not value.is_list
+def _frozen(cx: Context, value: Value) -> Value:
+    if isinstance(value, Lazy) or (isinstance(value, Stored) and len(value.sizes) == 1 and not value.is_list):
+        return arrays.copy(cx, value)
+    return value
 
 
 @implements(np.ndindex)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hybrid import keywords
-from hybrid.frontend import attributes, operators, text
+from hybrid.frontend import attributes, operators, scalars, text
 from hybrid.frontend.context import Context
 from hybrid.frontend.joins import truth
 from hybrid.frontend.library.registry import implements
@@ -135,10 +135,10 @@ def _register_unary(function: object, op: ast.unaryop) -> None:
         return operators.negate(cx, a) if isinstance(op, ast.Not) else operators.unary(cx, op, a)
 
 
-_BINARY = "add + sub - mul * truediv / floordiv // mod % pow ** lshift << rshift >> and_ & or_ | xor ^ matmul @"
-_WORDS = f"{_BINARY} lt < le <= gt > ge >= eq == ne !=".split()
-for _name, _symbol in zip(_WORDS[::2], _WORDS[1::2], strict=True):
-    _register_binary(getattr(operator, _name), _symbol)
+for _symbol in operators.SYMBOLS.values():
+    if _symbol in scalars.SPELLED:
+        _register_binary(scalars.python_operator(scalars.SPELLED[_symbol].name), _symbol)
+_register_binary(operator.matmul, "@")
 _register_unary(operator.neg, ast.USub())
 _register_unary(operator.pos, ast.UAdd())
 _register_unary(operator.invert, ast.Invert())

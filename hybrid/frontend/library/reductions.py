@@ -41,7 +41,7 @@ from hybrid.frontend.values import (
 from hybrid.frontend.variables import keepable, settle
 from hybrid.ir import build
 from hybrid.ir import nodes as n
-from hybrid.ir.types import ScalarType
+from hybrid.ir.types import INT, ScalarType
 
 ZERO, ONE = Known(0), Known(1)
 INT64, FLOAT32, FLOAT64 = ScalarType("int64"), ScalarType("float32"), ScalarType("float64")
@@ -51,9 +51,9 @@ INT64, FLOAT32, FLOAT64 = ScalarType("int64"), ScalarType("float32"), ScalarType
 
 @implements(sum, consumes=True)
 def _sum(cx: Context, iterable: Value, /, start: Value = ZERO) -> Value:
-    if isinstance(iterable, Stored | Lazy) and len(iterable.shape) > 1:  # a number would not join with the rows
-        rows = _reduce(cx, iterable, ZERO, FALSE, "add", iterable.element if not iterable.element.is_bool else INT64)
-        return operators.binary(cx, "+", start, rows)
+    if isinstance(iterable, Stored | Lazy) and len(iterable.shape) > 1 and start == ZERO:  # 0 joins with no row
+        type = scalars.result_type(INT, iterable.element)
+        return _over_axes(cx, iterable, ZERO, FALSE, type, partial(_accumulate, cx, "add", type))
     total = fold(cx, iterable, start, partial(operators.binary, cx, "+"))
     if is_number(total) and loops.is_narrow(type_of(total)) and is_number(start) and type_of(start).weak:
         loops.warn_of_narrow_sum(cx, "this", type_of(total))

@@ -1,0 +1,278 @@
+"""NumPy's functions of numbers, and the maths keywords, which are made of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from hybrid import keywords
+from hybrid.frontend import arrays, operators, scalars
+from hybrid.frontend.context import Context
+from hybrid.frontend.library import recipes
+from hybrid.frontend.library.elementwise import (
+    ZERO,
+    Formulas,
+    Rule,
+    by_recipe,
+    cast,
+    extreme,
+    lcm,
+    popcount,
+    register,
+    reusable,
+    split,
+    ufunc_rule,
+    weak,
+)
+from hybrid.frontend.library.registry import implements
+from hybrid.frontend.scalars import NUMPY_BOOL, arithmetic, convert, evaluated, natural, numpy_operation
+from hybrid.frontend.values import (
+    NONE,
+    Known,
+    Lazy,
+    Number,
+    Stored,
+    Value,
+    from_expr,
+    is_number,
+    pack,
+    strong,
+    type_of,
+)
+from hybrid.ir import build
+from hybrid.ir import nodes as n
+from hybrid.ir.types import BOOL, FLOAT, INT, ScalarType
+
+RELATIVE, ABSOLUTE = Known(1e-5), Known(1e-8)
+
+
+def _composed(ufunc: np.ufunc, formula: Callable[..., n.Expr], in_single: bool = False) -> None:
+    """A ufunc made of intrinsics. With `in_single`, float16 is computed as float32, as NumPy does."""
+
+    def rule(cx: Context, *operands: Number) -> Number:
+        args = scalars.promoted(cx, ufunc, operands)
+        type = args[0].type
+        working = ScalarType("float32") if in_single and type.name == "float16" else type
+        result = formula(Formulas(cx, working), *(cx.let(convert(cx, from_expr(arg), working)) for arg in args))
+        return from_expr(result) if working == type else cast(cx, from_expr(result), type)
+
+    register(ufunc, ufunc.nin, rule)
+
+
+def _logaddexp(f: Formulas, a: n.Expr, b: n.Expr) -> n.Expr:
+    general = f("add", f("maximum", a, b), f("log1p", f("exp", f("neg", f("abs", f("sub", a, b))))))
+    return f.where(f("eq", a, b), f("add", a, math.log(2)), general)
+
+
+def _logaddexp2(f: Formulas, a: n.Expr, b: n.Expr) -> n.Expr:
+    rest = f("mul", f("log1p", f("exp2", f("neg", f("abs", f("sub", a, b))))), math.log2(math.e))
+    return f.where(f("eq", a, b), f("add", a, 1), f("add", f("maximum", a, b), rest))
+
+
+def _heaviside(f: Formulas, x: n.Expr, at_zero: n.Expr) -> n.Expr:
+    return f.where(f("isnan", x), x, f.where(f("eq", x, 0), at_zero, f.where(f("lt", x, 0), 0, 1)))
+
+
+def _reciprocal(f: Formulas, x: n.Expr) -> n.Expr:
+    if not f.type.is_float:
+        raise f.cx.error("np.reciprocal of an integer is nearly always 0", "Write `1 / x` or `1 // x`.")
+    return f("div", 1, x)
+
+
+def _logical(name: str) -> Rule:
+    return lambda cx, a, b: from_expr(scalars.op(cx, name, convert(cx, a, NUMPY_BOOL), convert(cx, b, NUMPY_BOOL)))
+
+
+for _function in scalars.UFUNCS:
+    register(_function, _function.nin, ufunc_rule(_function))
+for _function, _name in (np.logical_and, "and"), (np.logical_or, "or"), (np.logical_xor, "xor"):
+    register(_function, 2, _logical(_name))
+for _function in np.deg2rad, np.radians:
+    _composed(_function, lambda f, x: f("mul", x, f("div", math.pi, 180)), in_single=True)
+for _function in np.rad2deg, np.degrees:
+    _composed(_function, lambda f, x: f("mul", x, f("div", 180, math.pi)), in_single=True)
+_composed(np.square, lambda f, x: f("mul", x, x))
+_composed(np.positive, lambda f, x: x)
+_composed(np.conjugate, lambda f, x: x)
+_composed(np.float_power, lambda f, a, b: f("pow", a, b))
+_composed(np.bitwise_count, lambda f, x: build.cast(f("popcount", x), ScalarType("uint8")))
+_composed(np.reciprocal, _reciprocal)
+_composed(np.lcm, lcm)
+_composed(np.heaviside, _heaviside)
+_composed(np.logaddexp2, _logaddexp2, in_single=True)
+_composed(np.logaddexp, _logaddexp, in_single=True)
+register(np.isposinf, 1, lambda cx, x: numpy_operation(cx, np.equal, x, Known(math.inf)))
+register(np.isneginf, 1, lambda cx, x: numpy_operation(cx, np.equal, x, Known(-math.inf)))
+register(np.fix, 1, ufunc_rule(np.trunc))
+
+
+def _register_scalar_type(cls: type) -> None:
+    @implements(cls)
+    def handler(cx: Context, value: Value = ZERO, /) -> Value:
+        type = ScalarType(np.dtype(cls).name)
+        if isinstance(value, Known) and isinstance(value.value, str):
+            return scalars.fold(cx, cls, value.value)
+        return arrays.astype(cx, value if is_number(value) else arrays.as_array(cx, value, type), type)
+
+
+for _code in "?bBhHiIlLqQefd":
+    _register_scalar_type(np.dtype(_code).type)
+
+
+@implements(np.where)
+def _np_where(cx: Context, condition: Value, x: Value | None = None, y: Value | None = None, /) -> Value:
+    if x is None or y is None:
+        raise cx.error("np.where needs three arguments in a kernel", "To find the positions, loop and count.")
+
+    def rule(test: Number, *sides: Number) -> Number:
+        type = scalars.result_type(*map(type_of, sides))
+        if_true, if_false = (convert(cx, side, type) for side in sides)
+        return from_expr(scalars.select(convert(cx, test, BOOL), if_true, if_false))
+
+    # Numbers are evaluated whichever is chosen, as any argument is.
+    return arrays.elementwise(cx, rule, condition, *(evaluated(cx, v) if is_number(v) else v for v in (x, y)))
+
+
+@implements(np.clip, method="clip")
+def _clip(
+    cx: Context, a: Value, a_min: Value = NONE, a_max: Value = NONE, *, min: Value = NONE, max: Value = NONE
+) -> Value:
+    bounds = {np.maximum: a_min if min == NONE else min, np.minimum: a_max if max == NONE else max}
+    given = {ufunc: bound for ufunc, bound in bounds.items() if bound != NONE}
+
+    def rule(x: Number, *limits: Number) -> Number:
+        own = strong(type_of(x))
+        common = scalars.result_type(own, *map(type_of, limits))
+        x = cast(cx, x, common)
+        for ufunc, limit in zip(given, limits, strict=True):
+            if own.is_integer and type_of(limit) == INT:  # a bound beyond the type's range does nothing
+                name, edge = ("max", own.limits[0]) if ufunc is np.maximum else ("min", own.limits[1])
+                limit = extreme(cx, name, limit, Known(edge)) if edge <= INT.limits[1] else limit
+            x = numpy_operation(cx, ufunc, cast(cx, limit, common), x)
+        return x
+
+    return arrays.elementwise(cx, rule, a, *given.values())
+
+
+@implements(np.round, np.around, method="round")
+def numpy_round(cx: Context, a: Value, decimals: Value = ZERO) -> Value:
+    digits = scalars.known_integer(cx, decimals, "the number of decimals")
+    if abs(digits) > 22:
+        raise cx.error("a kernel can round to at most 22 decimals")
+
+    def rule(x: Number) -> Number:
+        type = strong(type_of(x))
+        if type.is_integer and digits >= 0:
+            return cast(cx, x, type)
+        if digits == 0:
+            return numpy_operation(cx, np.rint, x)
+        there, back = ("mul", "div") if digits > 0 else ("div", "mul")
+        scale = Known(10.0 ** abs(digits))
+        rounded = numpy_operation(cx, np.rint, arithmetic(cx, there, cast(cx, x, type), scale))
+        return cast(cx, arithmetic(cx, back, rounded, scale), type)
+
+    return arrays.elementwise(cx, rule, a)
+
+
+@implements(np.isclose)
+def _isclose(cx: Context, a: Value, b: Value, rtol: Value = RELATIVE, atol: Value = ABSOLUTE) -> Value:
+    def rule(x: Number, y: Number, relative: Number, absolute: Number) -> Number:
+        x, y = evaluated(cx, x), evaluated(cx, arithmetic(cx, "mul", y, Known(1.0)))
+        allowed = arithmetic(cx, "add", absolute, arithmetic(cx, "mul", relative, arithmetic(cx, "abs", y)))
+        near = numpy_operation(cx, np.less_equal, arithmetic(cx, "abs", arithmetic(cx, "sub", x, y)), allowed)
+        near = arithmetic(cx, "and", near, numpy_operation(cx, np.isfinite, y))
+        return arithmetic(cx, "or", near, numpy_operation(cx, np.equal, x, y))
+
+    return arrays.elementwise(cx, rule, a, b, rtol, atol)
+
+
+@implements(np.divmod)
+def _np_divmod(cx: Context, x1: Value, x2: Value, /) -> Value:
+    operands = [reusable(cx, operand) for operand in (x1, x2)]
+    return pack(*(cx.call(Known(ufunc), operands) for ufunc in (np.floor_divide, np.remainder)))
+
+
+def _ldexp(cx: Context, x: Number, exponent: Number) -> Number:
+    type = scalars.promoted(cx, np.exp, [x])[0].type
+    return cast(cx, scalars.as_number(cx, by_recipe(recipes.scaled, FLOAT, INT)(cx, x, exponent)), type)
+
+
+def _sinc(cx: Context, x: Number) -> Number:
+    angle = evaluated(cx, arithmetic(cx, "mul", cast(cx, x, strong(type_of(x))), Known(math.pi)))
+    f, value = Formulas(cx, type_of(angle)), natural(cx, angle)
+    return from_expr(f.where(f("eq", value, 0), 1, f("div", f("sin", value), value)))
+
+
+register(np.ldexp, 2, _ldexp)
+register(np.sinc, 1, _sinc)
+
+
+@implements(np.modf)
+def _modf(cx: Context, x: Value, /) -> Value:
+    def part(which: int, number: Number) -> Number:
+        value = cx.let(scalars.promoted(cx, np.modf, [number])[0])
+        return from_expr(split(Formulas(cx, value.type), value)[which])
+
+    return pack(*(arrays.elementwise(cx, partial(part, which), x) for which in (0, 1)))
+
+
+@implements(np.nan_to_num)
+def _nan_to_num(cx: Context, x: Value, *, nan: Value = ZERO, posinf: Value = NONE, neginf: Value = NONE) -> Value:
+    array = arrays.as_operand(cx, x)
+    type = array.element if isinstance(array, Stored | Lazy) else strong(type_of(array))
+    if not type.is_float:
+        return arrays.astype(cx, array, type)
+    largest = float(np.finfo(type.dtype).max)
+
+    def rule(*numbers: Number) -> Number:
+        f = Formulas(cx, type)
+        value, for_nan, high, low = (cx.let(convert(cx, number, type)) for number in numbers)
+        finite = f.where(f("isinf", value), f.where(f("gt", value, 0), high, low), value)
+        return from_expr(f.where(f("isnan", value), for_nan, finite))
+
+    high, low = Known(largest) if posinf == NONE else posinf, Known(-largest) if neginf == NONE else neginf
+    return arrays.elementwise(cx, rule, array, nan, high, low)
+
+
+# Keywords
+
+
+def _register_keyword(function: object, arity: int, rule: Rule) -> None:
+    def keeping_weak(cx: Context, *operands: Number) -> Number:
+        result = scalars.as_number(cx, rule(cx, *operands))
+        return cast(cx, result, weak(type_of(result))) if all(type_of(x).weak for x in operands) else result
+
+    register(function, arity, keeping_weak)
+
+
+def _sigmoid(cx: Context, x: Number) -> Number:
+    return from_expr(scalars.op(cx, "sigmoid", *scalars.promoted(cx, np.exp, [x])))
+
+
+for _function in np.log, np.exp, np.sqrt, np.tanh, np.power:
+    _register_keyword(getattr(keywords, _function.__name__), _function.nin, ufunc_rule(_function))
+_register_keyword(keywords.rsqrt, 1, lambda cx, x: arithmetic(cx, "div", Known(1), numpy_operation(cx, np.sqrt, x)))
+_register_keyword(keywords.sigmoid, 1, _sigmoid)
+_register_keyword(keywords.popcount, 1, popcount)
+
+
+@implements(keywords.ceil_div)
+def _ceil_div(cx: Context, a: Value, b: Value) -> Value:
+    b = reusable(cx, b)
+    return operators.binary(cx, "//", operators.binary(cx, "-", operators.binary(cx, "+", a, b), Known(1)), b)
+
+
+def _register_limit(function: Callable[[str], object]) -> None:
+    @implements(function)
+    def handler(cx: Context, dtype: Value) -> Value:
+        type = scalars.element_type(cx, dtype)
+        if type.is_bool:
+            raise cx.error("this needs an integer or float dtype")
+        return Known(function(type.name))
+
+
+_register_limit(keywords.inf)
+_register_limit(keywords.ninf)

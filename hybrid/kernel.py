@@ -18,6 +18,7 @@ from hybrid.ir.target import Options, Target
 
 if TYPE_CHECKING:
     from hybrid.compiled import Compiled
+    from hybrid.emulator.trace import Trace
     from hybrid.ir.schedule.manual import Step
     from hybrid.schedule import Schedule
     from hybrid.version import Version
@@ -98,6 +99,13 @@ class Kernel(Generic[P, R]):
         """Runs the typed IR in Python: the same answer as a call, and pdb works."""
         version, inputs = self._version_for(args, kwargs)
         return version.emulate(inputs)  # type: ignore[no-any-return]
+
+    def trace(self, /, *args: P.args, **kwargs: P.kwargs) -> Trace[R]:
+        """Emulates the call, and records who wrote each element."""
+        from hybrid.emulator.trace import Trace
+
+        version, inputs = self._version_for(args, kwargs)
+        return Trace(version.translation, inputs)
 
     def compile(self, /, *args: P.args, **kwargs: P.kwargs) -> Compiled[P, R]:
         """Compiles the version for these arguments without running it."""

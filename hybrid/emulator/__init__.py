@@ -6,7 +6,7 @@ and coverage work unaided.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from hybrid.emulator.optimized import OptimizedProgram
@@ -15,13 +15,10 @@ from hybrid.ir import nodes as n
 from hybrid.ir.passes.expose_checks import expose_checks
 
 
-def emulator_for(
-    function: n.Function, *, optimized: bool = False, namespace: Mapping[str, Any] | None = None
-) -> Callable[..., tuple[Any, ...]]:
+def emulator_for(function: n.Function, *, optimized: bool = False) -> Callable[..., tuple[Any, ...]]:
     """A callable from the values of `function.params` to those of its `Return`.
 
     `optimized` is for IR that passes have changed: it is run in the way most likely to expose their mistakes.
-    The modules and functions in `namespace`, the kernel's globals, are put in reach of a debugger.
     """
     program = OptimizedProgram if optimized else Program
-    return program(expose_checks(function), namespace or {}).run
+    return program(expose_checks(function)).run

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -25,15 +25,10 @@ _ONE_TRUE = bytearray(b"\1")
 class Program:
     """A kernel and its helpers. Checks must already be exposed."""
 
-    def __init__(self, entry: n.Function, namespace: Mapping[str, Any]) -> None:
+    def __init__(self, entry: n.Function) -> None:
         self.entry = entry
         self.templates = Templates()
-        # Not the user's data: a copy of that would go stale, and keep large arrays alive.
-        self.templates.globals |= {
-            name: value
-            for name, value in namespace.items()
-            if isinstance(value, ModuleType | FunctionType | type) or name in ("__name__", "__file__")
-        }
+        self.templates.globals |= _for_debuggers(entry.span.file)
         self.watched = self.arrays_to_watch()
         self._functions: dict[int, Callable[..., Any]] = {}
         self._entry = self.python_function(entry)
@@ -255,6 +250,18 @@ class Builder:
             return []
         snippet = "mask = ndarray(a.shape, bool, true, 0, (0,) * a.ndim)"
         return [self.line(snippet, mask=self.masks[array], a=self.value(array), ndarray=np.ndarray, true=_ONE_TRUE)]
+
+
+def _for_debuggers(file: str) -> dict[str, Any]:
+    """The imports and functions of the kernel's module. A copy of its data would go stale, and keep arrays alive."""
+    modules = [vars(module) for module in list(sys.modules.values()) if type(module) is ModuleType]
+    own = next((namespace for namespace in modules if namespace.get("__file__") == file), None)
+    found = own or vars(sys.modules["__main__"])  # a notebook or the prompt
+    return {
+        name: value
+        for name, value in list(found.items())
+        if (isinstance(value, ModuleType | FunctionType) and name != "__builtins__") or (own and name == "__name__")
+    }
 
 
 def _place(line: ast.stmt, span: Span) -> ast.stmt:

@@ -102,18 +102,24 @@ class Statements:
         return ast.If(self.truth(build.negate(condition)), [self._raise(fault)], [])
 
     def view(self, view: n.View) -> ast.expr:
-        base, order = self.value(view.base), [axis.along for axis in view.axes]
-        whole = view.origin == (build.ZERO,) * len(order) and all(
-            axis.along is not None and (axis.extent, axis.step) == (n.Extent(view.base, axis.along), build.ONE)
-            for axis in view.axes
+        """The front end's views keep or drop whole axes."""
+        order = [axis.along for axis in view.axes if axis.along is not None]
+        whole = [(build.ZERO, n.Axis(k, n.Extent(view.base, k), build.ONE)) for k in order]
+        if len(order) < len(view.axes) or whole != [
+            (view.origin[k], axis) for k, axis in zip(order, view.axes, strict=True)
+        ]:
+            return self.partial_view(view)
+        text = self.value(view.base)
+        if len(order) < len(view.origin):
+            items = [ast.Slice() if k in order else self.value(start) for k, start in enumerate(view.origin)]
+            text = subscript(text, *items, *([] if order else [ast.Constant(...)]))
+        if order == sorted(order):
+            return text
+        if order == sorted(order, reverse=True):
+            return ast.Attribute(text, "T", ast.Load())
+        return call(
+            ast.Attribute(text, "transpose", ast.Load()), *(ast.Constant(sorted(order).index(k)) for k in order)
         )
-        if whole and order == [*range(len(order))]:
-            return base
-        if whole and order == [*reversed(range(len(order)))]:
-            return ast.Attribute(base, "T", ast.Load())
-        if whole:
-            return call(ast.Attribute(base, "transpose", ast.Load()), *map(self.words.literal, order))
-        return self.partial_view(view)
 
     def partial_view(self, view: n.View) -> ast.expr:
         raise InternalError(f"cannot print {view}")

@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from hybrid import settings
+from hybrid.copies import NDArray, arrays_in, fresh_copy
 from hybrid.emulator import emulator_for
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import HybridWarning, InternalError
@@ -20,7 +21,6 @@ from hybrid.ir.passes.inline import inline_calls
 from hybrid.ir.traverse import find
 from hybrid.kernel import Kernel
 from hybrid.probes import input_probes
-from hybrid.testing.copies import NDArray, arrays_in, fresh_copy
 from hybrid.testing.departures import Departure, possible_departures, transcendental_types
 from hybrid.testing.outcomes import Outcome, Tolerance, difference, differing, observe
 from hybrid.translation import assemble

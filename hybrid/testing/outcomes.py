@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from hybrid.copies import NDArray
 from hybrid.ir.errors import CompileError
-from hybrid.testing.copies import NDArray
 
 
 @dataclass

@@ -11,8 +11,8 @@ from hypothesis import assume
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from hybrid.copies import NDArray
 from hybrid.ir.types import ScalarType
-from hybrid.testing.copies import NDArray
 from hybrid.testing.specs import Spec, evaluate, parse
 
 # Mostly small, and sometimes just past the width of a vector.

@@ -8,9 +8,9 @@ import numpy as np
 
 from hybrid import CompileError, ScheduleError, from_source
 from hybrid.codegen.machine import host
+from hybrid.copies import arrays_in
 from hybrid.printer import optimized_script, script_of
 from hybrid.testing.agreement import Trial, using_threads
-from hybrid.testing.copies import arrays_in
 from hybrid.testing.outcomes import difference, differing
 from tests.fuzz.guards import Guarded
 

@@ -42,13 +42,15 @@ def arrays_in(value: Any, name: str, enclosing: tuple[int, ...] = ()) -> Iterato
 
 def fresh_copy(value: Any, allocate: Allocator = _new_bytes) -> Any:
     arrays = {id(array): array for _, array in arrays_in(value, "")}
-    copies = {key: array.copy() for key, array in arrays.items() if not array.size or array.dtype.hasobject}
-    for group in _sharing_memory([array for key, array in arrays.items() if key not in copies]):
+    copies = {key: array.copy() for key, array in arrays.items() if array.dtype.hasobject}
+    copies |= {key: array for key, array in arrays.items() if not array.size}
+    for group in sharing_memory([array for key, array in arrays.items() if key not in copies]):
         copies |= _copy_together(group, allocate)
     return _rebuilt(value, copies, ())
 
 
-def _sharing_memory(arrays: list[NDArray]) -> list[list[NDArray]]:
+def sharing_memory(arrays: list[NDArray]) -> list[list[NDArray]]:
+    """Groups of arrays whose stretches of memory overlap."""
     groups: list[list[NDArray]] = []
     end = 0
     for array in sorted(arrays, key=byte_bounds):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import difflib
+import inspect
 from collections.abc import Callable
 from enum import Enum
 from functools import partial, reduce
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 import numpy as np
 
@@ -63,13 +64,18 @@ def find_attribute(cx: Context, owner: Value, name: str) -> Value | None:
         fields = getattr(owner.cls, "_fields", ()) if isinstance(owner, Group) else ()
         if name in fields and isinstance(owner, Group):
             return owner.items[fields.index(name)]
-        return Method(owner, name) if name in SEQUENCE_METHODS else None
+        if isinstance(owner, Group) and isinstance(found := getattr(owner.cls, name, None), property):
+            return cx.call(Known(found.fget), [owner])
+        own = isinstance(owner, Group) and named_tuple_method(owner.cls, name)
+        return Method(owner, name) if own or name in SEQUENCE_METHODS else None
     if isinstance(owner, Stored | Lazy):
         return _of_array(cx, owner, name)
     if isinstance(owner, Record) or (isinstance(owner, Known) and isinstance(owner.value, Enum)):
         return _of_object(cx, owner, name)
     if is_number(owner):
-        if name in NUMBER_METHODS:
+        if name in NUMBER_METHODS or (
+            name in ARRAY_METHODS and name not in ("fill", "flatten") and not type_of(owner).weak
+        ):
             return Method(owner, name)
         numpy_only = name in ("dtype", "shape", "ndim", "size", "itemsize")
         if name == "real" or (numpy_only and not type_of(owner).weak):
@@ -79,6 +85,11 @@ def find_attribute(cx: Context, owner: Value, name: str) -> Value | None:
     if isinstance(owner, Group) and owner.cls in (range, slice) and name in ("start", "stop", "step"):
         return owner.items[("start", "stop", "step").index(name)]
     return _of_object(cx, owner, name) if isinstance(owner, Known) else None
+
+
+def named_tuple_method(cls: type, name: str) -> FunctionType | None:
+    found = inspect.getattr_static(cls, name, None)
+    return found if isinstance(found, FunctionType) and name not in SEQUENCE_METHODS else None
 
 
 def size(cx: Context, array: Stored | Lazy) -> Number:

@@ -21,8 +21,10 @@ from hybrid.frontend.values import (
     Number,
     Scalar,
     Value,
+    is_list_input,
     is_number,
     is_sequence,
+    origins_of,
     pack,
     type_of,
 )
@@ -134,6 +136,8 @@ def subscript_operands(cx: Context, node: ast.Subscript) -> tuple[Value, list[Pa
         base, *values = (*earlier.items, *more)
         signs += [_leading_minus(index)] * len(more)
     parts = list(map(Part, values, signs))
+    if len(parts) == 1 and is_list_input(parts[0].value) and not isinstance(node.slice, ast.Tuple):
+        cx.try_to_fix(origins_of(parts[0].value))  # it may be a tuple in a list, which was passed as an array
     if not isinstance(node.slice, ast.Tuple) and is_sequence(key := parts[0].value) and issubclass(key.cls, tuple):
         parts = [Part(value) for value in key.items]
     return base, parts
@@ -231,12 +235,12 @@ def _lambda(node: ast.Lambda, cx: Context) -> Value:
 
 @evaluate.register
 def _generator(node: ast.GeneratorExp, cx: Context) -> Value:
-    return Generator(node, cx.evaluate(node.generators[0].iter))
+    return Generator(node, cx.evaluate(node.generators[0].iter), cx.scope)
 
 
 @evaluate.register
 def _list_comprehension(node: ast.ListComp, cx: Context) -> Value:
-    return Group(list, iteration.items_of(cx, Generator(node, cx.evaluate(node.generators[0].iter))))
+    return Group(list, iteration.items_of(cx, Generator(node, cx.evaluate(node.generators[0].iter), cx.scope)))
 
 
 @evaluate.register
@@ -251,7 +255,7 @@ def _call(node: ast.Call, cx: Context) -> Value:
         # A list that is only summed, say, is never built, so its length need not be known.
         consumed = isinstance(function, Known) and id(function.value) in CONSUMERS and node.args[:1] == [arg]
         if consumed and isinstance(arg, ast.ListComp):
-            return Generator(arg, cx.evaluate(arg.generators[0].iter))
+            return Generator(arg, cx.evaluate(arg.generators[0].iter), cx.scope)
         return cx.evaluate(arg)
 
     written = [*node.args, *(keyword.value for keyword in node.keywords)]

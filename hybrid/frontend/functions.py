@@ -12,6 +12,7 @@ from functools import cache
 from types import FunctionType, MethodType
 
 from hybrid.frontend import library, limits, liveness, scalars
+from hybrid.frontend.attributes import named_tuple_method
 from hybrid.frontend.context import Context, Unreachable
 from hybrid.frontend.inputs import LIBRARIES, package_of
 from hybrid.frontend.joins import join, temporaries
@@ -31,7 +32,6 @@ from hybrid.frontend.values import (
     Value,
     constant,
     describe,
-    is_number,
     map_leaves,
     operands_of,
     pack,
@@ -78,6 +78,8 @@ def call(cx: Context, function: Value, args: Sequence[Value], keywords: Keywords
     if isinstance(function, Closure):
         return _call_helper(cx, function, args, keywords)
     if isinstance(function, Method):
+        if isinstance(function.owner, Group) and (own := named_tuple_method(function.owner.cls, function.name)):
+            return call(cx, Known(own), [function.owner, *args], keywords)
         return library.call_method(cx, function, args, keywords)
     if not is_callable(cx, function):
         raise cx.error(f"{describe(function)} cannot be called")
@@ -190,8 +192,7 @@ def run_body(cx: Context, definition: Definition) -> tuple[n.Block, Value | None
 
 def _returned(cx: Context, result: Scalar | Stored, given: Value) -> n.Expr | n.Array:
     if isinstance(result, Scalar):
-        assert is_number(given)
-        return scalars.convert(cx, given, result.expr.type, strict=True)
+        return scalars.convert(cx, scalars.as_number(cx, given), result.expr.type, strict=True)
     assert isinstance(given, Stored)
     if given.array.type == result.array.type:
         return given.array
@@ -281,8 +282,12 @@ def _match(cx: Context, function: Closure, name: str, args: Sequence[Value], key
 
 def _defaults(cx: Context, function: Closure, positional: list[str]) -> dict[str, Value]:
     probe = function.home.probe
-    if function.parent is not None or probe is None:
+    if function.parent is not None:
         return dict(function.defaults)
+    if probe is None:  # a method of a named tuple
+        own = function.home.function
+        fixed = dict(zip(reversed(positional), reversed(own.__defaults__ or ()), strict=False))
+        return {name: constant(value) for name, value in (fixed | (own.__kwdefaults__ or {})).items()}
     with reading_inputs(cx):
         trailing = cx.inputs.attribute(probe, "__defaults__")
         values = trailing.items if isinstance(trailing, Group) else ()

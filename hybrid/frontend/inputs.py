@@ -105,7 +105,7 @@ class Inputs:
             return Scalar(var, frozenset({origin}))
         if isinstance(value, np.ndarray):
             return self._array(name, source, key, value)
-        if isinstance(value, tuple | list):
+        if isinstance(value, tuple | list) and not hasattr(value, "n_fields"):  # as in sys.float_info
             return self._sequence(name, source, key, value, const)
         if isinstance(value, range | slice):
             position = self.probe(name, source, p.IsInstance(type(value)))

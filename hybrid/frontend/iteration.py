@@ -104,10 +104,35 @@ def plan(cx: Context, value: Value) -> Plan:
     if isinstance(value, Group) and value.cls in _PLANS:
         return _PLANS[value.cls](cx, value)
     if isinstance(value, Generator):
-        raise cx.error("a generator cannot be looped over here", "Write its loops in place, or wrap it in tuple().")
+        return _generator(cx, value)
     if is_number(value) or isinstance(value, Stored | Lazy):
         cx.misfit(TypeError, f"{describe(value)} cannot be iterated over")
     raise cx.error(f"{describe(value)} cannot be iterated over")
+
+
+def is_mapping(generator: Generator) -> bool:
+    """Whether it gives one item for each of its iterable's."""
+    return len(generator.node.generators) == 1 and not generator.node.generators[0].ifs
+
+
+def _generator(cx: Context, generator: Generator) -> Plan:
+    if not is_mapping(generator):
+        raise cx.error("a generator with `if` or a second `for` cannot be looped over", "Write its loops in place.")
+    inner = plan(cx, generator.iterable)
+
+    def item(at: Sequence[Number]) -> Value:
+        given = inner.item(at)
+        with cx.at(cx.node, comprehension_scope(cx, generator, [])):
+            cx.assign(generator.node.generators[0].target, given)
+            return snapshot(cx, cx.evaluate(generator.node.elt))
+
+    return replace(inner, item=item)
+
+
+def _map(cx: Context, value: Group) -> Plan:
+    function, *iterables = value.items
+    inner = _zip(cx, pack(Known(False), *iterables))
+    return replace(inner, item=lambda at: snapshot(cx, cx.call(function, items_of(cx, inner.item(at))), ()))
 
 
 def _range(cx: Context, value: Group) -> Plan:
@@ -181,6 +206,7 @@ _PLANS: dict[type, Callable[[Context, Group], Plan]] = {
     range: _range,
     enumerate: _enumerate,
     zip: _zip,
+    map: _map,
     reversed: _reversed,
     itertools.product: _product,
     np.ndindex: _ndindex,
@@ -207,7 +233,7 @@ def items_of(cx: Context, value: Value) -> tuple[Value, ...]:
 
 
 def comprehension_scope(cx: Context, generator: Generator | None, body: Sequence[ast.stmt]) -> Scope:
-    outer = cx.scope
+    outer = generator.scope if generator else cx.scope
     targets = [clause.target for clause in generator.node.generators] if generator else []
     names = bound_names(*targets, *body)
     return Scope(

@@ -22,6 +22,7 @@ from hybrid.frontend.values import (
     Scalar,
     Stored,
     Value,
+    as_element,
     describe,
     is_number,
     is_sequence,
@@ -57,6 +58,8 @@ def join(values: Sequence[Value], place: Place, choice: Origins, path: Path = ()
     for value in values:
         if isinstance(value, Conflict):
             return value
+    if any(map(is_number, values)):
+        values = list(map(as_element, values))
     first = values[0]
     if not isinstance(first, Scalar | Stored | Group) and all(value == first for value in values):
         return first

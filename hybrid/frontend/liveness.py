@@ -106,6 +106,8 @@ class Liveness:
                 if isinstance(stmt, ast.While):
                     self.at_head[stmt] = head | inside | self._read(stmt.test)
                     return self.at_head[stmt]
+                if any(isinstance(node, ast.GeneratorExp | ast.Lambda) for node in ast.walk(stmt.iter)):
+                    head |= self._read(stmt.iter)  # these run between the iterations
                 self.at_head[stmt] = head | inside - _surely_bound(stmt.target) | self._read(stmt.target)
                 return self.at_head[stmt] | self._read(stmt.iter)
             case ast.Break():

@@ -138,6 +138,7 @@ class Generator:
 
     node: ast.GeneratorExp | ast.ListComp
     iterable: Value
+    scope: Scope
 
 
 @dataclass(frozen=True)
@@ -214,6 +215,11 @@ def strong(type: ScalarType) -> ScalarType:
 
 def from_expr(expr: n.Expr, origins: Origins = None) -> Number:
     return Known(expr.type.python_class(expr.value)) if isinstance(expr, n.Const) else Scalar(expr, origins)
+
+
+def as_element(value: Value) -> Value:
+    """The number in a 0-d array, and any other value as it is."""
+    return Scalar(value.at(())) if isinstance(value, Stored) and not value.sizes else value
 
 
 def shape_of(array: ArrayValue) -> tuple[Number, ...]:

@@ -121,6 +121,8 @@ def snapshot(cx: Context, value: Value, names: Collection[str] | None = None) ->
             return Stored(array, leaf.sizes, leaf.is_list)
         if isinstance(leaf, Stored):
             return replace(leaf, subscript=None)  # the same subscript may now name another view
+        if isinstance(leaf, Generator):
+            return replace(leaf, iterable=snapshot(cx, leaf.iterable, names))
         if isinstance(leaf, Method):
             return Method(snapshot(cx, leaf.owner, names), leaf.name)
         return arrays.copy(cx, leaf) if isinstance(leaf, Lazy) else leaf
@@ -208,7 +210,7 @@ def transfer(cx: Context, target: Value, source: Value) -> None:
                 cx.emit(build.alias(part.array, given.array))
         elif given != part:
             assert isinstance(part.expr, n.Var)
-            number = given if is_number(given) else Known(False)
+            number = Known(False) if isinstance(given, Absent) else scalars.as_number(cx, given)
             cx.emit(n.Assign(part.expr, scalars.convert(cx, number, part.expr.type, strict=True)))
 
 

@@ -142,3 +142,32 @@ def test_compute_and_scan_take_their_dtype_from_the_values():
 
     agree(chain, numbers(4, 3), 5)
     agree(chain, numbers(4, 3), 1)
+
+
+def test_generators_and_map_run_between_the_iterations():
+    kernel = kernel_of(
+        "a, x",
+        "for i, v in enumerate(x * y for y in a):",
+        "    a[-1] += v",
+        "    x += i",
+        "return sum(x for x in (x * y for y in a)), sum(map(max, a, a[1:])), tuple(map(abs, (x, -1)))",
+    )
+    agree(kernel, numbers(4, dtype="int64"), 2)
+
+
+def test_a_sum_of_arrays():
+    kernel = kernel_of("m, n", "return sum(k * m[k] for k in range(n))")
+    agree(kernel, numbers(4, 3), 4)
+    gives(np.zeros(1, np.float32), kernel, numbers(4, 3), 0)
+
+
+def test_reduce_and_comparisons_of_whole_arrays():
+    text = """reduce(max, a), reduce(lambda s, x: s * 2 + x, a, 1), np.array_equal(a, np.flip(a)), np.allclose(a, a),
+        np.array_equal(a, a[1:]), np.array(range(len(a))), a[0].clip(0, 1), a[0].copy(), hasattr(a, "shape"),
+        max((x for x in a if x > 99), key=abs, default=a[0])"""
+    agree(kernel_of("a", "from functools import reduce", f"return ({text})"), numbers(5))
+
+
+def test_a_0_d_array_joins_with_numbers():
+    kernel = kernel_of("z, n", "x = z", "for i in range(n):", "    x = x + i", "return x, (z if n else 0) + 1")
+    agree(kernel, np.array(1.5, np.float32), 3)

@@ -8,6 +8,7 @@ import math
 import operator
 import sys
 import types
+import typing
 
 import numpy as np
 import pytest
@@ -259,3 +260,23 @@ def test_an_unusable_argument_is_named(value, advice):
     assert isinstance(caught.value, CompileError)
     with pytest.raises(CompileError, match=f"`value.*{advice}"):
         hybrid(lambda: value).emulate()
+
+
+def test_tuples_in_a_list_serve_as_indices():
+    offsets = [(0, 1), (1, 0)]
+    agree(hybrid(lambda m: (sum(m[at] for at in offsets), sys.float_info.max)), numbers(2, 2))
+
+
+def test_a_named_tuple_keeps_its_methods():
+    class Box(typing.NamedTuple):
+        low: float
+        high: float
+
+        @property
+        def size(self):
+            return self.high - self.low
+
+        def scaled(self, factor=2):
+            return self._replace(high=self.low + factor * self.size)
+
+    agree(hybrid(lambda box: (box.scaled().size, box.scaled(3))), Box(1.0, 2.5))

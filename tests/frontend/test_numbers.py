@@ -44,7 +44,7 @@ UNARY = [
     *calls("", "abs int float bool round log exp sqrt rsqrt sigmoid tanh popcount", "x"),
     *calls("np.", f"{FLOAT_FUNCTIONS} arcsin arccos arctan arcsinh arccosh arctanh isnan isinf isfinite", "x"),
     *calls("np.", "negative positive absolute sign signbit invert logical_not rint square bitwise_count", "x"),
-    *calls("np.", "degrees radians round modf nan_to_num", "x"),
+    *calls("np.", "degrees radians round modf frexp nan_to_num", "x"),
     *calls("math.", f"{FLOAT_FUNCTIONS} asin acos atan asinh acosh atanh isnan isinf isfinite erf erfc", "x"),
     *calls("math.", "degrees radians isqrt modf", "x"),
     *calls("np.", " ".join(DTYPE_NAMES), "x"),
@@ -247,6 +247,8 @@ RECIPES = {
     "math.ldexp(x, y)": list(itertools.product(edges(float), (0, 5, -1075, -1060, 1023, 2000, -(2**62)))),
     "np.ldexp(x, y)": list(itertools.product(edges(np.float32), (0, 5, -140, 300))),
     "math.remainder(x, y)": list(itertools.product(edges(float), [*edges(float), 2.0, 6.0])),
+    "round(x, -1), round(x, -2), round(x, 3)": [(n, 0) for n in range(-255, 255, 5)],
+    "math.dist((x, 1), (0, y))": [(3, 5.0), (0, 1.0)],
     "round(x, 2), round(x, 0), round(x, 15)": [(k / 1000, 0) for k in range(-3005, 3005, 10)],
 }
 

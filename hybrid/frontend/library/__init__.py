@@ -51,7 +51,6 @@ _ADVICE = {
     "dict": "Use an array indexed by the key, or a named tuple.",
     "set": "Use a tuple, or an array of bools.",
     "complex": "Keep the real and imaginary parts apart.",
-    "map": "Write a generator expression or a loop.",
     "filter": "Write a generator expression or a loop.",
 }
 _signature = cache(inspect.signature)
@@ -82,7 +81,13 @@ def call_method(cx: Context, method: Method, args: Sequence[Value], keywords: di
             raise cx.error(f"`str.{name}` can be given only constants, by position")
         return scalars.fold(cx, getattr(owner.value, name), *map(python_value, args))
     is_list = is_sequence(owner) or is_list_input(owner)
-    table = SEQUENCE_METHODS if is_list else NUMBER_METHODS if is_number(owner) else ARRAY_METHODS
+    table = (
+        SEQUENCE_METHODS
+        if is_list
+        else NUMBER_METHODS
+        if is_number(owner) and name in NUMBER_METHODS
+        else ARRAY_METHODS
+    )
     return _run(cx, table[name], name, [owner, *args], keywords)
 
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hybrid import keywords
-from hybrid.frontend import arrays, attributes, indexing, iteration, scalars, text
+from hybrid.frontend import arrays, attributes, indexing, iteration, limits, scalars, text
 from hybrid.frontend.context import Context, Unreachable
 from hybrid.frontend.indexing import EVERYTHING, Part
-from hybrid.frontend.library.registry import NUMBER_METHODS, implements
+from hybrid.frontend.library.registry import NUMBER_METHODS, implements, method
 from hybrid.frontend.values import (
     NONE,
     TRUE,
@@ -158,6 +158,8 @@ def _arange(cx: Context, start: Value, stop: Value = NONE, step: Value = ONE, dt
 @implements(np.asarray, np.asanyarray)
 def _asarray(cx: Context, a: Value, dtype: Value = NONE) -> ArrayValue:
     element = None if dtype == NONE else scalars.element_type(cx, dtype)
+    if isinstance(a, Group) and a.cls is range:
+        return _asarray(cx, _arange(cx, *a.items[:3]), dtype)
     if isinstance(a, Generator):
         return _comprehension(cx, a, dtype)
     array = arrays.as_array(cx, a, element)
@@ -180,29 +182,26 @@ def _array(cx: Context, object: Value, dtype: Value = NONE) -> Value:
 
 def _comprehension(cx: Context, generator: Generator, dtype: Value) -> ArrayValue:
     """`np.array([... for ...])`, as a loop if its length is known only at run time."""
-    clause, *others = generator.node.generators
-    with cx.into():
-        counts = iteration.plan(cx, generator.iterable).known_counts()
-    if others or clause.ifs or (counts is not None and np.prod(counts) <= 16):
-        return _asarray(cx, Group(list, iteration.items_of(cx, generator)), dtype)
-    steps = iteration.plan(cx, generator.iterable)
-    scope = iteration.comprehension_scope(cx, generator, [])
-
-    def element(indices: Sequence[Number]) -> Value:
-        with cx.at(cx.node, scope):
-            cx.assign(clause.target, steps.item(indices))
-            return cx.evaluate(generator.node.elt)
-
-    with cx.into():
-        sample = element([Scalar(build.temporary("i")) for _ in steps.counts])
-    if len(steps.counts) != 1 or not is_number(sample):
-        return _asarray(cx, Group(list, iteration.items_of(cx, generator)), dtype)
-    return _tabulate(cx, [scalars.evaluated(cx, steps.counts[0])], element, dtype)
+    if iteration.is_mapping(generator):
+        with cx.into():
+            steps = iteration.plan(cx, generator)
+            counts = steps.known_counts()
+            in_a_loop = len(steps.counts) == 1 and (counts is None or counts[0] > limits.SHORT_LOOP)
+            in_a_loop = in_a_loop and is_number(steps.item([Scalar(build.temporary("i"))]))
+        if in_a_loop:
+            steps = iteration.plan(cx, generator)
+            return _tabulate(cx, [scalars.evaluated(cx, steps.counts[0])], steps.item, dtype)
+    return _asarray(cx, Group(list, iteration.items_of(cx, generator)), dtype)
 
 
 @implements(np.copy, method="copy")
 def _copy(cx: Context, a: Value) -> Value:
     return arrays.copy(cx, arrays.as_array(cx, a))
+
+
+@method(NUMBER_METHODS, "copy")
+def _copy_number(cx: Context, self: Value) -> Value:
+    return self
 
 
 @implements(np.astype, method="astype")
@@ -250,6 +249,15 @@ def axis_number(cx: Context, axis: Value, rank: int) -> int:
     return number % rank
 
 
+def axis_numbers(cx: Context, axis: Value, rank: int) -> list[int]:
+    """The axes that an `axis` argument names, in order."""
+    named = map(Known, range(rank)) if axis == NONE else [axis] if is_number(axis) else iteration.items_of(cx, axis)
+    numbers = sorted(axis_number(cx, each, rank) for each in named)
+    if len(set(numbers)) < len(numbers):
+        cx.misfit(ValueError, "duplicate value in 'axis'")
+    return numbers
+
+
 @implements(np.transpose, method="transpose")
 def _transpose(cx: Context, a: Value, *order: Value, axes: Value = NONE) -> Value:
     array = arrays.as_array(cx, a)
@@ -276,6 +284,14 @@ def _expand_dims(cx: Context, a: Value, axis: Value) -> Value:
     return indexing.subscript(
         cx, array, [*[Part(EVERYTHING)] * axis_number(cx, axis, len(array.shape) + 1), Part(NONE)]
     )
+
+
+@implements(np.flip)
+def _flip(cx: Context, m: Value, axis: Value = NONE) -> Value:
+    array = arrays.as_array(cx, m)
+    flipped = axis_numbers(cx, axis, len(array.shape))
+    keys = [Group(slice, (NONE, NONE, Known(-1 if each in flipped else 1))) for each in range(len(array.shape))]
+    return indexing.subscript(cx, array, list(map(Part, keys)))
 
 
 def _register_property(function: object, name: str) -> None:

@@ -15,6 +15,7 @@ from hybrid.frontend.library.registry import SEQUENCE_METHODS, implements, metho
 from hybrid.frontend.values import (
     FALSE,
     NONE,
+    Generator,
     Group,
     Known,
     Lazy,
@@ -77,6 +78,11 @@ def _zip(cx: Context, *iterables: Value, strict: Value = FALSE) -> Value:
     return Group(zip, (Known(bool(scalars.known_integer(cx, strict, "`strict`"))), *iterables))
 
 
+@implements(map)
+def _map(cx: Context, function: Value, iterable: Value, /, *others: Value) -> Value:
+    return Group(map, (function, iterable, *others))
+
+
 @implements(reversed)
 def _reversed(cx: Context, sequence: Value, /) -> Value:
     if isinstance(sequence, Group) and sequence.cls is range and sequence.items[2] == ONE:
@@ -97,6 +103,8 @@ def _product(cx: Context, *iterables: Value, repeat: Value = ONE) -> Value:
 
 
 def _frozen(cx: Context, value: Value) -> Value:
+    if isinstance(value, Generator) or (isinstance(value, Group) and value.cls is map):
+        return _tuple(cx, value)
     if isinstance(value, Lazy) or (isinstance(value, Stored) and len(value.sizes) == 1 and not value.is_list):
         return arrays.copy(cx, value)
     return value
@@ -140,6 +148,15 @@ def _len(cx: Context, sized: Value, /) -> Value:
     if is_sequence(sized) or isinstance(sized, Known) or (isinstance(sized, Group) and sized.cls is range):
         return iteration.plan(cx, sized).counts[0]
     raise cx.error(f"{describe(sized)} has no len()")
+
+
+@method(SEQUENCE_METHODS, "_replace")
+def _replace(cx: Context, self: Value, /, **changes: Value) -> Value:
+    fields = getattr(self.cls, "_fields", ()) if isinstance(self, Group) else ()
+    if not isinstance(self, Group) or not fields or not changes.keys() <= set(fields):
+        raise cx.error(f"{describe(self)} does not have these fields")
+    items = (changes.get(field, item) for field, item in zip(fields, self.items, strict=True))
+    return settle(cx, Group(self.cls, tuple(items)))
 
 
 @method(SEQUENCE_METHODS, "index")

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from hybrid import keywords
-from hybrid.frontend import arrays, operators, scalars
+from hybrid.frontend import arrays, iteration, operators, scalars
 from hybrid.frontend.context import Context
 from hybrid.frontend.library import recipes
 from hybrid.frontend.library.elementwise import (
@@ -215,6 +215,17 @@ def _modf(cx: Context, x: Value, /) -> Value:
     def part(which: int, number: Number) -> Number:
         value = cx.let(scalars.promoted(cx, np.modf, [number])[0])
         return from_expr(split(Formulas(cx, value.type), value)[which])
+
+    return pack(*(arrays.elementwise(cx, partial(part, which), x) for which in (0, 1)))
+
+
+@implements(np.frexp)
+def _frexp(cx: Context, x: Value, /) -> Value:
+    def part(which: int, number: Number) -> Number:
+        value = from_expr(scalars.promoted(cx, np.frexp, [number])[0])
+        parts = iteration.items_of(cx, by_recipe(recipes.frexp, FLOAT)(cx, value))
+        type = ScalarType("int32") if which else type_of(value)
+        return cast(cx, scalars.as_number(cx, parts[which]), type)
 
     return pack(*(arrays.elementwise(cx, partial(part, which), x) for which in (0, 1)))
 

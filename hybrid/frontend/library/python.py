@@ -123,6 +123,14 @@ def _getattr(cx: Context, object: Value, name: Value, default: Value | None = No
     return attributes.attribute(cx, object, wanted)
 
 
+@implements(hasattr)
+def _hasattr(cx: Context, object: Value, name: Value, /) -> Value:
+    wanted = text.constant_text(cx, name, "the name of an attribute")
+    if isinstance(object, Record | Known):
+        return Known(attributes.find_attribute(cx, object, wanted) is not None)
+    return Known(hasattr(_class_of(cx, object), wanted))
+
+
 def _register_binary(function: object, symbol: str) -> None:
     @implements(function)
     def handler(cx: Context, a: Value, b: Value, /) -> Value:

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
-from hybrid.frontend import arrays, operators, scalars
+from hybrid.frontend import arrays, iteration, operators, scalars
 from hybrid.frontend.context import Context
 from hybrid.frontend.library import recipes
 from hybrid.frontend.library.elementwise import (
@@ -30,6 +30,7 @@ from hybrid.frontend.library.registry import ARRAY_METHODS, FUNCTIONS, NUMBER_ME
 from hybrid.frontend.scalars import arithmetic, convert
 from hybrid.frontend.values import (
     NONE,
+    Group,
     Known,
     Lazy,
     Number,
@@ -82,10 +83,15 @@ def _round(cx: Context, number: Value, ndigits: Value = NONE) -> Value:
     digits = scalars.known_integer(cx, ndigits, "the number of digits")
     if isinstance(number, Known):
         return scalars.fold(cx, round, number.value, digits)
-    if not type_of(number).is_float and digits >= 0:
-        return cast(cx, number, INT)
-    if not type_of(number).is_float or not 0 <= digits <= 22:
-        raise cx.error("a Python number can be rounded only to between 0 and 22 digits", "Use np.round().")
+    if not type_of(number).is_float:
+        whole = cast(cx, number, INT)
+        return (
+            whole
+            if digits >= 0
+            else by_recipe(recipes.round_to_multiple, INT, INT)(cx, whole, Known(10 ** min(-digits, 19)))
+        )
+    if not 0 <= digits <= 22:
+        raise cx.error("a Python float can be rounded only to between 0 and 22 digits", "Use np.round().")
     return from_expr(_round_decimal(Formulas(cx, FLOAT), cx.let(number.expr), 10.0**digits))
 
 
@@ -203,6 +209,16 @@ def _register_variadic(function: object, type: ScalarType, start: float, step: C
 _register_variadic(math.hypot, FLOAT, 0.0, lambda f, a, b: f("hypot", a, b))
 _register_variadic(math.gcd, INT, 0, lambda f, a, b: f("gcd", a, b))
 _register_variadic(math.lcm, INT, 1, lcm)
+
+
+@implements(math.dist)
+def _dist(cx: Context, p: Value, q: Value, /) -> Value:
+    pairs = iteration.items_of(cx, Group(zip, (Known(True), p, q)))
+    differences = [
+        arithmetic(cx, "sub", *(cast(cx, scalars.as_number(cx, x), FLOAT) for x in iteration.items_of(cx, pair)))
+        for pair in pairs
+    ]
+    return cx.call(Known(math.hypot), differences)
 
 
 def _isqrt(cx: Context, x: Number) -> Number:

@@ -63,6 +63,12 @@ def _product_modulo(a: int, b: int, modulus: int) -> int:
     return result
 
 
+def round_to_multiple(n: int, unit: int) -> int:
+    """A tie goes to the even multiple."""
+    count, rest = divmod(n, unit)
+    return (count + (rest > unit - rest or (rest == unit - rest and count % 2 == 1))) * unit
+
+
 def frexp(x: float) -> tuple[float, int]:
     if x == 0 or not math.isfinite(x):
         return x, 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,7 +14,7 @@ from hybrid.frontend import arrays, iteration, loops, operators, scalars
 from hybrid.frontend.context import Context
 from hybrid.frontend.folds import fold
 from hybrid.frontend.joins import branch, truth
-from hybrid.frontend.library.creation import axis_number, flat_position, flatten
+from hybrid.frontend.library.creation import axis_number, axis_numbers, flat_position, flatten
 from hybrid.frontend.library.elementwise import extreme
 from hybrid.frontend.library.registry import implements
 from hybrid.frontend.values import (
@@ -41,6 +42,7 @@ from hybrid.frontend.values import (
 from hybrid.frontend.variables import keepable, settle
 from hybrid.ir import build
 from hybrid.ir import nodes as n
+from hybrid.ir.errors import CompileError
 from hybrid.ir.types import INT, ScalarType
 
 ZERO, ONE = Known(0), Known(1)
@@ -54,10 +56,65 @@ def _sum(cx: Context, iterable: Value, /, start: Value = ZERO) -> Value:
     if isinstance(iterable, Stored | Lazy) and len(iterable.shape) > 1 and start == ZERO:  # 0 joins with no row
         type = scalars.result_type(INT, iterable.element)
         return _over_axes(cx, iterable, ZERO, FALSE, type, partial(_accumulate, cx, "add", type))
-    total = fold(cx, iterable, start, partial(operators.binary, cx, "+"))
+    total = _add_up(cx, iterable, start)
     if is_number(total) and loops.is_narrow(type_of(total)) and is_number(start) and type_of(start).weak:
         loops.warn_of_narrow_sum(cx, "this", type_of(total))
     return total
+
+
+def _add_up(cx: Context, iterable: Value, start: Value) -> Value:
+    partial_sums: list[Value] = []
+
+    def step(total: Value, item: Value) -> Value:
+        partial_sums.append(operators.binary(cx, "+", total, item))
+        return partial_sums[-1]
+
+    position = len(cx.block)
+    try:
+        return fold(cx, iterable, start, step)
+    except CompileError:
+        if not (is_number(start) and partial_sums and isinstance(first := partial_sums[0], Lazy)):
+            raise
+    # A number does not join with arrays, but an array of one element does, and broadcasts as the number would.
+    del cx.block[position:]
+    seed = cx.call(Known(np.full), [pack(*[ONE] * len(first.shape)), start, Known(first.element.name)])
+    return fold(cx, iterable, seed, step)
+
+
+@implements(functools.reduce)
+def _functools_reduce(cx: Context, function: Value, iterable: Value, initial: Value | None = None, /) -> Value:
+    if initial is not None:
+        return fold(cx, iterable, initial, lambda result, item: cx.call(function, [result, item]))
+    return _fold_from_first(
+        cx, iterable, lambda *pair: cx.call(function, pair), TypeError("reduce() of empty iterable")
+    )
+
+
+def _fold_from_first(
+    cx: Context,
+    iterable: Value,
+    step: Callable[[Value, Value], Value],
+    if_empty: Value | Exception,
+    prepare: Callable[[Value], Value] = lambda item: item,
+) -> Value:
+    """A fold that starts from the first item."""
+
+    def advance(state: Value, item: Value) -> Value:
+        assert isinstance(state, Group)
+        started, result = state.items
+        item = settle(cx, prepare(settle(cx, keepable(cx, item))))
+        if result == ABSENT:
+            return pack(TRUE, item)
+        return pack(TRUE, branch(cx, truth(cx, started), lambda: step(result, item), lambda: item))
+
+    def empty() -> Value:
+        if isinstance(if_empty, Exception):
+            cx.fail(type(if_empty), str(if_empty))
+        return if_empty
+
+    final = fold(cx, iterable, pack(FALSE, ABSENT), advance)
+    assert isinstance(final, Group)
+    return branch(cx, truth(cx, final.items[0]), lambda: final.items[1], empty)
 
 
 @implements(math.prod, consumes=True)
@@ -90,32 +147,20 @@ def _register_extreme(function: Callable[..., object], symbol: str) -> None:
         if others and key == NONE and not any(isinstance(each, Group) for each in candidates):
             return arrays.elementwise(cx, partial(extreme, cx, name), *candidates)
 
-        def step(state: Value, item: Value) -> Value:
-            assert isinstance(state, Group)
-            started, best, best_rank = state.items
-            item = settle(cx, keepable(cx, item))
-            rank = NONE if key == NONE else settle(cx, cx.call(key, [item]))
-            if best == ABSENT:
-                return pack(TRUE, item, rank)
+        def ranked(item: Value) -> Value:
+            return pack(item) if key == NONE else pack(item, cx.call(key, [item]))
 
-            def better() -> Value:
-                if key == NONE and is_number(best) and is_number(item):
-                    return pack(derived(extreme(cx, name, best, item), best, item), NONE)
-                wins = operators.binary(cx, symbol, *((item, best) if key == NONE else (rank, best_rank)))
-                return branch(cx, truth(cx, wins), lambda: pack(item, rank), lambda: pack(best, best_rank))
+        def better(best: Value, other: Value) -> Value:
+            old, new = (iteration.items_of(cx, each)[-1] for each in (best, other))
+            if key == NONE and is_number(old) and is_number(new):
+                return pack(derived(extreme(cx, name, old, new), old, new))
+            return branch(cx, truth(cx, operators.binary(cx, symbol, new, old)), lambda: other, lambda: best)
 
-            chosen = branch(cx, truth(cx, started), better, lambda: pack(item, rank))
-            assert isinstance(chosen, Group)
-            return pack(TRUE, *chosen.items)
-
-        def empty() -> Value:
-            if default is None:
-                cx.fail(ValueError, f"{name}() iterable argument is empty")
-            return default
-
-        state = fold(cx, pack(*candidates) if others else first, pack(FALSE, ABSENT, ABSENT), step)
-        assert isinstance(state, Group)
-        return branch(cx, truth(cx, state.items[0]), lambda: state.items[1], empty)
+        empty: Value | Exception = ValueError(f"{name}() iterable argument is empty")
+        if default is not None:
+            empty = pack(settle(cx, default)) if key == NONE else pack(settle(cx, default), ABSENT)
+        found = _fold_from_first(cx, pack(*candidates) if others else first, better, empty, ranked)
+        return iteration.items_of(cx, found)[0]
 
 
 _register_extreme(min, "<")
@@ -131,10 +176,7 @@ def _over_axes(
     cx: Context, array: ArrayValue, axis: Value, keepdims: Value, type: ScalarType, reducer: Reducer
 ) -> Value:
     rank = len(array.shape)
-    named = map(Known, range(rank)) if axis == NONE else [axis] if is_number(axis) else iteration.items_of(cx, axis)
-    reduced = sorted(axis_number(cx, each, rank) for each in named)
-    if len(set(reduced)) < len(reduced):
-        cx.misfit(ValueError, "duplicate value in 'axis'")
+    reduced = axis_numbers(cx, axis, rank)
     keep = scalars.known_integer(cx, keepdims, "`keepdims`")
     kept = [number for number in range(rank) if keep or number not in reduced]
 
@@ -274,6 +316,20 @@ def _std(cx: Context, a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) 
 @implements(np.count_nonzero)
 def _count_nonzero(cx: Context, a: Value, axis: Value = NONE) -> Value:
     return _reduce(cx, arrays.as_array(cx, arrays.astype(cx, a, scalars.NUMPY_BOOL)), axis, FALSE, "add", INT64)
+
+
+@implements(np.allclose)
+def _allclose(cx: Context, a: Value, b: Value, **tolerances: Value) -> Value:
+    return truth(cx, cx.call(Known(np.all), [cx.call(Known(np.isclose), [a, b], tolerances)]))
+
+
+@implements(np.array_equal)
+def _array_equal(cx: Context, a1: Value, a2: Value) -> Value:
+    left, right = (arrays.as_array(cx, operand) for operand in (a1, a2))
+    alike = truth(cx, operators.binary(cx, "==", pack(*shape_of(left)), pack(*shape_of(right))))
+    return branch(
+        cx, alike, lambda: truth(cx, cx.call(Known(np.all), [operators.binary(cx, "==", left, right)])), lambda: FALSE
+    )
 
 
 @implements(np.linalg.norm)

@@ -84,7 +84,7 @@ class Trace(Generic[R]):
             counts = counts.sum(tuple(range(rank - 2)))
             colours = colormaps["viridis"].with_extremes(under="white")
             image = axes.imshow(
-                counts, colours, vmin=0.5, vmax=counts.max() + 1, aspect="auto", interpolation="nearest"
+                counts, colours, vmin=0.5, vmax=max(counts.max(), 1) + 0.5, aspect="auto", interpolation="nearest"
             )
             label = "writes, over the earlier axes" if rank > 2 else "writes"
             figure.colorbar(image, label=f"{label} (white: none)", ticks=ticker.MaxNLocator(integer=True))

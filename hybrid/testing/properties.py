@@ -51,26 +51,34 @@ def check(
     if not isinstance(kernel, Kernel):
         raise TypeError(f"the first argument must be a function decorated with @hybrid, not {kernel!r}")
     _call_with(kernel, specs)
+    # The kernel's own mistakes are sought first and alone, since shrinking them needs no compilation.
+    _search(kernel, strategy, max_examples, lambda trial: _assert_matches(trial, reference, rtol, atol))
+    _search(kernel, strategy, max_examples, Trial.assert_agree)
+
+
+def _search(
+    kernel: Kernel[..., Any], strategy: SearchStrategy[dict[str, Any]], examples: int, test: Callable[[Trial], None]
+) -> None:
+    __tracebackhide__ = True
     from hypothesis import HealthCheck, given, settings
 
     @settings(
-        max_examples=max_examples,
+        max_examples=examples,
         deadline=None,  # the first example of each layout compiles
         database=None,
         report_multiple_bugs=False,
         suppress_health_check=[check for check in HealthCheck if check is not HealthCheck.filter_too_much],
     )
     @given(strategy)
-    def agrees(values: dict[str, Any]) -> None:
+    def holds(values: dict[str, Any]) -> None:
         trial = Trial(kernel, *_call_with(kernel, values))
         try:
-            _assert_matches(trial, reference, rtol, atol)
-            trial.assert_agree()
+            test(trial)
         except AssertionError as error:
             raise _Falsified(f"{error}\n\n{_as_code(kernel, values)}", trial.emulated.error) from None
 
     try:
-        agrees()
+        holds()
     except _Falsified as failure:
         raise AssertionError(failure.args[0]) from failure.args[1]
 

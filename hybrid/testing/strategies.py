@@ -1,4 +1,4 @@
-"""Draws arguments that fit their specs. This is the only file that imports Hypothesis at its top."""
+"""Draws arguments that fit their specs. Imported late, since Hypothesis is optional."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from hybrid.testing.specs import Spec, evaluate, parse
 _EXTENTS = st.sampled_from([1, 2, 3, 0, 4, 5, 2, 3, 6, 7, 8, 9, 17, 33])
 _ELEMENTS = 4096  # in one array, unless its spec asks for more
 _MODERATE = 100
-_LAYOUTS = ("rows", "rows", "rows", "columns", "spaced", "backwards")
+_LAYOUTS = ("rows", "columns", "spaced", "backwards")
 
 
 def argument_strategy(given: Mapping[str, Any]) -> st.SearchStrategy[dict[str, Any]]:
@@ -42,13 +42,17 @@ def argument_strategy(given: Mapping[str, Any]) -> st.SearchStrategy[dict[str, A
         values = {name: draw(strategy) for name, strategy in others.items()}
         values |= {name: draw(_EXTENTS) for name in free}
         special = draw(st.sampled_from([False, False, True]))  # NaN would otherwise swamp every sum
+        layouts = draw(st.sampled_from([("rows",), ("rows",), _LAYOUTS]))  # each mixture is one more compilation
         try:
             for name, spec in numbers.items():
                 values[name] = _number(draw, spec, values, special, is_size=name in mentioned)
             _make_affordable(
                 values, shaped, [name for name in free if not any(name in s.names() for s in numbers.values())]
             )
-            values |= {name: _array(draw, name, spec, values, special) for name, spec in shaped.items()}
+            values |= {
+                name: _laid_out(_array(draw, name, spec, values, special), draw(st.sampled_from(layouts)))
+                for name, spec in shaped.items()
+            }
         except ZeroDivisionError:
             assume(False)
         return {name: values[name] for name in given}
@@ -119,7 +123,7 @@ def _array(draw: st.DrawFn, name: str, spec: Spec, values: Mapping[str, Any], sp
     if draw(st.booleans()):
         # Hypothesis fills most of an array with one value, which hides a misplaced element. Noise does not.
         array = _noise(np.random.default_rng(draw(st.integers(0, 255))), array, *spec.limits(values))
-    return laid_out(array, draw(st.sampled_from(_LAYOUTS)))
+    return array
 
 
 def _noise(random: np.random.Generator, array: NDArray, low: Any, high: Any) -> NDArray:
@@ -135,8 +139,8 @@ def _noise(random: np.random.Generator, array: NDArray, low: Any, high: Any) -> 
     return np.where(np.isfinite(array), noise, array)
 
 
-def laid_out(array: NDArray, layout: str) -> NDArray:
-    if layout == "rows" or array.ndim == 0:
+def _laid_out(array: NDArray, layout: str) -> NDArray:
+    if layout == "rows" or array.ndim == 0 or not array.size:
         return array
     if layout == "columns":
         return np.asfortranarray(array)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from hybrid.ir import nodes as n
-from hybrid.ir.passes.dead_code import remove_dead_code
 from hybrid.ir.passes.expose_checks import expose_checks
 from hybrid.ir.passes.inline import inline_calls, remove_continues
 from hybrid.ir.passes.simplify import simplify
 from hybrid.ir.passes.split_variables import split_variables
 from hybrid.ir.passes.views import resolve_views
+from hybrid.ir.passes.zero_fill import trim_zero_fills
+from hybrid.ir.schedule.driver import schedule_nests
 from hybrid.ir.schedule.manual import Step
 from hybrid.ir.schedule.report import Report
 from hybrid.ir.target import Options, Target
@@ -36,11 +38,14 @@ def stages(
         resolve_views,
         simplify,
         split_variables,
-        remove_dead_code,
+        *([partial(trim_zero_fills, report=report)] if options.auto and not steps else []),
+        partial(schedule_nests, options=options, target=target, steps=steps, report=report),
+        split_variables,
+        simplify,
     ]
     for run in passes:
         function = run(function)
-        yield run.__name__, function
+        yield getattr(run, "func", run).__name__, function
 
 
 def optimize(

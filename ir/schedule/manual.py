@@ -1,2 +1,10 @@
 class Step:
     pass
+
+
+def resolve_steps(f, s):
+    return []
+
+
+def apply_steps(n, s):
+    return n

@@ -27,6 +27,7 @@ TRANSFORMATIONS = (
     "thread_owned",
     "thread_bucketed",
 )
+SERIAL = "serial: "  # begins the tally of each way in which a guard can fail
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Decision:
 def subject(stmt: n.Stmt) -> str:
     if isinstance(stmt, n.For):
         return f"for {stmt.var.name}"
-    return stmt.array.name if isinstance(stmt, n.Allocate) else "statement"
+    return stmt.array.name if isinstance(stmt, n.Allocate) else ""
 
 
 @dataclass

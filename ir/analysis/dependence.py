@@ -1,0 +1,143 @@
+"""The dependence oracle: can two iterations touch one element? It answers "impossible", or gives the suspects.
+
+It takes different array variables to be different memory, and each to have distinct elements.
+The nest's guard tests both.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from hybrid.ir import nodes as n
+from hybrid.ir.analysis import polynomials as ps
+from hybrid.ir.analysis.facts import Facts, relevant, scaled_copies, with_lemmas
+from hybrid.ir.analysis.polynomials import Poly
+from hybrid.ir.analysis.symbols import Symbols
+from hybrid.ir.analysis.variables import Variable
+from hybrid.ir.errors import NOWHERE, Span
+from hybrid.ir.traverse import blocks, bound_in, find, operands
+
+_MAX_PAIRS = 2000
+
+# How a loop variable compares in the first and in the second of two iterations.
+Order = Sequence[tuple[n.Var, str]]
+
+
+@dataclass(frozen=True)
+class Access:
+    element: n.Load
+    writes: bool
+    facts: Facts
+    loops: tuple[n.Var, ...]  # those that enclose it
+    span: Span
+
+    def __str__(self) -> str:
+        text = self.element.span.text or f"{self.element.array.name}[...]"
+        return f"the {'write to' if self.writes else 'read of'} `{text}` (line {self.span.line})"
+
+
+@dataclass(frozen=True)
+class Conflict:
+    first: Access
+    second: Access
+
+    def __str__(self) -> str:
+        return f"{self.first} and {self.second} may touch the same element in different iterations"
+
+
+def accesses(block: n.Block, facts: Facts, loops: tuple[n.Var, ...] = ()) -> list[Access]:
+    found = []
+    for stmt, here in facts.through(block):
+        for element in find(operands(stmt), n.Load) if not isinstance(stmt, n.Store) else _touched(stmt):
+            writes = isinstance(stmt, n.Store) and element is stmt.target
+            found.append(Access(element, writes, here, loops, stmt.span if element.span is NOWHERE else element.span))
+        for name, inner in here.enter(stmt) if blocks(stmt) else ():
+            found += accesses(getattr(stmt, name), inner, (*loops, stmt.var) if isinstance(stmt, n.For) else loops)
+    return found
+
+
+def _touched(store: n.Store) -> list[n.Load]:
+    """The write stands for reads of the same element too."""
+    reads = find((store.value, store.target.indices), n.Load)
+    return [store.target, *(read for read in reads if read != store.target)]
+
+
+class Oracle:
+    """Answers for two iterations within one execution of `root`, at whose start `facts` hold."""
+
+    def __init__(self, root: n.For, facts: Facts) -> None:
+        self.symbols: Symbols = facts.symbols
+        self.own: Collection[Variable] = bound_in((root,))  # each iteration has its own values of these
+        every = accesses((root,), facts)
+        written = {access.element.array for access in every if access.writes}
+        self.accesses = [access for access in every if access.element.array in written]
+        self.scopes = {
+            stmt.array: loop.var for loop in find(root, n.For) for stmt in find(loop.body, n.Allocate)
+        }  # the innermost loop around each allocation
+
+    def carried_by(self, var: n.Var) -> Conflict | None:
+        """A conflict between iterations in which `var` differs, whatever the other loops in `root` are at."""
+        return self.conflict([(var, "<")])
+
+    def conflict(self, order: Order) -> Conflict | None:
+        """Accesses outside a loop of `order` are not constrained by it."""
+        pairs = [
+            (first, second)
+            for first in self.accesses
+            for second in self.accesses
+            if first.element.array is second.element.array
+            and (first.writes or second.writes)
+            and not self._is_fresh_each_time(first, order)
+        ]
+        for count, (first, second) in enumerate(pairs):
+            if count > _MAX_PAIRS or self._may_meet(first, second, order):
+                return Conflict(first, second)
+        return None
+
+    def _is_fresh_each_time(self, access: Access, order: Order) -> bool:
+        scope = self.scopes.get(access.element.array)
+        around = access.loops[: access.loops.index(scope) + 1] if scope in access.loops else ()
+        return any(var in around and relation != "=" for var, relation in order)
+
+    def _copy(self, p: Poly) -> Poly:
+        """`p` in the second iteration."""
+        inputs = self.symbols.inputs
+        return {
+            tuple(sorted(-atom if any(v in self.own for v in inputs[atom]) else atom for atom in monomial)): coefficient
+            for monomial, coefficient in p.items()
+        }
+
+    def _may_meet(self, first: Access, second: Access, order: Order) -> bool:
+        symbols = self.symbols
+        goal: list[Poly] = []
+        for var, relation in order:
+            if var in first.loops and var in second.loops:
+                now = symbols.atom(var) or {}
+                later = self._copy(now)
+                low, high = (later, now) if relation == ">" else (now, later)
+                goal += [ps.minus(now, later), ps.minus(later, now)] if relation == "=" else [ps.below(low, high)]
+        for index, other in zip(first.element.indices, second.element.indices, strict=True):
+            p, q = symbols.modular(index), symbols.modular(other)
+            if p is None or q is None:
+                continue
+            gap = ps.minus(p, self._copy(q))
+            # See Note [Wrapping]: equal modulo 2**64 is equal, for two plain variables or a bounded difference.
+            if (
+                (sorted(gap.values()) == [-1, 1]
+                and all(len(monomial) == 1 for monomial in gap))
+                or symbols.is_bounded(gap)
+            ):
+                goal += [gap, ps.minus({}, gap)]
+        if ps.is_contradictory(goal):
+            return False
+
+        def context(access: Access) -> list[Poly]:
+            known = [*access.facts.known, *filter(None, map(symbols.modular, access.element.indices))]
+            return [*access.facts.known, *with_lemmas(symbols, known)]
+
+        system = [(p, False) for p in goal + relevant(goal, context(first) + [self._copy(p) for p in context(second)])]
+        if ps.eliminate(system, lambda _: True) is None:
+            return False
+        scaled = scaled_copies(symbols, system)
+        return not scaled or ps.eliminate(system + scaled, lambda _: True) is not None

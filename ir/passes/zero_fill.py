@@ -1,0 +1,162 @@
+"""Drop the zero fill of a fresh array that is overwritten before it is read, or else do it piece by piece.
+
+Filling each piece just before its first use keeps it in cache, and lets threads share the work. A fault may
+leave the array half written, but then nobody sees it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from hybrid.ir import build as b
+from hybrid.ir import nodes as n
+from hybrid.ir.analysis import polynomials as ps
+from hybrid.ir.analysis.symbols import Guard, Symbols
+from hybrid.ir.analysis.variables import reassigned
+from hybrid.ir.errors import Span
+from hybrid.ir.passes.inline import jumps
+from hybrid.ir.schedule.report import Report
+from hybrid.ir.traverse import blocks, find, map_blocks, operands, statements, variables
+
+Region = tuple[n.Expr | None, ...]  # the index on each axis, or None for the whole axis
+
+
+@dataclass(frozen=True)
+class _Written:
+    """All of `region` that lies before `frontier` on `axis`."""
+
+    region: Region
+    axis: int
+    frontier: n.Expr
+
+
+def trim_zero_fills(function: n.Function, report: Report) -> n.Function:
+    changing = reassigned(function.body, function.params)
+    symbols = Symbols(function.body, changing, Guard())
+
+    def visit(block: n.Block) -> n.Block:
+        block = tuple(map_blocks(stmt, visit) for stmt in block)
+        for position in reversed(range(len(block))):
+            stmt = block[position]
+            if not isinstance(stmt, n.Allocate) or not stmt.zeroed or stmt.array in changing:
+                continue
+            fill, rest, whole = _Fill(stmt, symbols), block[position + 1 :], (None,) * len(stmt.shape)
+            if fill.overwrites(rest, whole, ()):
+                report.did("remove_fill", stmt, "not zeroed: every element is written before it is read")
+            elif (filled := fill.sunk(rest, whole)) is not None:
+                report.did("sink_fill", stmt, "zeroed piece by piece, each just before its use")
+                rest = filled
+            else:
+                continue
+            block = (*block[:position], replace(stmt, zeroed=False), *rest)
+        return block
+
+    return replace(function, body=visit(function.body))
+
+
+def _may_leave(block: n.Block) -> bool:
+    return any(jumps(block, kind) for kind in (n.Break, n.Continue, n.Return))
+
+
+def _narrowed(region: Region, axis: int, index: n.Expr) -> Region:
+    return *region[:axis], index, *region[axis + 1 :]
+
+
+class _Fill:
+    def __init__(self, allocation: n.Allocate, symbols: Symbols) -> None:
+        self.array, self.shape, self.symbols = allocation.array, allocation.shape, symbols
+
+    def gap(self, x: n.Expr, y: n.Expr) -> int | None:
+        p, q = self.symbols.modular(x), self.symbols.modular(y)
+        return None if p is None or q is None else ps.constant_of(ps.minus(p, q))
+
+    def within(self, element: n.Load, region: Region) -> bool:
+        return all(at is None or self.gap(index, at) == 0 for index, at in zip(element.indices, region, strict=True))
+
+    def elements(self, root: object) -> list[n.Load]:
+        return [element for element in find(root, n.Load) if element.array is self.array]
+
+    def escapes(self, stmt: n.Stmt) -> bool:
+        return any(isinstance(s, n.View | n.Return) and self.array in variables(s) for s in statements((stmt,)))
+
+    def reads_only(self, root: object, written: tuple[_Written, ...]) -> bool:
+        def is_written(element: n.Load, part: _Written) -> bool:
+            return (
+                self.within(element, part.region)
+                and -1024 < (self.gap(element.indices[part.axis], part.frontier) or 0) < 0
+            )
+
+        return all(any(is_written(element, part) for part in written) for element in self.elements(root))
+
+    def overwrites(self, block: n.Block, region: Region, written: tuple[_Written, ...]) -> bool:
+        """Whether `block` writes all of `region`, and until then reads only what is `written`."""
+        done: _Written | None = None
+        for stmt in block:
+            if _may_leave((stmt,)) or self.escapes(stmt):
+                return False
+            if self.array not in variables(stmt):
+                continue
+            known = (*written, done) if done else written
+            if self.statement_overwrites(stmt, region, known):
+                return True
+            if not (done := self.advanced(stmt, region, known, done)):
+                return False
+            if self.gap(done.frontier, self.shape[done.axis]) == 0:
+                return True
+        return False
+
+    def statement_overwrites(self, stmt: n.Stmt, region: Region, written: tuple[_Written, ...]) -> bool:
+        if isinstance(stmt, n.Store) and None not in region and stmt.target.array is self.array:
+            return self.within(stmt.target, region) and self.reads_only((stmt.value, stmt.target.indices), written)
+        if isinstance(stmt, n.If) and self.reads_only(stmt.condition, written):
+            return all(self.overwrites(side, region, written) for side in blocks(stmt))
+        return False
+
+    def advanced(
+        self, stmt: n.Stmt, region: Region, written: tuple[_Written, ...], done: _Written | None
+    ) -> _Written | None:
+        """How far `stmt` carries the writing of `region` along one axis."""
+        frontier = done.frontier if done else b.ZERO
+        for axis in [done.axis] if done else [axis for axis, at in enumerate(region) if at is None]:
+            if isinstance(stmt, n.For) and stmt.step == b.ONE and self.gap(stmt.start, frontier) == 0:
+                earlier = (*written, _Written(region, axis, stmt.var))
+                steady = self.symbols.modular(stmt.stop) is not None
+                if steady and self.overwrites_alone(stmt.body, _narrowed(region, axis, stmt.var), earlier):
+                    return _Written(region, axis, stmt.stop)
+        for axis in [done.axis] if done else [axis for axis, at in enumerate(region) if at is None]:
+            stores = [store.target for store in find(stmt, n.Store) if store.target.array is self.array]
+            if stores and self.gap(stores[0].indices[axis], frontier) == 0:
+                if self.overwrites_alone((stmt,), _narrowed(region, axis, frontier), written):
+                    return _Written(region, axis, b.add(frontier, 1))
+        return None
+
+    def overwrites_alone(self, block: n.Block, region: Region, written: tuple[_Written, ...]) -> bool:
+        """Also after `region` is written, `block` reads nothing but that and what is `written`."""
+        for stmt in statements(block):
+            read = (stmt.value, stmt.target.indices) if isinstance(stmt, n.Store) else operands(stmt)
+            if not all(self.within(e, region) or self.reads_only(e, written) for e in self.elements(read)):
+                return False
+        return self.overwrites(block, region, written)
+
+    def sunk(self, block: n.Block, region: Region) -> n.Block | None:
+        """`block`, with `region` zeroed inside the first loop that uses the array. None if it cannot be."""
+        position = next((at for at, stmt in enumerate(block) if self.array in variables(stmt)), None)
+        if position is None or not isinstance(loop := block[position], n.For):
+            return None
+        if _may_leave(block[:position]) or _may_leave(loop.body) or self.escapes(loop):
+            return None
+        for axis, at in enumerate(region):
+            spans_axis = loop.start == b.ZERO and loop.step == b.ONE and self.gap(loop.stop, self.shape[axis]) == 0
+            piece = _narrowed(region, axis, loop.var)
+            if at is None and spans_axis and all(self.within(element, piece) for element in self.elements(loop)):
+                body = self.sunk(loop.body, piece) or (self.zeros(piece, loop.span), *loop.body)
+                return *block[:position], replace(loop, body=body), *block[position + 1 :]
+        return None
+
+    def zeros(self, region: Region, span: Span) -> n.Stmt:
+        counters = {axis: b.temporary("fill") for axis, at in enumerate(region) if at is None}
+        element = b.load(self.array, *(at or counters[axis] for axis, at in enumerate(region)))
+        stmt: n.Stmt = n.Store(element, b.constant(0, element.type), span=span)
+        for axis, counter in reversed(counters.items()):
+            stmt = b.loop(counter, 0, self.shape[axis], stmt, span=span)
+        return stmt

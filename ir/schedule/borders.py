@@ -1,0 +1,59 @@
+"""Split an innermost loop where a condition on its variable changes, so that the interior has no test.
+
+The pieces run the same iterations in the same order, so this is legal whenever the loop does not break.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from hybrid.ir import build as b
+from hybrid.ir import nodes as n
+from hybrid.ir.analysis import polynomials as ps
+from hybrid.ir.analysis.facts import cases_of
+from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.traverse import bound_in, contains, renamed, statements, substitute, variables
+
+_MAX_STATEMENTS = 40
+
+
+def split_borders(nest: Nest) -> Nest:
+    def change(loop: n.For) -> n.Block | None:
+        if loop.step != b.ONE or contains(loop.body, n.For, n.While, n.Break, n.Allocate) or loop.request == "parallel":
+            return None
+        if not nest.escaping(loop.body) and len(list(statements(loop.body))) <= _MAX_STATEMENTS:
+            for stmt in loop.body:
+                if isinstance(stmt, n.If) and loop.var in variables(stmt.condition):
+                    return _split(nest, loop, stmt, True) or _split(nest, loop, stmt, False)
+        return None
+
+    return nest.each_loop(change)
+
+
+def _split(nest: Nest, loop: n.For, branch: n.If, truth: bool) -> n.Block | None:
+    """If the branch's condition is `truth` on exactly one stretch of the loop."""
+    symbols, inner = nest.symbols, bound_in(loop.body)
+    cases, exact = cases_of(symbols, branch.condition, truth)
+    cases = nest.facts(loop).inside(loop).possible(cases)
+    if not exact or len(cases) != 1 or any(variable in inner for variable in variables(branch.condition)):
+        return None
+    low, high, others = loop.start, loop.stop, []
+    for p in cases[0]:
+        parts = symbols.split(p, loop.var)
+        if not parts or abs(parts[0]) > 1 or not symbols.is_bounded(p):
+            return None
+        if parts[0] == 1:
+            low = b.op("max", low, symbols.expression(ps.minus({}, parts[1])))
+        elif parts[0] == -1:
+            high = b.op("min", high, symbols.expression(ps.plus(parts[1], 1)))
+        else:
+            others.append(b.test("ge", symbols.expression(p), 0))
+    low = b.op("min", low, loop.stop)
+    high = b.select(b.all_of(*others), b.op("max", high, low), low)
+
+    def piece(start: n.Expr, stop: n.Expr, taken: bool) -> n.For:
+        body = substitute(nest.copy(loop.body), {branch.condition: b.constant(taken, branch.condition.type)})
+        return renamed((replace(loop, start=start, stop=stop, body=body),), [loop.var])[0]  # type: ignore[return-value]
+
+    nest.report.did("split_border", loop, f"split at the borders of the test on line {branch.span.line}")
+    return piece(loop.start, low, not truth), piece(low, high, truth), piece(high, loop.stop, not truth)

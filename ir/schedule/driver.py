@@ -1,0 +1,131 @@
+"""Give each loop nest a fast version, under a guard whose other branch is the nest as it was."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+
+from hybrid.ir import build as b
+from hybrid.ir import nodes as n
+from hybrid.ir.analysis.effects import sources
+from hybrid.ir.analysis.variables import Variable, mentions, reassigned
+from hybrid.ir.errors import ScheduleError
+from hybrid.ir.schedule.borders import split_borders
+from hybrid.ir.schedule.checks import discharge_checks, settle_expectations
+from hybrid.ir.schedule.hoist import hoist_invariants
+from hybrid.ir.schedule.jam import unroll_and_jam
+from hybrid.ir.schedule.manual import Step, apply_steps, resolve_steps
+from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.schedule.order import interchange_loops, sink_row_loops
+from hybrid.ir.schedule.prefetch import prefetch_rows
+from hybrid.ir.schedule.promote import promote_accumulators
+from hybrid.ir.schedule.report import SERIAL, Report
+from hybrid.ir.schedule.threads import thread_loops
+from hybrid.ir.schedule.unroll import unroll_loops
+from hybrid.ir.schedule.vectorize import vectorize_loops
+from hybrid.ir.target import Options, Target
+from hybrid.ir.traverse import bound_in, contains, find, map_blocks, rewrite_statements, statements
+
+MAX_NEST_STATEMENTS = 600  # a longer nest is scheduled in parts, which keeps compile time linear
+
+
+def schedule_nests(
+    function: n.Function, options: Options, target: Target, steps: tuple[Step, ...], report: Report
+) -> n.Function:
+    everywhere, changing = mentions(function), reassigned(function.body, function.params)
+    shapes = {stmt.array: stmt.shape for stmt in find(function.body, n.Allocate) if stmt.array not in changing}
+    memory, resolved = sources(function), resolve_steps(function, steps)
+
+    def visit(block: n.Block) -> n.Block:
+        result: list[n.Stmt] = []
+        for stmt in block:
+            if isinstance(stmt, n.For) and _is_nest(stmt, changing):
+                nest = Nest((stmt,), _outside(stmt, everywhere), options, target, report, shapes)
+                own = [step for step in resolved if step.concerns(stmt)]
+                result += _guarded(stmt, nest, _fast(nest, own), memory, function.params)
+            elif isinstance(stmt, n.If) and _expects_no_overlap(stmt.condition):
+                result.append(replace(stmt, then=visit(stmt.then), otherwise=_cold(stmt.otherwise)))
+            else:
+                if isinstance(stmt, n.For):
+                    _refuse(stmt, report, resolved)
+                result.append(map_blocks(stmt, visit))
+        return tuple(result)
+
+    return replace(function, body=visit(function.body))
+
+
+def _fast(nest: Nest, steps: list[Step]) -> n.Block:
+    auto = nest.options.auto
+    nest = settle_expectations(nest.tidied())
+    if steps:
+        nest = apply_steps(discharge_checks(nest).tidied(), steps)
+    nest = discharge_checks(unroll_loops(nest)).tidied()
+    if auto and not steps:
+        nest = sink_row_loops(interchange_loops(nest))
+    nest = hoist_invariants(nest).tidied()
+    for check in find(nest.body, n.Check):
+        nest.report.refused("check", check, f"`{check.span.text}` is checked as it runs ({check.fault.error.__name__})")
+    nest = promote_accumulators(nest)
+    prologue, nest = vectorize_loops(nest)
+    nest = thread_loops(nest)
+    if auto:
+        nest = prefetch_rows(split_borders(nest))
+    return *prologue, *unroll_and_jam(nest).body
+
+
+def _is_nest(loop: n.For, changing: set[Variable]) -> bool:
+    """Within a nest, an array variable stands for the same memory throughout its life."""
+    rebinds = contains(loop.body, n.View) or any(stmt.array in changing for stmt in find(loop.body, n.Allocate))
+    return not rebinds and sum(1 for _ in statements(loop.body)) <= MAX_NEST_STATEMENTS
+
+
+def _refuse(loop: n.For, report: Report, steps: list[Step]) -> None:
+    reason = "it rebinds an array variable, returns a view, or is very long"
+    for step in steps:
+        if loop.var in step.loops:
+            raise ScheduleError(f"`for {loop.var.name}` cannot be scheduled: {reason}", loop.span)
+    report.refused("thread", loop, f"left as written: {reason}; the loops inside are scheduled one by one")
+    if loop.request:
+        report.warn(f"`for {loop.var.name}` runs as written: {reason}", loop.span)
+
+
+def _expects_no_overlap(condition: n.Expr) -> bool:
+    return isinstance(condition, n.Op) and condition.name == "expected" and bool(find(condition, n.Disjoint))
+
+
+def _outside(loop: n.For, everywhere: Counter[Variable]) -> frozenset[Variable]:
+    inside = mentions(loop)
+    return frozenset(variable for variable in bound_in((loop,)) if everywhere[variable] > inside[variable])
+
+
+def _cold(block: n.Block) -> n.Block:
+    return rewrite_statements(block, lambda stmt: replace(stmt, cold=True) if isinstance(stmt, n.For) else stmt)
+
+
+def _guarded(
+    loop: n.For, nest: Nest, fast: n.Block, memory: dict[n.Array, set[n.Array]], params: tuple[Variable, ...]
+) -> n.Block:
+    if fast == (loop,):
+        return fast
+    inside = bound_in((loop,))
+    arrays = list(dict.fromkeys(load.array for load in find(loop, n.Load) if load.array not in inside))
+    written = [array for array in arrays if array in nest.written]
+    for position, array in enumerate(written):
+        fresh = memory[array].isdisjoint(params)
+        if not fresh and array.type.rank:
+            nest.guard.assume(n.Disjoint((array,)), f"`{array.name}` overlaps itself")
+        for other in arrays:
+            both_given = not fresh and not memory[other].isdisjoint(params)
+            if other not in written[: position + 1] and (both_given or memory[array] & memory[other]):
+                nest.guard.assume(n.Disjoint((array, other)), f"`{array.name}` and `{other.name}` overlap")
+    clauses = nest.guard.clauses()
+    if not clauses:
+        return fast
+    nest.report.did("guard", loop, "indices and overlap are tested once, before it starts")
+    holds = [n.Assign(b.temporary("holds", b.TRUE.type), condition, span=loop.span) for condition in clauses.values()]
+    blame: n.Block = ()
+    for reason, test in reversed(list(zip(clauses, holds, strict=True))):
+        tally = n.Tally(f"{SERIAL}`for {loop.var.name}` (line {loop.span.line}): {reason}")
+        blame = (n.If(test.var, blame, (tally,)),)
+    guard = b.all_of(*(test.var for test in holds))
+    return *holds, n.If(guard, fast, (*blame, *_cold((loop,))), span=loop.span)

@@ -1,0 +1,133 @@
+"""Put loops in the order that suits memory: the last axis innermost, with only reductions inside it.
+
+A loop is *free* in a perfect nest if iterations in which its variable differs never conflict. It can then
+stand anywhere in that nest; the other loops keep their order, and so each element keeps that of its updates.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from hybrid.ir import nodes as n
+from hybrid.ir.analysis.variables import influenced
+from hybrid.ir.schedule.nest import Nest, sole_loop
+from hybrid.ir.traverse import bound_in, contains, find, variables
+
+
+def perfect_nest(root: n.For) -> list[n.For]:
+    """The loops from `root` down that hold nothing but each other, with bounds that do not depend on each other."""
+    chain, inside = [root], bound_in((root,))
+    while (inner := sole_loop(chain[-1].body)) and _has_steady_bounds(inner, set(inside)):
+        chain.append(inner)
+    return chain
+
+
+def _has_steady_bounds(loop: n.For, changing: set[n.Var | n.Array]) -> bool:
+    return changing.isdisjoint(variables((loop.start, loop.stop, loop.step)))
+
+
+def nested(loops: list[n.For], body: n.Block) -> n.For:
+    return replace(loops[0], body=(nested(loops[1:], body),) if loops[1:] else body)
+
+
+def is_reduction(loop: n.For, body: n.Block) -> bool:
+    """Whether every iteration stores into the same elements."""
+    moving = influenced(body, (loop.var,))
+    return all(moving.isdisjoint(variables(store.target.indices)) for store in find(body, n.Store))
+
+
+def _depth(var: n.Var, body: n.Block) -> int:
+    """How far from the last axis the variable moves the stores."""
+    targets = [store.target.indices[::-1] for store in find(body, n.Store)]
+    return max((at for indices in targets for at, index in enumerate(indices) if var in variables(index)), default=99)
+
+
+def _runs_along_rows(var: n.Var, body: n.Block) -> bool:
+    """Whether the variable moves the stores, and most other accesses, along the last axis only."""
+    elements = [element for element in dict.fromkeys(find(body, n.Load)) if var in variables(element.indices)]
+    across = [element for element in elements if var in variables(element.indices[:-1])]
+    return _depth(var, body) == 0 and 2 * len(across) < len(elements)
+
+
+def _streams(reduction: n.For, var: n.Var, around: list[n.Var], body: n.Block) -> bool:
+    """Whether the reduction reads each row of some array just once, so that rows are best read whole."""
+    return any(
+        reduction.var in element.indices[:-1]
+        and var in variables(element.indices[-1])
+        and all(outer in variables(element.indices) for outer in around)
+        for element in find(body, n.Load)
+    )
+
+
+def _enclosing(nest: Nest, loop: n.For) -> list[n.Var]:
+    return [outer.var for outer in nest.path(loop) if isinstance(outer, n.For)]
+
+
+def interchange_loops(nest: Nest) -> Nest:
+    def change(root: n.For) -> n.For | None:
+        chain = perfect_nest(root)
+        body = chain[-1].body
+        if len(chain) == 1 or any(loop.request for loop in chain) or not contains(body, n.Store):
+            return None
+        if any(nest.irregularity(loop) for loop in chain) or contains(body, n.Continue):
+            return None
+        free = [loop for loop in chain if _depth(loop.var, body) < 99 and not nest.obstacle(root, loop.var)]
+        bound = [loop for loop in chain if not any(loop is other for other in free)]
+        free.sort(key=lambda loop: -_depth(loop.var, body))
+        order = free + bound
+        if free and _depth(free[-1].var, body) == 0 and _runs_along_rows(free[-1].var, body):
+            last, around, inner = free[-1], _enclosing(nest, root) + [loop.var for loop in free], len(bound)
+            while (
+                inner
+                and is_reduction(bound[inner - 1], body)
+                and not _streams(bound[inner - 1], last.var, around, body)
+            ):
+                inner -= 1
+            order = [*free[:-1], *bound[:inner], last, *bound[inner:]]
+        if all(new is old for new, old in zip(order, chain, strict=True)):
+            return None
+        nest.report.did("interchange", root, f"loops reordered to {', '.join(loop.var.name for loop in order)}")
+        return nested(order, body)
+
+    return nest.each_loop(change)
+
+
+def sink_row_loops(nest: Nest) -> Nest:
+    """Splits a loop over the last axis, whose iterations are independent, to move it inside the loops that it holds."""
+
+    def sunk(loop: n.For, body: n.Block, around: list[n.Var]) -> n.Block | None:
+        moving = influenced(body, (loop.var,))
+
+        def belongs_outside(stmt: n.Stmt) -> bool:
+            if not isinstance(stmt, n.For) or not _has_steady_bounds(stmt, moving) or nest.irregularity(stmt):
+                return False
+            streams = _streams(stmt, loop.var, around, stmt.body)
+            return contains(stmt.body, n.Store) and (streams or not is_reduction(stmt, stmt.body))
+
+        groups: list[n.Block] = []
+        for stmt in body:
+            joins = groups and not belongs_outside(stmt) and not belongs_outside(groups[-1][-1])
+            groups.append((*groups.pop(), stmt) if joins else (stmt,))
+        if not any(map(belongs_outside, body)) or any(map(nest.escaping, groups)):
+            return None
+        result: list[n.Stmt] = []
+        for group in groups:
+            if isinstance(inner := group[0], n.For) and belongs_outside(inner):
+                deeper = sunk(loop, inner.body, [*around, inner.var])
+                result.append(replace(inner, body=deeper or (replace(loop, body=inner.body),)))
+            else:
+                result.append(replace(loop, body=group))
+        return tuple(result)
+
+    def change(loop: n.For) -> n.Block | None:
+        if loop.request or not contains(loop.body, n.For) or contains(loop.body, n.Continue, n.Allocate):
+            return None
+        if not _runs_along_rows(loop.var, loop.body) or not _has_steady_bounds(loop, set(bound_in(loop.body))):
+            return None
+        block = sunk(loop, loop.body, _enclosing(nest, loop))
+        if not block or nest.obstacle(loop):
+            return None
+        nest.report.did("distribute", loop, "moved inside the loops that it held, to run along rows")
+        return block
+
+    return nest.each_loop(change)

@@ -1,0 +1,155 @@
+"""Thread a scatter: each task owns part of the output and makes, in order, the updates that land there.
+
+An element's *key* is its index on one axis of its array, and a table gives each key, valid or not, an owner.
+The loop's body is divided into *units*, which reach the written arrays through one key each and hand no value
+on. A unit runs in the task that owns its key; what lies between units only reads, so any task may repeat it.
+Each element is thus read and written by one task, in the serial order, whatever the operator.
+
+A check protects the rest of its block. So a unit takes in checks only if it runs to the end of that block.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from hybrid.ir import build as b
+from hybrid.ir import nodes as n
+from hybrid.ir.analysis.variables import Variable, influenced, reassigned
+from hybrid.ir.passes.dead_code import live_part
+from hybrid.ir.passes.inline import jumps
+from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.traverse import blocks, bound_in, contains, find, map_blocks, operands, renamed, variables
+
+
+@dataclass(frozen=True, slots=True)
+class _Unit(n.Stmt):
+    """Stands in a loop's body only until `Scatter` writes it out."""
+
+    key: n.Expr
+    body: n.Block
+
+
+class _Indivisible(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Scatter:
+    loop: n.For
+    axes: dict[n.Array, int]
+    divided: n.Block
+
+    def _written_out(self, block: n.Block, unit: Callable[[n.Expr, n.Block], n.Block]) -> n.Block:
+        return tuple(
+            new
+            for stmt in block
+            for new in (
+                unit(stmt.key, stmt.body)
+                if isinstance(stmt, _Unit)
+                else (map_blocks(stmt, lambda inner: self._written_out(inner, unit)),)
+            )
+        )
+
+    def updates(self, is_mine: Callable[[n.Expr], n.Expr]) -> n.Block:
+        """The body for one task."""
+        return self._written_out(self.divided, lambda key, body: (n.If(is_mine(key), body, span=self.loop.span),))
+
+    def keys(self, at: n.Expr, note: Callable[[n.Expr], n.Block], needed: list[n.Var]) -> n.Block:
+        """Just enough of iteration `at` to `note` its keys. The variables `needed` are those that `note` sets."""
+        block = list(self.divided)
+        # If some task surely runs the whole iteration, the checks that no key needs are left to that task.
+        if any(isinstance(stmt, _Unit) for stmt in block):
+            block = [stmt for position, stmt in enumerate(block) if not _is_spare(block, position)]
+        for position, stmt in reversed(list(enumerate(block))):
+            if isinstance(stmt, _Unit) and any(isinstance(s, _Unit) and s.key == stmt.key for s in block[:position]):
+                del block[position]
+        block_with_notes = self._written_out(tuple(block), lambda key, _: note(key))
+        plain = _as_search(live_part(block_with_notes, needed), reassigned(block_with_notes) - set(needed))
+        own = [variable for variable in bound_in(plain) if variable not in needed]
+        return renamed((n.Assign(self.loop.var, at), *plain), [self.loop.var, *own])
+
+
+def _is_spare(block: list[n.Stmt], position: int) -> bool:
+    """A check after which no key needs a load."""
+    if not isinstance(block[position], n.Check):
+        return False
+    later = [stmt for stmt in block[position:] if not isinstance(stmt, _Unit | n.Check)]
+    keys = variables(tuple(stmt.key for stmt in block[position:] if isinstance(stmt, _Unit)))
+    return all(isinstance(stmt, n.Assign) and stmt.var not in keys for stmt in later)
+
+
+def _as_search(block: n.Block, changing: set[Variable]) -> n.Block:
+    """Scalar code, with one iteration of each loop whose iterations all find the same keys."""
+    result: list[n.Stmt] = []
+    for stmt in block:
+        stmt = map_blocks(stmt, lambda inner: _as_search(inner, changing))
+        if isinstance(stmt, n.For):
+            stmt = replace(stmt, lanes=1, jam=1, cold=True)
+            carries = not changing.isdisjoint(bound_in(stmt.body))
+            if stmt.var not in variables(stmt.body) and not carries and stmt.step == b.ONE:
+                stmt = replace(stmt, stop=b.op("min", stmt.stop, b.add(stmt.start, 1)))
+        if not isinstance(stmt, n.Tally):
+            result.append(stmt)
+    return tuple(result)
+
+
+def as_scatter(nest: Nest, loop: n.For) -> Scatter | None:
+    """If the loop's own variable picks, through loaded values, where it stores."""
+    if nest.irregularity(loop) or nest.escaping(loop.body) or loop.step != b.ONE or loop.lanes * loop.jam > 1:
+        return None
+    if contains(loop.body, n.Continue):
+        return None
+    inside = bound_in(loop.body)
+    reading = [s.var for s in find(loop.body, n.Assign) if loop.var in variables(tuple(find(s.value, n.Load)))]
+    loaded = influenced(loop.body, reading) - {inner.var for inner in find(loop.body, n.For)}
+    axes: dict[n.Array, int] = {}
+    for store in find(loop.body, n.Store):
+        if store.target.array not in inside:
+            picked = [
+                axis for axis, index in enumerate(store.target.indices) if not loaded.isdisjoint(variables(index))
+            ]
+            if not picked:
+                return None
+            axes.setdefault(store.target.array, picked[0])
+    try:
+        return Scatter(loop, axes, _Divider(nest, axes).divide(loop.body)) if axes else None
+    except _Indivisible:
+        return None
+
+
+@dataclass
+class _Divider:
+    nest: Nest
+    axes: dict[n.Array, int]
+
+    def keys(self, root: object) -> list[n.Expr]:
+        elements = [element for element in find(root, n.Load) if element.array in self.axes]
+        return list(dict.fromkeys(element.indices[self.axes[element.array]] for element in elements))
+
+    def unit(self, block: n.Block) -> _Unit | None:
+        keys = self.keys(block)
+        if len(keys) != 1 or find(keys[0], n.Load) or any(v in bound_in(block) for v in variables(keys[0])):
+            return None
+        stores_outside = any(s.target.array not in {*self.axes, *bound_in(block)} for s in find(block, n.Store))
+        if self.nest.escaping(block) or stores_outside or jumps(block, n.Break):
+            return None
+        return _Unit(keys[0], block)
+
+    def divide(self, block: n.Block) -> n.Block:
+        touching = [position for position, stmt in enumerate(block) if self.keys(stmt)]
+        result: list[n.Stmt] = []
+        for position, stmt in enumerate(block):
+            if not touching or position > touching[-1]:
+                result.append(stmt)
+            elif unit := self.unit(block[position:]):
+                return *result, unit
+            elif position not in touching:
+                result.append(stmt)
+            elif (unit := self.unit((stmt,))) and not isinstance(stmt, n.Check):
+                result.append(unit)
+            elif blocks(stmt) and not self.keys(operands(stmt)):
+                result.append(map_blocks(stmt, self.divide))
+            else:
+                raise _Indivisible
+        return tuple(result)

@@ -1,0 +1,197 @@
+"""Hands each task of a scatter (see `ownership`) the iterations that concern it, in order.
+
+A sample of the keys decides who owns what, since real keys are skewed. A few tasks each filter the whole
+stream, a block at a time and without branches. For more, a stable counting sort buckets it once, so that the
+work does not grow with threads times updates.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import reduce
+
+from hybrid.ir import build as b
+from hybrid.ir import nodes as n
+from hybrid.ir.analysis.cost import work
+from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.schedule.ownership import Scatter
+from hybrid.ir.schedule.tasks import portion, task_count, threaded
+from hybrid.ir.traverse import contains, find, renamed
+from hybrid.ir.types import BOOL, FLOAT, INT, ScalarType
+
+MAX_FILTERING_TASKS = 4
+_MAX_TASKS = 64  # one bit each
+_BINS = 512
+_BLOCK = 512
+_MAX_SAMPLES = 2048
+_CYCLES_PER_UPDATE = 12  # below this, filtering costs as much as it saves, unless updates miss the cache
+_CACHES_TO_MISS = 4
+
+
+def thread_owned(nest: Nest, scatter: Scatter) -> n.Block:
+    loop, plan = scatter.loop, _Partition(nest, scatter)
+    names = ", ".join(f"`{array.name}`" for array in scatter.axes)
+    nest.report.did(
+        "thread_owned", loop, f"threaded: each thread owns part of {names} and applies its updates in order"
+    )
+    if plan.buckets:
+        nest.report.did("thread_bucketed", loop, f"above {MAX_FILTERING_TASKS} threads, the updates are bucketed first")
+    setup = n.Assign(plan.length, b.sub(loop.stop, loop.start)), n.Assign(plan.tasks, plan.task_count())
+    divided = (*plan.assign_owners(), *plan.run())
+    if any(contains(inner.body, n.For) for inner in find(loop.body, n.For) if inner.lanes > 1):
+        # A register tile takes long to compile, and so long to run that one task may as well filter.
+        return (n.If(b.test("lt", loop.start, loop.stop), (*setup, *divided), span=loop.span),)
+    alone = renamed(nest.copy((loop,)), [inner.var for inner in find(loop, n.For)])
+    return *setup, n.If(b.all_of(b.test("lt", loop.start, loop.stop), b.test("gt", plan.tasks, 1)), divided, alone)
+
+
+class _Partition:
+    def __init__(self, nest: Nest, scatter: Scatter) -> None:
+        self.nest, self.scatter, self.loop = nest, scatter, scatter.loop
+        self.buckets = nest.target.cores > MAX_FILTERING_TASKS
+        self.tasks, self.length, self.shift, self.mask = map(b.temporary, ("tasks", "length", "shift", "mask"))
+        self.owners = b.scratch("owners", ScalarType("uint8"))
+        self.block_size = 8 if nest.target.eager else _BLOCK
+
+    def task_count(self) -> n.Expr:
+        nest = self.nest
+        count = b.op("min", task_count(nest, self.loop), _MAX_TASKS if self.buckets else MAX_FILTERING_TASKS)
+        if nest.target.eager:
+            return count
+        heavy = b.test("ge", work(self.loop.body), b.constant(_CYCLES_PER_UPDATE, FLOAT))
+        sizes = [reduce(b.mul, nest.shape(array), b.lift(array.type.element.size)) for array in self.scatter.axes]
+        large = b.test("gt", reduce(b.add, sizes), _CACHES_TO_MISS * nest.target.cache_bytes)
+        return b.select(b.any_of(heavy, large), count, 1)
+
+    def bin(self, key: n.Expr) -> n.Expr:
+        return b.op("and", b.op("shr", b.cast(key, INT), b.op("and", self.shift, 63)), self.mask)
+
+    def owner(self, key: n.Expr) -> n.Expr:
+        return b.cast(b.load(self.owners, self.bin(key)), INT)
+
+    def assign_owners(self) -> n.Block:
+        """Gives each task a run of bins that holds an equal share of the sampled keys."""
+        loop, counts = self.loop, b.scratch("sampled", INT)
+        extent = reduce(
+            lambda x, y: b.op("max", x, y), [self.nest.shape(a)[axis] for a, axis in self.scatter.axes.items()]
+        )
+        at, position, total, seen = map(b.temporary, ("sample", "bin", "total", "seen"))
+
+        def count(key: n.Expr) -> n.Block:
+            cell = b.load(counts, self.bin(key))
+            return b.store(cell, b.add(b.cast(cell, INT), 1)), n.Assign(total, b.add(total, 1))
+
+        step = b.op("max", b.op("floordiv", self.length, _MAX_SAMPLES), 1 if self.nest.target.eager else 16)
+        here = b.cast(b.load(counts, position), INT)
+        middle = b.cast(b.add(b.mul(seen, 2), here), FLOAT)
+        scale = b.op("div", b.cast(self.tasks, FLOAT), b.cast(b.add(b.mul(total, 2), 1), FLOAT))
+        share = b.op("min", b.cast(b.op("mul", middle, scale), INT), b.sub(self.tasks, 1))
+        balance = (
+            n.Assign(self.mask, b.lift(_BINS - 1)),
+            n.While(
+                b.test("ge", b.op("shr", b.sub(extent, 1), self.shift), _BINS),
+                (n.Assign(self.shift, b.add(self.shift, 1)),),
+            ),
+            n.Allocate(counts, (b.lift(_BINS),), zeroed=True),
+            n.Assign(total, b.ZERO),
+            _cold(b.loop(at, loop.start, loop.stop, *self.scatter.keys(at, count, [total]), step=b.op("or", step, 1))),
+            n.Assign(seen, b.ZERO),
+            _cold(
+                b.loop(
+                    position, 0, _BINS, b.store(b.load(self.owners, position), share), n.Assign(seen, b.add(seen, here))
+                )
+            ),
+        )
+        return (
+            n.Allocate(self.owners, (b.lift(_BINS),), zeroed=True),
+            n.Assign(self.shift, b.ZERO),
+            n.Assign(self.mask, b.ZERO),
+            n.If(b.test("gt", self.tasks, 1), balance),
+        )
+
+    def run(self) -> n.Block:
+        loop, task, chosen = self.loop, b.temporary("task"), b.scratch("chosen", INT)
+        begin, count, at, item = map(b.temporary, ("block", "count", "at", "item"))
+        hit = b.temporary("hit", BOOL)
+
+        def is_mine(key: n.Expr) -> n.Expr:
+            return b.test("eq", self.owner(key), task)
+
+        search = self.scatter.keys(at, lambda key: (n.Assign(hit, b.any_of(hit, is_mine(key))),), [hit])
+        keep = b.store(b.load(chosen, count), at), n.Assign(count, b.add(count, b.cast(hit, INT)))
+        first, last, before = loop.start, loop.stop, ()
+        inspect: n.Block = (*self.nest.tally("keys inspected"), n.Assign(hit, b.FALSE), *search, *keep)
+        if self.buckets:
+            many = b.test("gt", self.tasks, MAX_FILTERING_TASKS)
+            starts, order = b.scratch("starts", INT), b.scratch("order", INT)
+            before = self.bucket(many, starts, order)  # type: ignore[assignment]
+            first = b.select(many, b.cast(b.load(starts, task), INT), first)
+            last = b.select(many, b.cast(b.load(starts, b.add(task, 1)), INT), last)
+        low, high = b.temporary("first"), b.temporary("last")
+        end = b.add(begin, b.op("min", b.sub(high, begin), self.block_size))
+        gather: n.Stmt = _cold(b.loop(at, begin, end, *inspect))
+        if self.buckets:
+            spot = b.temporary("at")
+            copy = b.store(b.load(chosen, count), b.load(order, spot)), n.Assign(count, b.add(count, 1))
+            gather = n.If(many, (_cold(b.loop(spot, begin, end, *copy)),), (gather,))
+        pick = n.Assign(loop.var, b.cast(b.load(chosen, item), INT))
+        apply = b.loop(item, 0, count, pick, *self.scatter.updates(is_mine), span=loop.span)
+        body = (
+            *self.nest.tally("thread_owned"),
+            n.Allocate(chosen, (b.lift(self.block_size),), zeroed=False),
+            n.Assign(low, first),
+            n.Assign(high, last),
+            b.loop(begin, low, high, n.Assign(count, b.ZERO), gather, apply, step=self.block_size),
+        )
+        return *before, threaded(task, self.tasks, body, loop.span)
+
+    def bucket(self, many: n.Expr, starts: n.Array, order: n.Array) -> n.Block:
+        """Task t's iterations become `order[starts[t] : starts[t + 1]]`."""
+        loop, tasks = self.loop, self.tasks
+        masks, cursors = b.scratch("concerned", INT), b.scratch("cursors", INT, 2)
+        total, target, chunk, size = map(b.temporary, ("total", "owner", "chunk", "size"))
+
+        def each_chunk(place: bool) -> n.For:
+            task, at, bits, owner = map(b.temporary, ("task", "at", "bits", "owner"))
+            mask, cursor = b.load(masks, b.sub(at, loop.start)), b.load(cursors, task, owner)
+            if place:
+                read: n.Block = (n.Assign(bits, b.cast(mask, INT)),)
+            else:
+                search = self.scatter.keys(
+                    at, lambda key: (n.Assign(bits, b.op("or", bits, b.op("shl", 1, self.owner(key)))),), [bits]
+                )
+                read = (*self.nest.tally("keys inspected"), n.Assign(bits, b.ZERO), *search, b.store(mask, bits))
+            below_lowest = b.op("and", b.sub(bits, 1), b.op("invert", bits))
+            visit = (
+                n.Assign(owner, b.op("popcount", below_lowest)),
+                *((b.store(b.load(order, b.cast(cursor, INT)), at),) if place else ()),
+                b.store(cursor, b.add(b.cast(cursor, INT), 1)),
+                n.Assign(bits, b.op("and", bits, b.sub(bits, 1))),
+            )
+            bounds, first, last = portion(loop, task, tasks)
+            walk = _cold(b.loop(at, first, last, *read, n.While(b.test("ne", bits, 0), visit)))
+            return threaded(
+                task, b.select(many, tasks, 0), (*self.nest.tally("thread_bucketed"), *bounds, walk), loop.span
+            )
+
+        cell = b.load(cursors, chunk, target)
+        exchange = n.Assign(size, b.cast(cell, INT)), b.store(cell, total), n.Assign(total, b.add(total, size))
+        return (
+            n.Allocate(masks, (b.select(many, self.length, 0),), zeroed=False, span=loop.span),
+            n.Allocate(cursors, (tasks, b.lift(_MAX_TASKS)), zeroed=True, span=loop.span),
+            n.Allocate(starts, (b.lift(_MAX_TASKS + 1),), zeroed=False),
+            each_chunk(place=False),
+            n.Assign(total, b.ZERO),
+            _cold(
+                b.loop(
+                    target, 0, tasks, b.store(b.load(starts, target), total), _cold(b.loop(chunk, 0, tasks, *exchange))
+                )
+            ),
+            b.store(b.load(starts, tasks), total),
+            n.Allocate(order, (total,), zeroed=False, span=loop.span),
+            each_chunk(place=True),
+        )
+
+
+def _cold(loop: n.For) -> n.For:
+    return replace(loop, cold=True)

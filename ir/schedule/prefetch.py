@@ -1,0 +1,103 @@
+"""Ask for rows that loaded indices pick, some iterations before they are needed.
+
+The look-ahead repeats the loads and checks that lead to the address, for an iteration that the loop has, and
+gives up quietly where a check fails. It changes nothing, so it is always legal.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from hybrid.ir import build as b
+from hybrid.ir import nodes as n
+from hybrid.ir.analysis.variables import Variable, influenced
+from hybrid.ir.passes.dead_code import live_part
+from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.schedule.pack import LINE_BYTES
+from hybrid.ir.traverse import bound_in, contains, find, renamed, rewrite_statements, substitute, variables
+
+_MAX_LINES = 8  # of one row; the hardware follows a longer one by itself
+_MAX_ROWS = 8
+_DISTANCE, _TILE_DISTANCE = 12, 3
+
+
+def prefetch_rows(nest: Nest) -> Nest:
+    def change(loop: n.Stmt) -> n.Stmt:
+        if not isinstance(loop, n.For) or loop.cold or loop.threaded or loop.lanes > 1 or loop.step != b.ONE:
+            return loop
+        if nest.irregularity(loop) or id(loop) in in_tiles:
+            return loop
+        search = _LookAhead(nest, loop)
+        block = search.block(loop.body, set())
+        if len(search.rows) < 3 and not contains(loop.body, n.For):
+            return loop  # the processor runs far enough ahead of so short a body
+        if not search.rows:
+            return loop
+        tiled = any(contains(inner.body, n.For) for inner in find(loop.body, n.For))
+        distance = 1 if nest.target.eager else _TILE_DISTANCE if tiled else _DISTANCE
+        ahead = substitute(renamed(live_part(block), bound_in(block)), {loop.var: b.add(loop.var, distance)})
+        nest.report.did("prefetch", loop, "prefetches the rows that its indices pick")
+        return replace(loop, body=(n.If(b.test("gt", b.sub(loop.stop, loop.var), distance), ahead), *loop.body))
+
+    in_tiles = {id(inner) for loop in find(nest.body, n.For) if loop.lanes > 1 for inner in find(loop.body, n.For)}
+    return nest.becomes(rewrite_statements(nest.body, change))
+
+
+class _LookAhead:
+    def __init__(self, nest: Nest, loop: n.For) -> None:
+        self.nest, self.inside = nest, bound_in(loop.body)
+        self.stored = {store.target.array for store in find(loop.body, n.Store)}
+        reading = [
+            s.var for s in loop.body if isinstance(s, n.Assign) and loop.var in variables(tuple(find(s.value, n.Load)))
+        ]
+        self.loaded = influenced(loop.body, reading)
+        self.rows: list[tuple[n.Array, tuple[n.Expr, ...]]] = []
+
+    def computable(self, root: object, available: set[Variable]) -> bool:
+        reads_stores = any(load.array in self.stored for load in find(root, n.Load))
+        return not reads_stores and all(v in available or v not in self.inside for v in variables(root))
+
+    def block(self, block: n.Block, available: set[Variable]) -> n.Block:
+        """Follows the block for as long as it can tell which way control goes."""
+        result: list[n.Stmt] = []
+        for position, stmt in enumerate(block):
+            if isinstance(stmt, n.Check):
+                if not self.computable(stmt.condition, available):
+                    break
+                return *result, n.If(stmt.condition, self.block(block[position + 1 :], available))
+            if isinstance(stmt, n.If) and self.computable(stmt.condition, available):
+                result.append(n.If(stmt.condition, self.block(stmt.then, set(available))))
+                continue
+            result += self.hints(stmt, available)
+            if (
+                isinstance(stmt, n.Assign)
+                and stmt.var not in self.nest.changing
+                and self.computable(stmt.value, available)
+            ):
+                available.add(stmt.var)
+                result.append(stmt)
+        return tuple(result)
+
+    def hints(self, stmt: n.Stmt, available: set[Variable]) -> n.Block:
+        loops = {inner.var: inner for inner in find(stmt, n.For)}
+        result: list[n.Stmt] = []
+        for element in dict.fromkeys(find(stmt, n.Load)):
+            *row, column = element.indices or (b.ZERO,)
+            key = element.array, tuple(row)
+            if self.loaded.isdisjoint(variables(key[1])) or key in self.rows or len(self.rows) == _MAX_ROWS:
+                continue
+            if find(element.indices, n.Load) or not self.computable(key, available):
+                continue
+            inner = loops.get(column) if isinstance(column, n.Var) else None
+            if inner and element.array.type.unit_stride and self.computable((inner.start, inner.stop), available):
+                at, per_line = b.temporary("line"), LINE_BYTES // element.type.size
+                stop = b.op("min", inner.stop, b.add(inner.start, _MAX_LINES * per_line))
+                lines = b.loop(at, inner.start, stop, n.Prefetch(element.array, (*row, at)), step=per_line)
+                # A row that does not start a line spills into one more.
+                result += replace(lines, cold=True), n.Prefetch(element.array, (*row, b.sub(stop, 1)))
+            elif self.computable(column, available):
+                result.append(n.Prefetch(element.array, element.indices))
+            else:
+                continue
+            self.rows.append(key)
+        return tuple(result)

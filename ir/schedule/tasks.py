@@ -1,0 +1,58 @@
+"""What the ways of threading share: how many tasks a piece of work deserves, and each task's part of a loop."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from hybrid.ir import build as b
+from hybrid.ir import nodes as n
+from hybrid.ir.analysis.cost import trip_count, work
+from hybrid.ir.errors import Span
+from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.types import FLOAT, INT
+
+_TASK_CYCLES = 25_000  # the least work that repays handing it to another thread
+
+
+def task_count(nest: Nest, loop: n.For, per_thread: int = 1) -> n.Expr:
+    """From 1 up to `per_thread` for each thread."""
+    threads = n.ThreadCount()
+    if nest.target.eager:
+        return threads
+    most = b.select(b.test("gt", threads, 1), b.mul(threads, per_thread), 1)
+    deserved = b.op("mul", work((loop,)), b.constant(1 / _TASK_CYCLES, FLOAT))
+    tasks = b.op("max", b.cast(b.op("min", deserved, b.cast(most, FLOAT)), INT), 1)
+    # A multiple of the threads, so that none is left with a last task alone.
+    return b.select(b.test("gt", tasks, threads), b.sub(tasks, b.op("mod", tasks, threads)), tasks)
+
+
+def threaded(task: n.Var, count: n.Expr, body: n.Block, span: Span) -> n.For:
+    return replace(b.loop(task, 0, count, *body, span=span), threaded=True)
+
+
+def has_countable_trips(nest: Nest, loop: n.For) -> bool:
+    """Whether `trip_count` is right for it, and cannot overflow in `portion`."""
+    if not isinstance(loop.step, n.Const) or abs(loop.step.value) > 1 << 20:
+        return False
+    bounds = [nest.symbols.modular(bound) for bound in (loop.start, loop.stop)]
+    return all(p is not None and nest.symbols.is_bounded(p) for p in bounds)
+
+
+def units(loop: n.For, granule: int) -> n.Expr:
+    return b.ceil_div(b.op("max", trip_count(loop), 0), granule)
+
+
+def portion(loop: n.For, part: n.Expr, parts: n.Expr, granule: int = 1) -> tuple[n.Block, n.Var, n.Var]:
+    """Statements that find the start and the stop of one of `parts` near-equal runs of the loop's iterations."""
+    total, start, stop = b.temporary("units"), b.temporary("first"), b.temporary("last")
+
+    def edge(at: n.Expr) -> n.Expr:
+        before = b.add(b.mul(b.op("floordiv", total, parts), at), b.op("min", b.op("mod", total, parts), at))
+        iterations = b.op("min", b.mul(before, granule), b.op("max", trip_count(loop), 0))
+        return b.add(loop.start, b.mul(iterations, loop.step))
+
+    return (
+        (n.Assign(total, units(loop, granule)), n.Assign(start, edge(part)), n.Assign(stop, edge(b.add(part, 1)))),
+        start,
+        stop,
+    )

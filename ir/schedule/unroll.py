@@ -1,0 +1,50 @@
+"""Replace a loop with a few, known iterations by copies of its body. Always legal, if it does not jump."""
+
+from __future__ import annotations
+
+from hybrid.ir import build as b
+from hybrid.ir import nodes as n
+from hybrid.ir.analysis.cost import constant_trips
+from hybrid.ir.passes.inline import jumps
+from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.traverse import contains, find, renamed, statements, substitute
+
+_SHORT = 5  # iterations, and
+_SMALL = 256  # statements after unrolling, up to which nobody has to ask
+MAX_UNROLLED = 4096  # statements
+
+
+def unroll_loops(nest: Nest) -> Nest:
+    """Innermost first, until nothing more is to be unrolled."""
+
+    def change(loop: n.For) -> n.Block | None:
+        if any(map(wanted, find(loop.body, n.For))) or not wanted(loop):
+            return None
+        nest.report.did("unroll", loop, "unrolled")
+        return unrolled(nest, loop)
+
+    def wanted(loop: n.For) -> bool:
+        trips = constant_trips(loop)
+        if trips is None or jumps(loop.body, n.Break):
+            return False
+        size = trips * sum(1 for _ in statements(loop.body))
+        if loop.request:
+            return loop.request == "unroll" and size <= MAX_UNROLLED
+        return nest.options.auto and trips <= _SHORT and size <= _SMALL and not contains(loop.body, n.For, n.While)
+
+    while (smaller := nest.each_loop(change)) is not nest:
+        nest = smaller.tidied()
+    for loop in find(nest.body, n.For):
+        if loop.request == "unroll" and constant_trips(loop) is not None:
+            why = "it may break" if jumps(loop.body, n.Break) else f"that would take over {MAX_UNROLLED} statements"
+            nest.report.warn(f"`for {loop.var.name}` is not unrolled: {why}", loop.span)
+        elif loop.request == "unroll":
+            nest.report.refused("unroll", loop, "not unrolled: its length is not a constant; make that a Const")
+    return nest
+
+
+def unrolled(nest: Nest, loop: n.For) -> n.Block:
+    start, step = (int(bound.value) for bound in (loop.start, loop.step) if isinstance(bound, n.Const))
+    counters = [inner.var for inner in find(loop.body, n.For)]
+    copies = [renamed(nest.copy(loop.body), counters) for _ in range(constant_trips(loop) or 0)]
+    return tuple(s for at, copy in enumerate(copies) for s in substitute(copy, {loop.var: b.lift(start + at * step)}))

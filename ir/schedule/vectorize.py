@@ -1,0 +1,124 @@
+"""Choose the loops whose iterations run in lockstep, and the shape of their register tiles.
+
+Legal when the iterations are independent. The loop may hold others, as long as all lanes agree on their bounds.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from hybrid.ir import nodes as n
+from hybrid.ir.analysis.cost import estimate, guessed_trips, scalar_cost, vector_cost
+from hybrid.ir.analysis.lanes import register_lanes
+from hybrid.ir.schedule.jam import choose_jam, lockstep_obstacle
+from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.schedule.pack import pack, packable
+from hybrid.ir.traverse import blocks, contains, find, map_blocks, substitute
+
+_WORTHWHILE = 0.7  # of the scalar cost
+_TILE_BYTES = 256
+_TILE_REGISTERS = 8
+
+
+def vectorize_loops(nest: Nest) -> tuple[n.Block, Nest]:
+    """Also gives what must run before the nest."""
+    _, chosen = _best(nest, nest.body)
+    prologue: list[n.Stmt] = []
+    jams: dict[int, int] = {}
+    plans: dict[int, n.For] = {}
+    for loop in chosen:
+        lanes = register_lanes(loop, nest.target)
+        if _accumulators(loop):
+            registers = min(_TILE_REGISTERS, _TILE_BYTES // nest.target.vector_bytes) // len(_accumulators(loop))
+            outer = choose_jam(nest, loop, chosen) if nest.options.auto else None
+            if outer and id(outer) not in jams:
+                registers = max(1, min(registers, nest.target.vector_registers // 8))
+                spare = nest.target.vector_registers - registers - 2
+                jams[id(outer)] = min(6, spare // (registers * len(_accumulators(loop))))
+            lanes *= 1 << max(registers, 1).bit_length() - 1
+        copies, replacements = pack(nest, loop, packable(nest, loop) if nest.options.auto else [])
+        prologue += copies
+        nest.report.did("vectorize", loop, f"vectorised, {lanes} wide")
+        body = (*nest.tally("vectorize"), *substitute(loop.body, replacements))
+        plans[id(loop)] = replace(loop, lanes=lanes, body=body)
+    if nest.options.auto:
+        jams |= {id(loop): 4 for loop in _serial_sums(nest, chosen)}
+
+    def annotate(block: n.Block) -> n.Block:
+        result = []
+        for stmt in block:
+            new = plans.get(id(stmt)) or map_blocks(stmt, annotate)
+            result.append(
+                replace(new, jam=jams[id(stmt)]) if jams.get(id(stmt), 1) > 1 and isinstance(new, n.For) else new
+            )
+        return tuple(result)
+
+    return tuple(prologue), nest.becomes(annotate(nest.body)) if plans or jams else nest
+
+
+def _accumulators(loop: n.For) -> list[n.Var]:
+    """The variables that the loops inside carry."""
+    outside = [stmt.var for stmt in _outside_loops(loop.body) if isinstance(stmt, n.Assign)]
+    inside = {stmt.var for inner in find(loop.body, n.For) for stmt in find(inner.body, n.Assign)}
+    nested = [var for inner in find(loop.body, n.For) for var in _accumulators(inner)]
+    return list(dict.fromkeys([var for var in outside if var in inside] + nested))
+
+
+def _outside_loops(block: n.Block) -> list[n.Stmt]:
+    return [
+        s for stmt in block for s in (_outside_loops(stmt.then + stmt.otherwise) if isinstance(stmt, n.If) else [stmt])
+    ]
+
+
+def _serial_sums(nest: Nest, chosen: list[n.For]) -> list[n.For]:
+    """Loops around one float sum that stays scalar. Several such sums at once hide each addition's latency."""
+    vector = {id(inner) for loop in chosen for inner in find(loop, n.For)}
+    return [
+        loop
+        for loop in find(nest.body, n.For)
+        if not nest.options.fastmath
+        and not loop.request
+        and not any(id(inner) in vector for inner in find(loop, n.For))
+        and any(isinstance(stmt, n.For) for stmt in loop.body)
+        and [var.type.is_float for var in _accumulators(loop)] == [True]
+        and any(isinstance(stmt, n.Assign) and stmt.var in _accumulators(loop) for stmt in loop.body)
+        and not lockstep_obstacle(nest, loop)
+    ]
+
+
+def _best(nest: Nest, block: n.Block) -> tuple[float, list[n.For]]:
+    """The least cost of the block, and the loops to vectorise for it."""
+    total, chosen = 0.0, []
+    for stmt in block:
+        parts = [_best(nest, part) for part in blocks(stmt)]
+        cost, loops = sum(cost for cost, _ in parts), [loop for _, found in parts for loop in found]
+        if isinstance(stmt, n.For) and not any(loop.request == "vectorize" for loop in loops):
+            if (own := _as_vector(nest, stmt, cost, bool(loops))) is not None:
+                cost, loops = own, [stmt]
+        total += scalar_cost(stmt) + cost * (guessed_trips(stmt) if isinstance(stmt, n.For | n.While) else 1)
+        chosen += loops
+    return total, chosen
+
+
+def _as_vector(nest: Nest, loop: n.For, otherwise: float, holds_vector_loops: bool) -> float | None:
+    """The cost of an iteration, if this loop is a better choice than what is inside it."""
+    asked = loop.request == "vectorize"
+    if not asked and (not nest.options.auto or (loop.request == "parallel" and contains(loop.body, n.For))):
+        return None
+    obstacle = lockstep_obstacle(nest, loop)
+    if not obstacle and not contains(loop.body, n.Store) and not asked:
+        return None
+    if not obstacle:
+        cost = vector_cost(loop, nest.symbols, nest.target, packable(nest, loop))
+        if (
+            asked
+            or cost < min(otherwise, _WORTHWHILE * estimate(loop.body))
+            or (nest.target.eager and not holds_vector_loops)
+        ):
+            return cost
+        obstacle = "its elements are not neighbours in memory; index the last axis of C-ordered arrays with it"
+    elif asked:
+        nest.report.warn(f"`for {loop.var.name}` is not vectorised: {obstacle}", loop.span)
+    if not holds_vector_loops:
+        nest.report.refused("vectorize", loop, f"not vectorised: {obstacle}")
+    return None

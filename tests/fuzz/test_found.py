@@ -1,0 +1,35 @@
+"""Bugs that the fuzzer found, each cut down to its essence."""
+
+import textwrap
+
+from tests.fuzz.draft import HEADER
+from tests.fuzz.judge import judge
+from tests.fuzz.programs import Program
+
+
+def assert_agrees(arguments, kernel, **settings):
+    text = f"{HEADER}\ndef arguments():\n    return [{arguments}]\n{textwrap.dedent(kernel)}"
+    verdict = judge(Program(text, **settings))
+    assert not verdict.failure, verdict.failure
+
+
+def test_a_loop_of_one_iteration_that_stores_to_a_fixed_element():
+    assert_agrees(
+        "numbers(0, 'float64', (4, 3)), 2",
+        """
+        def kernel(a, n):
+            for i in range(1):
+                for j in range(n):
+                    a[1, 0] = a[i, 0]
+        """,
+    )
+
+
+def test_copies_of_empty_arrays_keep_their_layout():
+    assert_agrees(
+        "*overlapping(np.zeros((8, 0, 50)), np.zeros((1, 0, 52)), 0)",
+        """
+        def kernel(a, b):
+            a[0, 0, 0] = b[0, 0, 0]
+        """,
+    )

@@ -125,9 +125,9 @@ class Scope:
             case n.Extent(array, axis):
                 return self.array(array).shape[axis]
             case n.Disjoint(arrays):
-                args = [part for array in arrays for part in self.spilled(array)]
+                parts = [part for array in arrays for part in self.spilled(array)]
                 name = "hybrid_disjoint" if len(arrays) == 2 else "hybrid_distinct"
-                return b.external(name, "i1", *args, attributes="nounwind willreturn memory(argmem: read)")
+                return b.external(name, "i1", *parts, attributes="nounwind willreturn memory(argmem: read)")
             case n.ThreadCount():
                 return self.context(THREADS)
         raise InternalError(f"{expr} reached code generation")

@@ -84,7 +84,8 @@ class Descriptor:
         scattered = []
         for index, stride in zip(indices, self.strides, strict=True):
             if isinstance(index, Ramp) and (size := known(stride)) is not None:
-                index, step = index.first, step + index.step * size
+                step += index.step * size
+                index = index.first
             if isinstance(index, Ramp) or index.lanes > 1:
                 scattered.append(b.binary("mul", as_value(b, index), b.splat(stride, index.lanes)))
             elif known(stride) == self.type.element.size:

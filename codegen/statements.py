@@ -73,9 +73,9 @@ class Statements(Scope):
             case n.Return(values):
                 self.give_results(values)
             case n.Print(text):
-                values = b.alloca(f"[{len(shown(text)) + 1} x i64]", initial="")
-                self.write_words([self.value(expr) for expr in shown(text)], values)
-                self.leave_if_stopped(self.runtime("print", "i64", CONTEXT, self.site(stmt.span, text), values))
+                words = b.alloca(f"[{len(shown(text)) + 1} x i64]", initial="")
+                self.write_words([self.value(expr) for expr in shown(text)], words)
+                self.leave_if_stopped(self.runtime("print", "i64", CONTEXT, self.site(stmt.span, text), words))
             case n.Prefetch(array, indices):
                 pointer, _ = self.array(array).address(b, [self.operand(index) for index in indices])
                 b.external("llvm.prefetch.p0", "void", pointer, *(literal(flag, "i32") for flag in (0, 3, 1)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 
 from hybrid.ir import nodes as n
@@ -95,6 +96,19 @@ def store(target: n.Load, value: Operand) -> n.Store:
 
 def loop(var: n.Var, start: Operand, stop: Operand, *body: n.Stmt, step: Operand = 1, span: Span = NOWHERE) -> n.For:
     return n.For(var, lift(start), lift(stop), lift(step), body, span=span)
+
+
+def product(factors: Iterable[n.Expr]) -> n.Expr:
+    return reduce(mul, factors, lift(1))
+
+
+def over(extents: Sequence[n.Expr], body: Callable[[list[n.Var]], n.Stmt], span: Span = NOWHERE) -> n.Stmt:
+    """A nest over every position of an array of that shape."""
+    counters = [temporary("at") for _ in extents]
+    stmt = body(counters)
+    for counter, extent in reversed(list(zip(counters, extents, strict=True))):
+        stmt = loop(counter, 0, extent, stmt, span=span)
+    return stmt
 
 
 def alias(array: n.Array, base: n.Array, span: Span = NOWHERE) -> n.View:

@@ -8,7 +8,7 @@ from functools import partial
 from hybrid.ir import nodes as n
 from hybrid.ir.passes.expose_checks import expose_checks
 from hybrid.ir.passes.inline import inline_calls, remove_continues
-from hybrid.ir.passes.simplify import simplify
+from hybrid.ir.passes.simplify import simplify, tidy
 from hybrid.ir.passes.split_variables import split_variables
 from hybrid.ir.passes.views import resolve_views
 from hybrid.ir.passes.zero_fill import trim_zero_fills
@@ -41,7 +41,7 @@ def stages(
         *([partial(trim_zero_fills, report=report)] if options.auto and not steps else []),
         partial(schedule_nests, options=options, target=target, steps=steps, report=report),
         split_variables,
-        simplify,
+        tidy,
     ]
     for run in passes:
         function = run(function)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from typing import Any, TypeVar, cast
@@ -117,11 +118,14 @@ def _map_fields(node: T, names: Iterable[str], change: Callable[[Any], Any]) -> 
     return type(node)(**{name: getattr(node, name) for name in _FIELDS[type(node)]} | changed)
 
 
+def same_or_new(old: tuple[T, ...], new: list[T]) -> tuple[T, ...]:
+    return old if len(new) == len(old) and all(map(operator.is_, new, old)) else tuple(new)
+
+
 def map_parts(node: T, change: Callable[[Any], Any]) -> T:
     """`node` with `change` applied to each direct part. The same object if nothing changed."""
-    if type(node) is tuple:
-        items = tuple([change(item) for item in node])
-        return node if all(new is old for new, old in zip(items, node, strict=True)) else cast(T, items)
+    if isinstance(node, tuple):
+        return cast(T, same_or_new(node, [change(item) for item in node]))
     return _map_fields(node, _PARTS.get(type(node), ()), change)
 
 
@@ -164,8 +168,7 @@ def rewrite_statements(block: n.Block, rule: Callable[[n.Stmt], n.Stmt | n.Block
     for stmt in block:
         new = rule(map_blocks(stmt, lambda inner: rewrite_statements(inner, rule)))
         result += new if isinstance(new, tuple) else (new,)
-    same = len(result) == len(block) and all(new is old for new, old in zip(result, block, strict=True))
-    return block if same else tuple(result)
+    return same_or_new(block, result)
 
 
 def swap(block: n.Block, old: n.Stmt, new: n.Stmt | n.Block) -> n.Block:

@@ -6,7 +6,7 @@ The nest's guard tests both.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from hybrid.ir import nodes as n
@@ -15,7 +15,7 @@ from hybrid.ir.analysis.facts import Facts, relevant, scaled_copies, with_lemmas
 from hybrid.ir.analysis.polynomials import Poly
 from hybrid.ir.analysis.symbols import Symbols
 from hybrid.ir.analysis.variables import Variable
-from hybrid.ir.errors import NOWHERE, Span
+from hybrid.ir.errors import NOWHERE
 from hybrid.ir.traverse import blocks, bound_in, find, operands
 
 _MAX_PAIRS = 2000
@@ -30,11 +30,12 @@ class Access:
     writes: bool
     facts: Facts
     loops: tuple[n.Var, ...]  # those that enclose it
-    span: Span
+    stmt: n.Stmt
 
     def __str__(self) -> str:
+        span = self.stmt.span if self.element.span is NOWHERE else self.element.span
         text = self.element.span.text or f"{self.element.array.name}[...]"
-        return f"the {'write to' if self.writes else 'read of'} `{text}` (line {self.span.line})"
+        return f"the {'write to' if self.writes else 'read of'} `{text}` (line {span.line})"
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def accesses(block: n.Block, facts: Facts, loops: tuple[n.Var, ...] = ()) -> lis
     for stmt, here in facts.through(block):
         for element in find(operands(stmt), n.Load) if not isinstance(stmt, n.Store) else _touched(stmt):
             writes = isinstance(stmt, n.Store) and element is stmt.target
-            found.append(Access(element, writes, here, loops, stmt.span if element.span is NOWHERE else element.span))
+            found.append(Access(element, writes, here, loops, stmt))
         for name, inner in here.enter(stmt) if blocks(stmt) else ():
             found += accesses(getattr(stmt, name), inner, (*loops, stmt.var) if isinstance(stmt, n.For) else loops)
     return found
@@ -80,7 +81,7 @@ class Oracle:
         """A conflict between iterations in which `var` differs, whatever the other loops in `root` are at."""
         return self.conflict([(var, "<")])
 
-    def conflict(self, order: Order) -> Conflict | None:
+    def conflict(self, order: Order, matters: Callable[[Access, Access], bool] = lambda *_: True) -> Conflict | None:
         """Accesses outside a loop of `order` are not constrained by it."""
         pairs = [
             (first, second)
@@ -89,6 +90,7 @@ class Oracle:
             if first.element.array is second.element.array
             and (first.writes or second.writes)
             and not self._is_fresh_each_time(first, order)
+            and matters(first, second)
         ]
         for count, (first, second) in enumerate(pairs):
             if count > _MAX_PAIRS or self._may_meet(first, second, order):
@@ -123,10 +125,8 @@ class Oracle:
                 continue
             gap = ps.minus(p, self._copy(q))
             # See Note [Wrapping]: equal modulo 2**64 is equal, for two plain variables or a bounded difference.
-            if (
-                (sorted(gap.values()) == [-1, 1]
-                and all(len(monomial) == 1 for monomial in gap))
-                or symbols.is_bounded(gap)
+            if (sorted(gap.values()) == [-1, 1] and all(len(monomial) == 1 for monomial in gap)) or symbols.is_bounded(
+                gap
             ):
                 goal += [gap, ps.minus({}, gap)]
         if ps.is_contradictory(goal):

@@ -201,7 +201,9 @@ class Facts:
         left = ps.eliminate(system + scaled_copies(symbols, system), symbols.varies)
         if left is None:
             return b.TRUE
-        needed = [p for p, marked in left if marked and max(map(abs, p.values())) < _MAX_GUARD_COEFFICIENT]
+        needed = [
+            p for p, marked in left if marked and all(abs(p[term]) < _MAX_GUARD_COEFFICIENT for term in p if term)
+        ]
         # Escaping one of these only by leaving a loop empty would make a guard that never passes.
         unmarked = [p for p, marked in left if not marked]
         needed = [p for p in needed if not ps.is_contradictory([*unmarked, ps.below(p, {})])]

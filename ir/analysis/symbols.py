@@ -8,7 +8,7 @@ throughout the nest are. The guard tests those. Any other expression stands as o
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from hybrid.ir import build as b
@@ -39,14 +39,21 @@ class Guard:
     def clauses(self) -> dict[str, n.Expr]:
         """One condition for each way to fail."""
         grouped: dict[str, list[n.Expr]] = {}
+        extents: dict[n.Expr, int] = {}
+        small = []
         for factors, coefficient in self.factors.items():
             limit = _TERM_LIMIT >> coefficient.bit_length()
-            if len(factors) == 1:
-                small = b.test("in_range", b.add(factors[0], limit), 2 * limit)
-            else:
+            if len(factors) > 1:
                 product = reduce(lambda x, y: b.op("mul", x, y), [b.cast(factor, FLOAT) for factor in factors])
-                small = b.test("lt", b.op("abs", product), b.constant(limit, FLOAT))
-            grouped.setdefault("index arithmetic might overflow", []).append(small)
+                small.append(b.test("lt", b.op("abs", product), b.constant(limit, FLOAT)))
+            elif isinstance(factors[0], n.Extent) and coefficient < 1024:
+                extents[factors[0]] = limit
+            else:
+                small.append(b.test("in_range", b.add(b.cast(factors[0], INT), limit), 2 * limit))
+        if extents:
+            small.append(b.test("lt", reduce(lambda x, y: b.op("or", x, y), extents), min(extents.values())))
+        if small:
+            grouped["index arithmetic might overflow"] = small
         for condition, otherwise in self.conditions.items():
             grouped.setdefault(otherwise, []).append(condition)
         return {otherwise: b.all_of(*conditions) for otherwise, conditions in grouped.items()}
@@ -193,18 +200,31 @@ class Symbols:
 
     def lemmas(self, atom: int) -> list[Poly]:
         """What is true of an atom because of what it is."""
-        expr, own = self.exprs[atom], {(atom,): 1}
-        args = [self.exact(arg) for arg in expr.args] if isinstance(expr, n.Op) and expr.type.name == "int64" else []
-        match expr, args:
-            case n.Extent(), _:
+        expr = self.exprs[atom]
+        own: Poly = {(atom,): 1}
+        match expr:
+            case n.Extent():
                 return [own]
-            case n.Op("min" | "max" as name), _:
-                return [ps.minus(arg, own) if name == "min" else ps.minus(own, arg) for arg in args if arg is not None]
-            case n.Op("floordiv", (_, n.Const(int(divisor)))), [dict(value), _] if divisor > 0:
-                rest = ps.plus(value, own, -divisor)
-                return [rest, ps.below(rest, ps.number(divisor))]
-            case n.Op("mod" | "and" as name, (_, n.Const(int(limit)))), _ if limit > 0:
-                return [own, ps.below(own, ps.number(limit + (name == "and")))]
+            case n.Op("min" | "max" as name, args) if expr.type.name == "int64":
+                bounds = [bound for bound in map(self.exact, args) if bound is not None]
+                return [ps.minus(bound, own) if name == "min" else ps.minus(own, bound) for bound in bounds]
+            case n.Op("floordiv" | "mod") if expr.type.name == "int64":
+                return self._division(expr)
+            case n.Op("and", (_, n.Const(int(limit)))) if limit > 0:
+                return [own, ps.minus(ps.number(limit), own)]
         if expr.type.size < 8:
             return [ps.minus(own, expr.type.limits[0]), ps.minus(ps.number(expr.type.limits[1]), own)]
         return []
+
+    def _division(self, expr: n.Op) -> list[Poly]:
+        """`value = quotient * divisor + rest`, with `0 <= rest < divisor`. The guard sees to a positive divisor."""
+        if not self.is_invariant(expr.args[1]) or (self.is_invariant(expr) and not isinstance(expr.args[1], n.Const)):
+            return []
+        value, divisor = map(self.exact, expr.args)
+        quotient, rest = (self.atom(replace(expr, name=name)) for name in ("floordiv", "mod"))
+        if value is None or not divisor or not quotient or not rest or (ps.constant_of(divisor) or 1) < 0:
+            return []
+        if ps.constant_of(divisor) is None:
+            self.guard.assume(b.test("gt", b.cast(expr.args[1], INT), 0), "a divisor in a subscript is below 1")
+        error = ps.minus(ps.minus(value, ps.times(quotient, divisor)), rest)
+        return [rest, ps.below(rest, divisor), error, ps.minus({}, error)]

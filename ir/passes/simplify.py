@@ -27,6 +27,12 @@ def simplify(function: n.Function) -> n.Function:
     return replace(function, body=simplified(function.body, reassigned(function.body, function.params)))
 
 
+def tidy(function: n.Function) -> n.Function:
+    """Once no analysis is left to feed, a named value is better left with its name."""
+    simplifier = _Simplifier(reassigned(function.body, function.params), (), max_propagated=0)
+    return replace(function, body=live_part(simplifier.block(function.body, {})))
+
+
 def simplified(
     block: n.Block, changing: Collection[Variable], frozen: Collection[n.Array] = (), needed: Collection[Variable] = ()
 ) -> n.Block:
@@ -35,8 +41,10 @@ def simplified(
 
 
 class _Simplifier:
-    def __init__(self, changing: Collection[Variable], frozen: Collection[n.Array]) -> None:
-        self.changing, self.frozen = changing, frozen
+    def __init__(
+        self, changing: Collection[Variable], frozen: Collection[n.Array], max_propagated: int = _MAX_PROPAGATED
+    ) -> None:
+        self.changing, self.frozen, self.max_propagated = changing, frozen, max_propagated
         self.known: dict[n.Expr, n.Expr] = {}  # variables and extents, and what to write for them
 
     def step(self, node: Any) -> Any:
@@ -52,7 +60,7 @@ class _Simplifier:
         )
 
     def is_cheap(self, expr: n.Expr) -> bool:
-        if isinstance(expr, n.Var | n.Const):
+        if isinstance(expr, n.Var | n.Const | n.Extent):
             return True
         for count, node in enumerate(walk(expr)):
             match node:
@@ -64,7 +72,7 @@ class _Simplifier:
                     pass
                 case n.Op() | n.Cast() | n.Load():
                     return False
-            if count > _MAX_PROPAGATED:
+            if count > self.max_propagated:
                 return False
         return True
 

@@ -42,8 +42,8 @@ def resolve_views(function: n.Function) -> n.Function:
                     if axis.along is not None:
                         at[axis.along] = b.add(at[axis.along], b.mul(index, axis.step))
                 return resolve(n.Load(view.base, tuple(at), span=node.span))
-            case n.Extent(array, axis) if array in views:
-                return views[array].axes[axis].extent
+            case n.Extent(array) if array in views:
+                return views[array].axes[node.axis].extent
             case n.Disjoint(arrays):
                 return disjoint(arrays)
         return node

@@ -125,9 +125,9 @@ class _Fill:
                     return _Written(region, axis, stmt.stop)
         for axis in [done.axis] if done else [axis for axis, at in enumerate(region) if at is None]:
             stores = [store.target for store in find(stmt, n.Store) if store.target.array is self.array]
-            if stores and self.gap(stores[0].indices[axis], frontier) == 0:
-                if self.overwrites_alone((stmt,), _narrowed(region, axis, frontier), written):
-                    return _Written(region, axis, b.add(frontier, 1))
+            at_frontier = stores and self.gap(stores[0].indices[axis], frontier) == 0
+            if at_frontier and self.overwrites_alone((stmt,), _narrowed(region, axis, frontier), written):
+                return _Written(region, axis, b.add(frontier, 1))
         return None
 
     def overwrites_alone(self, block: n.Block, region: Region, written: tuple[_Written, ...]) -> bool:
@@ -154,9 +154,9 @@ class _Fill:
         return None
 
     def zeros(self, region: Region, span: Span) -> n.Stmt:
-        counters = {axis: b.temporary("fill") for axis, at in enumerate(region) if at is None}
-        element = b.load(self.array, *(at or counters[axis] for axis, at in enumerate(region)))
-        stmt: n.Stmt = n.Store(element, b.constant(0, element.type), span=span)
-        for axis, counter in reversed(counters.items()):
-            stmt = b.loop(counter, 0, self.shape[axis], stmt, span=span)
-        return stmt
+        def clear(counters: list[n.Var]) -> n.Stmt:
+            free = iter(counters)
+            element = b.load(self.array, *(at or next(free) for at in region))
+            return n.Store(element, b.constant(0, element.type), span=span)
+
+        return b.over([extent for extent, at in zip(self.shape, region, strict=True) if at is None], clear, span)

@@ -21,7 +21,8 @@ _MAX_LEVELS = 4
 
 def separable_loops(nest: Nest, root: n.For) -> list[n.For]:
     """One loop for each variable by which `root` can be divided, outermost first."""
-    inside, found = bound_in((root,)), []
+    inside = bound_in((root,))
+    found: list[n.For] = []
     stores = len(find(root, n.Store))
     for var in dict.fromkeys(loop.var for loop in find(root, n.For)):
         loops = [loop for loop in find(root, n.For) if loop.var is var]
@@ -44,7 +45,7 @@ def thread_disjoint(nest: Nest, root: n.For, loops: list[n.For]) -> n.Block:
     """Outer loops are divided first, and inner ones only if that gives too few tasks."""
     shares_rows = loops[0] is not root and is_row_loop(loops[0])
     wanted, task = b.temporary("tasks"), b.temporary("task")
-    setup: list[n.Stmt] = [n.Assign(wanted, task_count(nest, root, 1 if shares_rows else _TASKS_PER_THREAD))]
+    setup: list[n.Stmt] = [*task_count(nest, root, wanted, 1 if shares_rows else _TASKS_PER_THREAD)]
     prologue: list[n.Stmt] = []
     ranges: dict[n.Var, tuple[n.Var, n.Var]] = {}
     count: n.Expr = b.ONE

@@ -14,7 +14,7 @@ from hybrid.ir.schedule.borders import split_borders
 from hybrid.ir.schedule.checks import discharge_checks, settle_expectations
 from hybrid.ir.schedule.hoist import hoist_invariants
 from hybrid.ir.schedule.jam import unroll_and_jam
-from hybrid.ir.schedule.manual import Step, apply_steps, resolve_steps
+from hybrid.ir.schedule.manual import Resolved, Step, apply_steps, resolve_steps
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.order import interchange_loops, sink_row_loops
 from hybrid.ir.schedule.prefetch import prefetch_rows
@@ -41,7 +41,7 @@ def schedule_nests(
         for stmt in block:
             if isinstance(stmt, n.For) and _is_nest(stmt, changing):
                 nest = Nest((stmt,), _outside(stmt, everywhere), options, target, report, shapes)
-                own = [step for step in resolved if step.concerns(stmt)]
+                own = [step for step in resolved if step.origin in bound_in((stmt,))]
                 result += _guarded(stmt, nest, _fast(nest, own), memory, function.params)
             elif isinstance(stmt, n.If) and _expects_no_overlap(stmt.condition):
                 result.append(replace(stmt, then=visit(stmt.then), otherwise=_cold(stmt.otherwise)))
@@ -54,7 +54,7 @@ def schedule_nests(
     return replace(function, body=visit(function.body))
 
 
-def _fast(nest: Nest, steps: list[Step]) -> n.Block:
+def _fast(nest: Nest, steps: list[Resolved]) -> n.Block:
     auto = nest.options.auto
     nest = settle_expectations(nest.tidied())
     if steps:
@@ -67,6 +67,8 @@ def _fast(nest: Nest, steps: list[Step]) -> n.Block:
         nest.report.refused("check", check, f"`{check.span.text}` is checked as it runs ({check.fault.error.__name__})")
     nest = promote_accumulators(nest)
     prologue, nest = vectorize_loops(nest)
+    if any(resolved.step.kind == "parallel" for resolved in steps):
+        nest = replace(nest, options=replace(nest.options, auto=False))  # threads go where they were asked for
     nest = thread_loops(nest)
     if auto:
         nest = prefetch_rows(split_borders(nest))
@@ -79,7 +81,7 @@ def _is_nest(loop: n.For, changing: set[Variable]) -> bool:
     return not rebinds and sum(1 for _ in statements(loop.body)) <= MAX_NEST_STATEMENTS
 
 
-def _refuse(loop: n.For, report: Report, steps: list[Step]) -> None:
+def _refuse(loop: n.For, report: Report, steps: list[Resolved]) -> None:
     reason = "it rebinds an array variable, returns a view, or is very long"
     for step in steps:
         if loop.var in step.loops:
@@ -123,9 +125,9 @@ def _guarded(
         return fast
     nest.report.did("guard", loop, "indices and overlap are tested once, before it starts")
     holds = [n.Assign(b.temporary("holds", b.TRUE.type), condition, span=loop.span) for condition in clauses.values()]
-    blame: n.Block = ()
-    for reason, test in reversed(list(zip(clauses, holds, strict=True))):
-        tally = n.Tally(f"{SERIAL}`for {loop.var.name}` (line {loop.span.line}): {reason}")
-        blame = (n.If(test.var, blame, (tally,)),)
+    where = f"{SERIAL}`for {loop.var.name}` (line {loop.span.line})"
+    blame = [
+        n.If(b.negate(test.var), (n.Tally(f"{where}: {reason}"),)) for reason, test in zip(clauses, holds, strict=True)
+    ]
     guard = b.all_of(*(test.var for test in holds))
     return *holds, n.If(guard, fast, (*blame, *_cold((loop,))), span=loop.span)

@@ -6,7 +6,7 @@ from hybrid.ir.schedule.report import SERIAL, Decision, Report
 
 _REMEDIES = {
     "may touch the same element": "give each iteration elements of its own, or only update through one loaded index",
-    "outlives an iteration": "set it afresh in each iteration, or store it in an array; fastmath=True frees a float sum",
+    "outlives an iteration": "set it afresh in each iteration, or keep it in an array; fastmath frees a float sum",
     "may end early": "move the search into a loop of its own",
     "it prints": "print after the loop",
     "length of a loop inside": "give the inner loop fixed bounds, with an `if` inside",

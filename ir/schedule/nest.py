@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,7 +16,7 @@ from hybrid.ir.passes.inline import jumps
 from hybrid.ir.passes.simplify import simplified
 from hybrid.ir.schedule.report import Report
 from hybrid.ir.target import Options, Target
-from hybrid.ir.traverse import bound_in, contains, find, map_blocks, renamed, statements
+from hybrid.ir.traverse import bound_in, contains, find, map_blocks, renamed, same_or_new, statements
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +128,7 @@ class Nest:
                 new = change(stmt) if isinstance(stmt, n.For) else None
                 new = map_blocks(stmt, visit) if new is None else new
                 result += new if isinstance(new, tuple) else (new,)
-            return block if len(result) == len(block) and all(map(operator.is_, result, block)) else tuple(result)
+            return same_or_new(block, result)
 
         return self.becomes(visit(self.body))
 

@@ -75,7 +75,7 @@ def interchange_loops(nest: Nest) -> Nest:
         bound = [loop for loop in chain if not any(loop is other for other in free)]
         free.sort(key=lambda loop: -_depth(loop.var, body))
         order = free + bound
-        if free and _depth(free[-1].var, body) == 0 and _runs_along_rows(free[-1].var, body):
+        if free and _depth(free[-1].var, body) == 0:
             last, around, inner = free[-1], _enclosing(nest, root) + [loop.var for loop in free], len(bound)
             while (
                 inner

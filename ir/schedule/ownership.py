@@ -19,7 +19,7 @@ from hybrid.ir.analysis.variables import Variable, influenced, reassigned
 from hybrid.ir.passes.dead_code import live_part
 from hybrid.ir.passes.inline import jumps
 from hybrid.ir.schedule.nest import Nest
-from hybrid.ir.traverse import blocks, bound_in, contains, find, map_blocks, operands, renamed, variables
+from hybrid.ir.traverse import blocks, bound_by, bound_in, contains, find, map_blocks, operands, renamed, variables
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,19 +137,44 @@ class _Divider:
         return _Unit(keys[0], block)
 
     def divide(self, block: n.Block) -> n.Block:
-        touching = [position for position, stmt in enumerate(block) if self.keys(stmt)]
+        block = _checks_first(block, self.nest.changing)
         result: list[n.Stmt] = []
-        for position, stmt in enumerate(block):
-            if not touching or position > touching[-1]:
-                result.append(stmt)
-            elif unit := self.unit(block[position:]):
+        position = 0
+        while position < len(block):
+            stmt, rest = block[position], block[position:]
+            if unit := self.unit(rest):
                 return *result, unit
-            elif position not in touching:
+            if not self.keys(stmt):
                 result.append(stmt)
-            elif (unit := self.unit((stmt,))) and not isinstance(stmt, n.Check):
+            elif unit := self.leading_unit(rest):
                 result.append(unit)
+                position += len(unit.body) - 1
             elif blocks(stmt) and not self.keys(operands(stmt)):
                 result.append(map_blocks(stmt, self.divide))
             else:
                 raise _Indivisible
+            position += 1
         return tuple(result)
+
+    def leading_unit(self, block: n.Block) -> _Unit | None:
+        """The longest one without a check of its own."""
+        key, end = self.keys(block[0]), 0
+        while end < len(block) and not isinstance(block[end], n.Check) and self.keys(block[end]) in ([], key):
+            end += 1
+        return next(filter(None, (self.unit(block[:length]) for length in range(end, 0, -1))), None)
+
+
+def _checks_first(block: n.Block, changing: set[Variable]) -> n.Block:
+    """Moves checks above the stores that they do not depend on, so that they do not cut units short."""
+    result: list[n.Stmt] = []
+    for stmt in block:
+        position, needed = len(result), variables(stmt).keys()
+        if isinstance(stmt, n.Check) and not find(operands(stmt), n.Load) and changing.isdisjoint(needed):
+            while (
+                position
+                and isinstance(last := result[position - 1], n.Assign | n.Store)
+                and needed.isdisjoint(bound_by(last))
+            ):
+                position -= 1
+        result.insert(position, stmt)
+    return tuple(result)

@@ -56,7 +56,7 @@ def pack(nest: Nest, loop: n.For, elements: list[n.Load]) -> tuple[n.Block, dict
     for element in elements:
         groups.setdefault((element.array, element.indices.index(loop.var)), []).append(element)
     prologue: list[n.Stmt] = []
-    replacements = {}
+    replacements: dict[n.Load, n.Load] = {}
     for (array, lane_axis), group in groups.items():
         axes = [*(axis for axis in range(array.type.rank) if axis != lane_axis), lane_axis]
         extents = []

@@ -36,7 +36,7 @@ def thread_owned(nest: Nest, scatter: Scatter) -> n.Block:
     )
     if plan.buckets:
         nest.report.did("thread_bucketed", loop, f"above {MAX_FILTERING_TASKS} threads, the updates are bucketed first")
-    setup = n.Assign(plan.length, b.sub(loop.stop, loop.start)), n.Assign(plan.tasks, plan.task_count())
+    setup = n.Assign(plan.length, b.sub(loop.stop, loop.start)), *plan.task_count()
     divided = (*plan.assign_owners(), *plan.run())
     if any(contains(inner.body, n.For) for inner in find(loop.body, n.For) if inner.lanes > 1):
         # A register tile takes long to compile, and so long to run that one task may as well filter.
@@ -53,15 +53,14 @@ class _Partition:
         self.owners = b.scratch("owners", ScalarType("uint8"))
         self.block_size = 8 if nest.target.eager else _BLOCK
 
-    def task_count(self) -> n.Expr:
-        nest = self.nest
-        count = b.op("min", task_count(nest, self.loop), _MAX_TASKS if self.buckets else MAX_FILTERING_TASKS)
-        if nest.target.eager:
-            return count
+    def task_count(self) -> n.Block:
+        nest, wanted = self.nest, b.temporary("tasks")
+        count = b.op("min", wanted, _MAX_TASKS if self.buckets else MAX_FILTERING_TASKS)
         heavy = b.test("ge", work(self.loop.body), b.constant(_CYCLES_PER_UPDATE, FLOAT))
-        sizes = [reduce(b.mul, nest.shape(array), b.lift(array.type.element.size)) for array in self.scatter.axes]
+        sizes = [b.mul(b.product(nest.shape(array)), array.type.element.size) for array in self.scatter.axes]
         large = b.test("gt", reduce(b.add, sizes), _CACHES_TO_MISS * nest.target.cache_bytes)
-        return b.select(b.any_of(heavy, large), count, 1)
+        pays = b.TRUE if nest.target.eager else b.any_of(heavy, large)
+        return *task_count(nest, self.loop, wanted), n.Assign(self.tasks, b.select(pays, count, 1))
 
     def bin(self, key: n.Expr) -> n.Expr:
         return b.op("and", b.op("shr", b.cast(key, INT), b.op("and", self.shift, 63)), self.mask)

@@ -14,7 +14,7 @@ from hybrid.ir.analysis.variables import Variable, influenced
 from hybrid.ir.passes.dead_code import live_part
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.pack import LINE_BYTES
-from hybrid.ir.traverse import bound_in, contains, find, renamed, rewrite_statements, substitute, variables
+from hybrid.ir.traverse import bound_in, contains, find, operands, renamed, rewrite_statements, substitute, variables
 
 _MAX_LINES = 8  # of one row; the hardware follows a longer one by itself
 _MAX_ROWS = 8
@@ -57,6 +57,14 @@ class _LookAhead:
         reads_stores = any(load.array in self.stored for load in find(root, n.Load))
         return not reads_stores and all(v in available or v not in self.inside for v in variables(root))
 
+    def holds_rows(self, loop: n.For) -> bool:
+        """Whether it is a window of several rows, rather than the loop along one."""
+        return (
+            loop.lanes == 1
+            and any(inner.lanes > 1 for inner in find(loop.body, n.For))
+            and not self.nest.irregularity(loop)
+        )
+
     def block(self, block: n.Block, available: set[Variable]) -> n.Block:
         """Follows the block for as long as it can tell which way control goes."""
         result: list[n.Stmt] = []
@@ -67,6 +75,10 @@ class _LookAhead:
                 return *result, n.If(stmt.condition, self.block(block[position + 1 :], available))
             if isinstance(stmt, n.If) and self.computable(stmt.condition, available):
                 result.append(n.If(stmt.condition, self.block(stmt.then, set(available))))
+                continue
+            if isinstance(stmt, n.For) and self.holds_rows(stmt) and self.computable(operands(stmt), available):
+                inner = self.block(stmt.body, {*available, stmt.var})
+                result.append(replace(stmt, body=inner, cold=True, jam=1))
                 continue
             result += self.hints(stmt, available)
             if (

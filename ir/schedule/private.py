@@ -5,8 +5,7 @@ Legal when everything that iterations share is only ever updated, each by one op
 
 from __future__ import annotations
 
-from dataclasses import replace
-from functools import reduce
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hybrid.ir import build as b
@@ -17,8 +16,8 @@ from hybrid.ir.analysis.variables import Variable
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.pack import LINE_BYTES
 from hybrid.ir.schedule.tasks import has_countable_trips, portion, task_count, threaded
-from hybrid.ir.traverse import bound_in, find, operands, rewrite, statements, substitute
-from hybrid.ir.types import FLOAT
+from hybrid.ir.traverse import bound_in, find, operands, rewrite, statements
+from hybrid.ir.types import FLOAT, INT
 
 _CYCLES_PER_COPIED_ELEMENT = 8  # to clear and merge it, with a margin
 
@@ -48,69 +47,68 @@ def accumulators(nest: Nest, loop: n.For) -> dict[Variable, str] | None:
     return merges if merges and merges.keys() == shared else None
 
 
+@dataclass
+class _Copies:
+    """The statements that make, clear, hand in and merge the tasks' copies."""
+
+    loop: n.For
+    tasks: n.Var = field(default_factory=lambda: b.temporary("tasks"))
+    task: n.Var = field(default_factory=lambda: b.temporary("task"))
+    merged: n.Var = field(default_factory=lambda: b.temporary("task"))
+    make: list[n.Stmt] = field(default_factory=list)
+    clear: list[n.Stmt] = field(default_factory=list)
+    hand_in: list[n.Stmt] = field(default_factory=list)
+    merge: list[n.Stmt] = field(default_factory=list)
+    of: dict[Variable, Any] = field(default_factory=dict)
+
+    def add_scalar(self, var: n.Var, operator: str) -> None:
+        parts, own = b.scratch(f"{var.name}_parts", var.type), self.of.setdefault(var, replace(var))
+        self.make.append(n.Allocate(parts, (self.tasks,), zeroed=False, span=self.loop.span))
+        self.clear.append(n.Assign(own, identity(operator, var.type)))
+        self.hand_in.append(b.store(b.load(parts, self.task), own))
+        self.merge.append(n.Assign(var, b.op(operator, var, b.cast(b.load(parts, self.merged), var.type))))
+
+    def add_array(self, array: n.Array, shape: tuple[n.Expr, ...], operator: str) -> None:
+        element = array.type.element
+        parts = self.of[array] = b.scratch(f"{array.name}_parts", element, len(shape) + 2)
+        # An unused second axis keeps small copies off each other's cache lines.
+        gap = b.select(b.test("lt", b.product(shape), 16 * LINE_BYTES), 1 + LINE_BYTES // element.size, 1)
+        self.make.append(n.Allocate(parts, (self.tasks, gap, *shape), zeroed=False, span=self.loop.span))
+        self.clear.append(
+            b.over(shape, lambda at: b.store(b.load(parts, self.task, 0, *at), identity(operator, element)))
+        )
+
+        def merge(at: list[n.Var]) -> n.Stmt:
+            return b.store(b.load(array, *at), b.op(operator, b.load(array, *at), b.load(parts, self.merged, 0, *at)))
+
+        self.merge.append(b.over(shape, merge))
+
+    def redirect(self, node: Any) -> Any:
+        if isinstance(node, n.Load) and node.array in self.of:
+            return replace(node, array=self.of[node.array], indices=(self.task, b.ZERO, *node.indices))
+        return self.of.get(node, node) if isinstance(node, n.Var) else node
+
+
 def thread_private(nest: Nest, loop: n.For, merges: dict[Variable, str]) -> n.Block:
-    tasks, task, other = b.temporary("tasks"), b.temporary("task"), b.temporary("task")
-    before: list[n.Stmt] = []
-    start: list[n.Stmt] = []
-    finish: list[n.Stmt] = []
-    merge: list[n.Stmt] = []
-    copies: dict[Variable, Any] = {}
-    size: n.Expr = b.constant(0, FLOAT)
+    copies, wanted = _Copies(loop), b.temporary("tasks")
+    elements: n.Expr = b.ONE
     for place, operator in merges.items():
         if isinstance(place, n.Var):
-            partial, own = b.scratch(f"{place.name}_parts", place.type), replace(place)
-            before.append(n.Allocate(partial, (tasks,), zeroed=False, span=loop.span))
-            start.append(n.Assign(own, identity(operator, place.type)))
-            finish.append(b.store(b.load(partial, task), own))
-            merge.append(n.Assign(place, b.op(operator, place, b.cast(b.load(partial, other), place.type))))
-            copies[place] = own
-            continue
-        shape, element = nest.shape(place), place.type.element
-        copy = copies[place] = b.scratch(f"{place.name}_parts", element, len(shape) + 2)
-        # The axis of two keeps neighbouring tasks off each other's cache lines, for small arrays too.
-        gap = b.select(b.test("lt", reduce(b.mul, shape, b.ONE), 16 * LINE_BYTES), 1 + LINE_BYTES // element.size, 1)
-        before.append(n.Allocate(copy, (tasks, gap, *shape), zeroed=False, span=loop.span))
-        start.append(_over(shape, lambda at: b.store(b.load(copy, task, 0, *at), identity(operator, element))))  # noqa: B023
-        merge.append(
-            _over(
-                shape,
-                lambda at: b.store(b.load(place, *at), b.op(operator, b.load(place, *at), b.load(copy, other, 0, *at))),
-            )
-        )
-        size = b.op("add", size, reduce(lambda x, y: b.op("mul", x, b.cast(y, FLOAT)), shape, b.constant(1, FLOAT)))
-
-    def redirect(node: Any) -> Any:
-        if isinstance(node, n.Load) and node.array in copies:
-            return replace(node, array=copies[node.array], indices=(task, b.ZERO, *node.indices))
-        return node
-
-    scalars = {place: own for place, own in copies.items() if isinstance(place, n.Var)}
-    bounds, first, last = portion(loop, task, tasks)
-    body = substitute(rewrite(nest.copy(loop.body), redirect), scalars)
-    own_part = (
-        *nest.tally("thread_private"),
-        *bounds,
-        *start,
-        replace(loop, start=first, stop=last, body=body),
-        *finish,
-    )
-    shared_work = (*before, threaded(task, tasks, own_part, loop.span), b.loop(other, 0, tasks, *merge))
-    affordable = b.op(
-        "div",
-        work((loop,)),
-        b.op("mul", b.op("add", size, b.constant(1, FLOAT)), b.constant(_CYCLES_PER_COPIED_ELEMENT, FLOAT)),
-    )
-    count = task_count(nest, loop)
-    if not nest.target.eager:
-        count = b.cast(b.op("min", b.cast(count, FLOAT), affordable), count.type)
+            copies.add_scalar(place, operator)
+        else:
+            copies.add_array(place, nest.shape(place), operator)
+            elements = b.add(elements, b.product(nest.shape(place)))
+    price = b.op("mul", b.cast(elements, FLOAT), b.constant(_CYCLES_PER_COPIED_ELEMENT, FLOAT))
+    affordable = b.cast(b.op("min", b.cast(wanted, FLOAT), b.op("div", work((loop,)), price)), INT)
+    bounds, first, last = portion(loop, copies.task, copies.tasks)
+    part = replace(loop, start=first, stop=last, body=rewrite(nest.copy(loop.body), copies.redirect))
+    task = (*nest.tally("thread_private"), *bounds, *copies.clear, part, *copies.hand_in)
+    merge = b.loop(copies.merged, 0, copies.tasks, *copies.merge)
+    shared = (*copies.make, threaded(copies.task, copies.tasks, task, loop.span), merge)
     names = ", ".join(f"`{place.name}`" for place in merges)
     nest.report.did("thread_private", loop, f"threaded: each thread accumulates into its own copy of {names}")
-    return n.Assign(tasks, count), n.If(b.test("gt", tasks, 1), shared_work, (loop,), span=loop.span)
-
-
-def _over(shape: tuple[n.Expr, ...], body: Any) -> n.Stmt:
-    counters = [b.temporary("at") for _ in shape]
-    stmt: n.Stmt = body(counters)
-    for counter, extent in reversed(list(zip(counters, shape, strict=True))):
-        stmt = b.loop(counter, 0, extent, stmt)
-    return stmt
+    return (
+        *task_count(nest, loop, wanted),
+        n.Assign(copies.tasks, wanted if nest.target.eager else affordable),
+        n.If(b.test("gt", copies.tasks, 1), shared, (loop,), span=loop.span),
+    )

@@ -9,7 +9,16 @@ from __future__ import annotations
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.schedule.nest import Nest
-from hybrid.ir.traverse import bound_in, contains, find, map_blocks, rewrite_statements, substitute, variables
+from hybrid.ir.traverse import (
+    bound_in,
+    contains,
+    find,
+    map_blocks,
+    rewrite_statements,
+    same_or_new,
+    substitute,
+    variables,
+)
 
 
 def promote_accumulators(nest: Nest) -> Nest:
@@ -29,11 +38,7 @@ def promote_accumulators(nest: Nest) -> Nest:
                 after.append(n.Store(element, held, span=stmt.span))
                 new = _through(new, element, held)
             result += [new, *after]
-        return (
-            block
-            if len(result) == len(block) and all(x is y for x, y in zip(result, block, strict=True))
-            else tuple(result)
-        )
+        return same_or_new(block, result)
 
     return nest.becomes(visit(nest.body, frozenset()))
 

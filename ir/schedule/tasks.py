@@ -14,16 +14,18 @@ from hybrid.ir.types import FLOAT, INT
 _TASK_CYCLES = 25_000  # the least work that repays handing it to another thread
 
 
-def task_count(nest: Nest, loop: n.For, per_thread: int = 1) -> n.Expr:
-    """From 1 up to `per_thread` for each thread."""
-    threads = n.ThreadCount()
+def task_count(nest: Nest, loop: n.For, tasks: n.Var, per_thread: int = 1) -> n.Block:
+    """Sets `tasks`: from 1 up to `per_thread` for each thread."""
+    threads, deserved = n.ThreadCount(), b.temporary("deserved")
     if nest.target.eager:
-        return threads
-    most = b.select(b.test("gt", threads, 1), b.mul(threads, per_thread), 1)
-    deserved = b.op("mul", work((loop,)), b.constant(1 / _TASK_CYCLES, FLOAT))
-    tasks = b.op("max", b.cast(b.op("min", deserved, b.cast(most, FLOAT)), INT), 1)
+        return (n.Assign(tasks, threads),)
+    most = threads if per_thread == 1 else b.select(b.test("gt", threads, 1), b.mul(threads, per_thread), 1)
+    ratio = b.op("min", b.op("mul", work((loop,)), b.constant(1 / _TASK_CYCLES, FLOAT)), b.cast(most, FLOAT))
     # A multiple of the threads, so that none is left with a last task alone.
-    return b.select(b.test("gt", tasks, threads), b.sub(tasks, b.op("mod", tasks, threads)), tasks)
+    even = b.select(b.test("gt", deserved, threads), b.sub(deserved, b.op("mod", deserved, threads)), deserved)
+    return n.Assign(deserved, b.op("max", b.cast(ratio, INT), 1)), n.Assign(
+        tasks, deserved if per_thread == 1 else even
+    )
 
 
 def threaded(task: n.Var, count: n.Expr, body: n.Block, span: Span) -> n.For:

@@ -92,9 +92,9 @@ def _best(nest: Nest, block: n.Block) -> tuple[float, list[n.For]]:
     for stmt in block:
         parts = [_best(nest, part) for part in blocks(stmt)]
         cost, loops = sum(cost for cost, _ in parts), [loop for _, found in parts for loop in found]
-        if isinstance(stmt, n.For) and not any(loop.request == "vectorize" for loop in loops):
-            if (own := _as_vector(nest, stmt, cost, bool(loops))) is not None:
-                cost, loops = own, [stmt]
+        settled = any(loop.request == "vectorize" for loop in loops)
+        if isinstance(stmt, n.For) and not settled and (own := _as_vector(nest, stmt, cost, bool(loops))) is not None:
+            cost, loops = own, [stmt]
         total += scalar_cost(stmt) + cost * (guessed_trips(stmt) if isinstance(stmt, n.For | n.While) else 1)
         chosen += loops
     return total, chosen

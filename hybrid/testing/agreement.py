@@ -21,7 +21,7 @@ from hybrid.ir.passes.inline import inline_calls
 from hybrid.ir.traverse import find
 from hybrid.kernel import Kernel
 from hybrid.probes import input_probes
-from hybrid.testing.departures import Departure, possible_departures, transcendental_types
+from hybrid.testing.departures import Departure, possible_departures, possible_joins, transcendental_types
 from hybrid.testing.outcomes import Outcome, Tolerance, difference, differing, observe
 from hybrid.translation import assemble
 
@@ -140,8 +140,12 @@ class Trial:
 
     def python_difference(self) -> tuple[str | None, list[Departure]]:
         """How plain Python differs from the emulator, and the departures that can explain it."""
-        found = self.difference(self.run("plain Python", self.kernel.py_func))
-        return found, possible_departures(self.function, self.emulated) if found else []
+        python = self.run("plain Python", self.kernel.py_func)
+        if not (found := self.difference(python)):
+            return None, []
+        only_types = not difference(self.emulated, python, self.tolerance, same_types=False)
+        departures = possible_departures(self.function, self.emulated)
+        return found, departures or (possible_joins(self.function) if only_types else [])
 
     def assert_agree(self) -> None:
         __tracebackhide__ = True

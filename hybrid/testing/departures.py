@@ -44,6 +44,15 @@ def possible_departures(function: n.Function, emulated: Outcome) -> list[Departu
     return list(dict.fromkeys(met or written))
 
 
+def possible_joins(function: n.Function) -> list[Departure]:
+    """Where a number may have changed its type, though constants were folded and left no conversion to see."""
+    return [
+        Departure(_JOIN, stmt.span.file, stmt.span.line)
+        for stmt in statements(inline_calls(function).body)
+        if any(op.name in ("min", "max") for op in find(operands(stmt), n.Op)) or find(operands(stmt), n.Select)
+    ]
+
+
 def _met(emulated: Outcome) -> Iterator[Departure]:
     for warning in emulated.warnings:
         for sign, name in _WARNINGS:

@@ -1,12 +1,15 @@
 """Many programs, and what they add up to."""
 
 from collections import Counter
+from typing import get_args
 
+from hybrid.ir.schedule.manual import Kind
 from hybrid.ir.schedule.report import TRANSFORMATIONS
 from tests.fuzz.programs import program_from
 from tests.fuzz.shrink import shrink
 
 LEAST_PRODUCTIVE = 0.7
+EXPECTED = (*TRANSFORMATIONS, *(f"schedule().{kind}" for kind in get_args(Kind)))
 
 
 class Campaign:
@@ -33,7 +36,7 @@ class Campaign:
 
     def weaknesses(self):
         """The fuzzer's own failures."""
-        found = [f"`{name}` never fired" for name in TRANSFORMATIONS if not self.fired[name]]
+        found = [f"`{name}` never fired" for name in EXPECTED if not self.fired[name]]
         if self.statuses["wrote"] < LEAST_PRODUCTIVE * self.statuses.total():
             found.append(f"under {LEAST_PRODUCTIVE:.0%} of the programs finished and wrote something")
         return found
@@ -44,7 +47,7 @@ class Campaign:
         lines = [f"{total} programs, {len(self.failures)} failures: {shares}"]
         lines.append(f"{self.departures} differed from plain Python by a listed departure")
         lines.append("Programs in which each transformation fired:")
-        lines += [f"{self.fired[name]:8}  {name}" for name in TRANSFORMATIONS]
+        lines += [f"{self.fired[name]:8}  {name}" for name in EXPECTED]
         lines.append("Programs in which each path ran:")
         lines += [f"{count:8}  {label}" for label, count in self.ran.most_common()]
         return "\n".join(lines + self.weaknesses())

@@ -9,6 +9,7 @@ import numpy as np
 from hybrid import CompileError, ScheduleError, from_source
 from hybrid.codegen.machine import host
 from hybrid.copies import arrays_in
+from hybrid.ir.schedule.report import SERIAL
 from hybrid.printer import optimized_script, script_of
 from hybrid.testing.agreement import Trial, using_threads
 from hybrid.testing.outcomes import difference, differing
@@ -67,7 +68,7 @@ def _cross_check(program, kernel, args, verdict, native):
     _require("plain Python", not departures and found)
     _check_script(trial, args)
 
-    eager = _scheduled(kernel._with_target(replace(host(), eager=True, **program.target)), program.schedule, args)
+    eager = _scheduled(kernel._with_target(replace(host(), eager=True, **program.target)), program.schedule, trial)
     # A few ulp in a transcendental function can grow without limit, but compiled code must still agree with itself.
     chaotic = trial.tolerance and not program.options.get("fastmath")
     compiled = eager.compile(*args) if native else None
@@ -79,6 +80,7 @@ def _cross_check(program, kernel, args, verdict, native):
     if not native:
         return
     verdict.fired = {decision.transformation for decision in compiled._decisions if decision.applied}
+    verdict.fired |= {f"schedule().{step.kind}" for step in eager._steps}
     plain = trial.compiled(kernel.with_options(auto=False), 1) if chaotic else None
     for position, threads in enumerate(program.threads):
         memory = Guarded(at_end=position != 1)
@@ -86,16 +88,16 @@ def _cross_check(program, kernel, args, verdict, native):
         if found := difference(plain, outcome) if chaotic else trial.difference(outcome):
             raise _Failure("compiled", f"{found}\n{trial.blame(eager, threads)}")
         _require("stray write", not memory.gaps_are_intact() and f"{outcome.label} writes between the elements")
-    verdict.ran = {label for label, count in compiled._tallies().items() if count}
+    tallies = compiled._tallies().items()
+    verdict.ran = {"serial fallback" if label.startswith(SERIAL) else label for label, count in tallies if count}
 
 
-def _scheduled(kernel, steps, args):
+def _scheduled(kernel, steps, trial):
     """Keeps those of the steps that are not refused."""
     for method, arguments in steps:
         try:
             candidate = getattr(kernel.schedule(), method)(*arguments).build()
-            for _ in Trial(candidate, args, {}).stages(candidate):
-                pass
+            list(trial.stages(candidate))
         except ScheduleError:
             continue
         kernel = candidate

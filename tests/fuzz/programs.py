@@ -1,5 +1,6 @@
 """Whole programs, from a seed or as a Hypothesis strategy."""
 
+import ast
 from dataclasses import dataclass, field
 from random import Random
 
@@ -46,7 +47,40 @@ def write_program(random):
     if w.chance(0.3):
         target["cache_bytes"] = w.pick(256, 4096)
     threads = (1, w.pick(2, 3, 4), w.pick(2, 3, 5, 7, 9))
-    return Program(w.text(), options, target, threads)
+    text = w.text()
+    schedule = _draw_schedule(w, text) if w.chance(0.2) else ()
+    if w.chance(0.3 if schedule else 0.02):
+        options["auto"] = False
+    return Program(text, options, target, threads, schedule)
+
+
+def _nests(node, around=()):
+    """The names of the loops on each way from `node` down to an innermost loop."""
+    around = (*around, node.target.id) if isinstance(node, ast.For) else around
+    found = [nest for child in ast.iter_child_nodes(node) for nest in _nests(child, around)]
+    return found or ([around] if isinstance(node, ast.For) else [])
+
+
+def _draw_schedule(w, text):
+    """Steps with no regard for legality: that is for the compiler to judge."""
+    loops, steps = list(w.pick(*_nests(ast.parse(text).body[-1]) or [()])), []
+    for _ in range(w.pick(1, 2, 3, 4) if loops else 0):
+        at = w.random.randrange(len(loops))
+        pair = loops[at : at + 2]
+        match w.pick("split", "split", "reorder", "reorder", "reorder", "tile", "fuse"):
+            case "reorder" if len(loops) > 1:
+                steps.append(("reorder", tuple(w.shuffled(loops)[: w.pick(2, 3, 9, 9)])))
+            case "tile" if len(pair) == 2:
+                steps.append(("tile", (*pair, w.pick(2, 3, 4), w.pick(2, 5, 8))))
+                loops[at : at + 2] = [f"{name}_{half}" for half in ("outer", "inner") for name in pair]
+            case "fuse" if len(pair) == 2:
+                steps.append(("fuse", tuple(pair)))
+                loops[at : at + 2] = ["_".join(pair)]
+            case _ if len(loops) < 7:
+                steps.append(("split", (loops[at], w.pick(1, 2, 3, 4, 8))))
+                loops[at : at + 1] = f"{loops[at]}_outer", f"{loops[at]}_inner"
+    requests = [method for method in ("vectorize", "parallel", "unroll") if loops and w.chance(0.45)]
+    return (*steps, *((method, (w.pick(*loops),)) for method in requests))
 
 
 def program_from(seed):

@@ -1,0 +1,85 @@
+"""Breaks one of the compiler's rules at a time, and requires the fuzzer to notice.
+
+The programs are only emulated, since native code from a broken compiler could corrupt this process.
+"""
+
+import pytest
+
+from hybrid.ir import nodes as n
+from hybrid.ir.analysis.dependence import Oracle
+from hybrid.ir.analysis.symbols import Guard
+from hybrid.ir.passes import zero_fill
+from hybrid.ir.schedule import checks, driver
+from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.traverse import rewrite
+from tests.fuzz.judge import judge
+from tests.fuzz.programs import program_from
+
+SEEDS = 400
+
+
+def reads_never_conflict_with_writes(patch):
+    may_meet = Oracle._may_meet
+    patch.setattr(Oracle, "_may_meet", lambda self, a, b, order: a.writes and b.writes and may_meet(self, a, b, order))
+
+
+def writes_never_conflict_with_themselves(patch):
+    may_meet = Oracle._may_meet
+    patch.setattr(Oracle, "_may_meet", lambda self, a, b, order: a is not b and may_meet(self, a, b, order))
+
+
+def arguments_never_overlap(patch):
+    assume = Guard.assume
+
+    def lax(self, condition, reason):
+        return None if isinstance(condition, n.Disjoint) else assume(self, condition, reason)
+
+    patch.setattr(Guard, "assume", lax)
+
+
+def an_index_may_equal_the_extent(patch):
+    def widen(node):
+        if isinstance(node, n.Op) and node.name == "in_range":
+            index, extent = node.args
+            return n.Op("in_range", (index, n.Op("add", (extent, n.Const(1, extent.type)), extent.type)), node.type)
+        return node
+
+    patch.setattr(
+        driver, "discharge_checks", lambda nest: checks.discharge_checks(nest.becomes(rewrite(nest.body, widen)))
+    )
+
+
+def no_scalar_outlives_an_iteration(patch):
+    patch.setattr(Nest, "escaping", lambda self, block: [])
+
+
+def a_branch_writes_what_either_side_does(patch):
+    overwrites = zero_fill._Fill.statement_overwrites
+
+    def lax(self, stmt, region, written):
+        if isinstance(stmt, n.If):
+            return self.overwrites(stmt.then, region, written)
+        return overwrites(self, stmt, region, written)
+
+    patch.setattr(zero_fill._Fill, "statement_overwrites", lax)
+
+
+# With each, a seed that is known to catch it. That only saves time: if the generator changes, others are tried.
+MISTAKES = {
+    reads_never_conflict_with_writes: 0,
+    writes_never_conflict_with_themselves: 19,
+    arguments_never_overlap: 72,
+    an_index_may_equal_the_extent: 28,
+    no_scalar_outlives_an_iteration: 29,
+    a_branch_writes_what_either_side_does: 135,
+}
+
+
+@pytest.mark.parametrize("mistake", MISTAKES, ids=lambda mistake: mistake.__name__)
+def test_the_fuzzer_notices(mistake, monkeypatch):
+    with monkeypatch.context() as patch:
+        mistake(patch)
+        seeds = (MISTAKES[mistake], *range(SEEDS))
+        seed = next((seed for seed in seeds if judge(program_from(seed), native=False).kind == "passes"), None)
+    assert seed is not None, f"{SEEDS} programs did not notice"
+    assert not judge(program_from(seed), native=False).kind

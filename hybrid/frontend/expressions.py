@@ -31,7 +31,7 @@ from hybrid.frontend.values import (
 from hybrid.frontend.variables import bind, hidden_keyword, in_order, look_up, settle
 
 _CHAIN = 16  # a longer chain of operators is evaluated in parts, which keeps the IR shallow
-_UNSUPPORTED: dict[type[ast.expr], tuple[str, str]] = {
+_UNSUPPORTED: dict[type[ast.expr], tuple[str, ...]] = {
     ast.Dict: ("dicts are", "Use an array indexed by the key, or a named tuple."),
     ast.DictComp: ("dicts are", "Use an array indexed by the key, or a named tuple."),
     ast.Set: ("sets are", "Use a tuple, or an array of bools."),
@@ -41,18 +41,10 @@ _UNSUPPORTED: dict[type[ast.expr], tuple[str, str]] = {
 }
 
 
-def refusal(node: ast.AST) -> tuple[str, str] | None:
-    if isinstance(node, ast.Constant) and isinstance(node.value, complex):
-        return "complex numbers are not supported", "Keep the real and imaginary parts apart."
-    if isinstance(node, ast.expr) and type(node) in _UNSUPPORTED:
-        subject, advice = _UNSUPPORTED[type(node)]
-        return f"{subject} not supported", advice
-    return None
-
-
 @singledispatch
 def evaluate(node: ast.expr, cx: Context) -> Value:
-    raise cx.error(*refusal(node) or ("this kind of expression is not supported",))
+    subject, *advice = _UNSUPPORTED.get(type(node), ("this kind of expression is",))
+    raise cx.error(f"{subject} not supported", *advice)
 
 
 def evaluate_all(
@@ -76,8 +68,8 @@ def evaluate_all(
 
 @evaluate.register
 def _constant(node: ast.Constant, cx: Context) -> Value:
-    if problem := refusal(node):
-        raise cx.error(*problem)
+    if isinstance(node.value, complex):
+        raise cx.error("complex numbers are not supported", "Keep the real and imaginary parts apart.")
     return Known(node.value)
 
 
@@ -88,7 +80,7 @@ def _name(node: ast.Name, cx: Context) -> Value:
 
 @evaluate.register
 def _embedded(node: Embedded, cx: Context) -> Value:
-    return node.run(*evaluate_all(cx, node.operands))
+    return node.run(cx, *evaluate_all(cx, node.operands))
 
 
 @evaluate.register

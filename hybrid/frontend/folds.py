@@ -17,7 +17,7 @@ _RESULT, _ITEM = ".result", ".item"  # no user's name can clash with these
 
 
 class Embedded(ast.expr):
-    """An expression whose value is `run` of its operands' values."""
+    """An expression whose value is `run` of the context and its operands' values."""
 
     _fields = ("operands",)
 
@@ -42,14 +42,16 @@ def fold(
         item, first = ast.Name(_ITEM, ast.Load()), iterable
 
     def leave() -> list[ast.stmt]:
-        return [ast.If(Embedded(finished, result), [ast.Break()], [])] if finished else []
+        return [ast.If(Embedded(lambda _, so_far: finished(so_far), result), [ast.Break()], [])] if finished else []
 
-    body: list[ast.stmt] = [ast.Assign([ast.Name(_RESULT, ast.Store())], Embedded(step, result, item))]
+    body: list[ast.stmt] = [
+        ast.Assign([ast.Name(_RESULT, ast.Store())], Embedded(lambda _, *pair: step(*pair), result, item))
+    ]
     for clause in reversed(clauses):
         body += leave()
         for test in reversed(clause.ifs):
             body = [ast.If(test, body, [])]
-        source = Embedded(lambda: first) if clause is clauses[0] else clause.iter
+        source = Embedded(lambda _: first) if clause is clauses[0] else clause.iter
         body = [ast.For(clause.target, source, body, [])]
     for node in ast.walk(body[0]):
         if not hasattr(node, "lineno"):

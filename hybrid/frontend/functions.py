@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 from types import FunctionType, MethodType
 
 from hybrid.frontend import library, limits, liveness, scalars
@@ -17,6 +17,7 @@ from hybrid.frontend.context import Context, Unreachable
 from hybrid.frontend.inputs import LIBRARIES, package_of
 from hybrid.frontend.joins import join, temporaries
 from hybrid.frontend.liveness import Liveness, Names
+from hybrid.frontend.local_lists import with_lists_rebound
 from hybrid.frontend.namespace import is_kernel
 from hybrid.frontend.scope import Binding, Edge, Home, Jump, Scope, resolve_jumps
 from hybrid.frontend.source import Definition, source_of
@@ -137,21 +138,21 @@ def _named_tuple(cx: Context, cls: type, args: Sequence[Value], keywords: Keywor
 # Helpers
 
 
-@cache
+@lru_cache(maxsize=1024)
 def _analyse(definition: Definition) -> tuple[list[ast.stmt], Names, Liveness]:
     """The body, the names that it binds, and their liveness."""
     if isinstance(definition, ast.Lambda):
         body: list[ast.stmt] = [ast.copy_location(ast.Return(definition.body), definition.body)]
     else:
-        body = definition.body
+        body = with_lists_rebound(definition.body, {each.arg for each in liveness.parameters(definition.args)})
     return body, liveness.bound_names(*body), Liveness(body)
 
 
 def new_scope(function: Closure, caller: Span | None) -> Scope:
     definition = function.definition
-    _, assigned, live = _analyse(definition)
+    body, assigned, live = _analyse(definition)
     names = assigned | {parameter.arg for parameter in liveness.parameters(definition.args)}
-    return Scope(getattr(definition, "name", "<lambda>"), function.home, caller, function.parent, names, live)
+    return Scope(getattr(definition, "name", "<lambda>"), function.home, caller, function.parent, names, body, live)
 
 
 def receive(cx: Context, definition: Definition, name: str, value: Value) -> None:
@@ -173,7 +174,7 @@ def run_body(cx: Context, definition: Definition) -> tuple[n.Block, Value | None
         with cx.at(definition.args.kwarg):
             raise cx.error("a `**` parameter is not supported", "Name each parameter.")
     with suppress(Unreachable):
-        body = _analyse(definition)[0]
+        body = scope.body
         cx.execute(body)
         scope.returns.append(Edge([], scope.variables, NONE))
         with cx.at(body[-1]):

@@ -170,7 +170,10 @@ def row(cx: Context, base: Stored, indices: Sequence[Number]) -> Value:
 
 def writable(cx: Context, base: Value) -> Stored:
     if is_list_input(base) or is_sequence(base):
-        raise cx.error("a kernel cannot change a tuple or a list", "Use an array, such as np.zeros(n) or np.array(x).")
+        raise cx.error(
+            "a kernel can change a list only if it makes that list itself and gives it no second name",
+            "Use an array, such as np.zeros(n) or np.array(x).",
+        )
     if is_number(base):
         cx.misfit(TypeError, f"{describe(base)} cannot be indexed")
     if not isinstance(base, Stored | Lazy):

@@ -242,6 +242,7 @@ def comprehension_scope(cx: Context, generator: Generator | None, body: Sequence
         outer.caller,
         outer,
         names,
+        body,
         Liveness(body, names - bound_names(*targets)),
         hidden=True,
     )

@@ -8,7 +8,7 @@ import hashlib
 import importlib
 import linecache
 from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType
+from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from hybrid import keywords
@@ -66,10 +66,21 @@ def user_globals(function: FunctionType) -> dict[str, Any]:
 def python_function(function: FunctionType) -> FunctionType:
     """The same code, in which a name that is not defined may be a keyword."""
     namespace = _Globals(user_globals(function))
-    copy = FunctionType(function.__code__, namespace, function.__name__, function.__defaults__, function.__closure__)
+    cells = tuple(_cell_with_keywords(cell, function) for cell in function.__closure__ or ())
+    copy = FunctionType(function.__code__, namespace, function.__name__, function.__defaults__, cells)
     copy.__kwdefaults__ = function.__kwdefaults__
     copy.__qualname__, copy.__doc__ = function.__qualname__, function.__doc__
     return copy
+
+
+def _cell_with_keywords(cell: CellType, owner: FunctionType) -> CellType:
+    try:
+        helper = cell.cell_contents
+    except ValueError:
+        return cell
+    if not isinstance(helper, FunctionType) or not _needs_keywords(helper, {owner}):
+        return cell
+    return CellType(lambda *args, **keywords: python_function(cell.cell_contents)(*args, **keywords))
 
 
 def function_from_source(text: str) -> Callable[..., Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from types import FunctionType
 
@@ -81,6 +81,7 @@ class Scope:
     caller: Span | None
     parent: Scope | None
     names: Names
+    body: Sequence[ast.stmt]
     liveness: Liveness
     hidden: bool = False  # its variables are temporaries of the enclosing IR function
     finished: bool = False

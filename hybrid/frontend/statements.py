@@ -32,7 +32,7 @@ from hybrid.frontend.values import (
 from hybrid.frontend.variables import bind, in_order, keepable, look_up, settle, snapshot
 from hybrid.ir import nodes as n
 
-_UNSUPPORTED: dict[type[ast.stmt], tuple[str, str]] = {
+_UNSUPPORTED: dict[type[ast.stmt], tuple[str, ...]] = {
     ast.Try: ("`try`", "Test for the condition with `if`, or catch the exception outside the kernel."),
     ast.TryStar: ("`try`", "Test for the condition with `if`, or catch the exception outside the kernel."),
     ast.With: ("`with`", "Put it around the call of the kernel."),
@@ -46,16 +46,10 @@ _UNSUPPORTED: dict[type[ast.stmt], tuple[str, str]] = {
 }
 
 
-def refusal(node: ast.AST) -> tuple[str, str] | None:
-    if isinstance(node, ast.stmt) and type(node) in _UNSUPPORTED:
-        subject, advice = _UNSUPPORTED[type(node)]
-        return f"{subject} is not supported", advice
-    return None
-
-
 @singledispatch
 def execute(node: ast.stmt, cx: Context) -> None:
-    raise cx.error(*refusal(node) or ("this kind of statement is not supported",))
+    subject, *advice = _UNSUPPORTED.get(type(node), ("this kind of statement",))
+    raise cx.error(f"{subject} is not supported", *advice)
 
 
 @execute.register

@@ -145,7 +145,8 @@ def source(expressions):
 
 
 @functools.cache
-def kernel_for(expressions):
+def kernel_for(expressions, *types):
+    """One for each pair of types, or each call would search a long list of versions."""
     return hybrid.from_source(source(expressions))
 
 
@@ -162,7 +163,7 @@ def disagreements(expressions, pairs, compiled_too):
     found = []
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()) as output:
         expressions = tuple(expression for expression in expressions if accepted(expression, left, right))
-        kernel = kernel_for(expressions)
+        kernel = kernel_for(expressions, left, right)
         for (which, expression), (x, y) in itertools.product(enumerate(expressions), pairs):
             expected = reference(expression, x, y)
             for run in (kernel.emulate, kernel)[: 1 + compiled_too]:

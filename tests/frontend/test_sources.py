@@ -141,3 +141,10 @@ def test_notebook_cells(tmp_path):
     finally:
         client.stop_channels()
         kernel.shutdown_kernel(now=True)
+
+
+def test_py_func_gives_helpers_the_keywords_too():
+    def helper(x):
+        return ceil_div(x, 2)  # noqa: F821
+
+    assert hybrid(lambda x: helper(x)).py_func(5) == 3

@@ -170,3 +170,21 @@ def test_large_constants_fold_exactly_and_may_meet_a_uint64():
     agree(fnv, numbers(7, dtype="uint64"))
     gives(OverflowError, hybrid(lambda n: n + 2**63), 1)
     gives(-(2**63), hybrid(lambda n: n + 1), 2**63 - 1)
+
+
+def test_an_item_of_a_list_with_one_name_can_be_assigned():
+    @hybrid
+    def scatter(source, index, axis, size):
+        shape = list(source.shape)
+        shape[axis] = size
+        out, counts = np.zeros(shape), [0] * 3
+        for at in np.ndindex(source.shape):
+            to = list(at)
+            to[axis] = index[at]
+            out[tuple(to)] += source[at]
+            counts[index[at] - 3] += 1
+        return out, counts
+
+    for axis in 0, -1:
+        agree(scatter, numbers(2, 4), np.arange(8).reshape(2, 4) % 3, axis, 3)
+    agree(scatter, numbers(2, 4), np.full((2, 4), 6), 0, 9, raises=IndexError)

@@ -11,7 +11,7 @@ from hybrid.frontend.context import Context
 from hybrid.frontend.folds import Embedded
 from hybrid.frontend.indexing import Part
 from hybrid.frontend.joins import branch, truth
-from hybrid.frontend.library.registry import CONSUMERS
+from hybrid.frontend.library.registry import CONSUMERS, FUNCTIONS
 from hybrid.frontend.operators import SYMBOLS
 from hybrid.frontend.values import (
     NONE,
@@ -29,6 +29,7 @@ from hybrid.frontend.values import (
     type_of,
 )
 from hybrid.frontend.variables import bind, hidden_keyword, in_order, look_up, settle
+from hybrid.ir.errors import CompileError
 
 _CHAIN = 16  # a longer chain of operators is evaluated in parts, which keeps the IR shallow
 _UNSUPPORTED: dict[type[ast.expr], tuple[str, ...]] = {
@@ -240,8 +241,6 @@ def _call(node: ast.Call, cx: Context) -> Value:
     function = cx.evaluate(node.func)
     if any(keyword.arg is None for keyword in node.keywords):
         raise cx.error("`**` is not supported in a call", "Name each keyword argument.")
-    if isinstance(node.func, ast.Name) and not functions.is_callable(cx, function):
-        raise cx.error(f"`{node.func.id}` is not a function that a kernel can call", *hidden_keyword(node.func.id))
 
     def argument(arg: ast.expr) -> Value:
         # A list that is only summed, say, is never built, so its length need not be known.
@@ -254,7 +253,13 @@ def _call(node: ast.Call, cx: Context) -> Value:
     function, values = in_order(cx, function, lambda: evaluate_all(cx, written, argument))
     count = len(values) - len(node.keywords)
     names = [keyword.arg or "" for keyword in node.keywords]
-    return cx.call(function, values[:count], dict(zip(names, values[count:], strict=True)))
+    try:
+        return cx.call(function, values[:count], dict(zip(names, values[count:], strict=True)))
+    except CompileError as error:
+        from_library = isinstance(function, Known) and id(function.value) in FUNCTIONS
+        if from_library or not isinstance(node.func, ast.Name) or not (notes := hidden_keyword(node.func.id)):
+            raise
+        raise CompileError(error.message, error.span, *error.notes, *notes) from None
 
 
 # Text

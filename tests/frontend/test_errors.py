@@ -14,6 +14,7 @@ import numpy as np
 log = logging.getLogger()
 def countdown(n): return countdown(n - 1) if n else 0
 def maker(n): return lambda: n
+def power(x): return {x}
 def kernel(a, m, n):
     a[0] = 1
 """
@@ -54,6 +55,7 @@ REFUSED = [
     ("x = math.sqrt(1, 2)", "math.sqrt(1, 2)", "argument"),
     ("x = math.sqrt('a')", "math.sqrt('a')", "number"),
     ("x = log(n)", "log(n)", "hides the keyword"),
+    ("x = power(n)", "power(n)", "hides the keyword"),
     ("x = countdown(n)", "countdown(n)", "recursion"),
     ("x = countdown()", "countdown()", "argument `n`"),
     ("x = maker(n)()", "maker(n)()", "has returned"),

@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from hybrid.ir.errors import NOWHERE, Span
 from hybrid.ir.types import ScalarType
 
+POSITION_NOTE = " ; at "
 _FLOATS = {"float16": "half", "float32": "float", "float64": "double"}
 _MANGLED = {"half": "f16", "float": "f32", "double": "f64", "ptr": "p0"}
 
@@ -16,6 +18,11 @@ _MANGLED = {"half": "f16", "float": "f32", "double": "f64", "ptr": "p0"}
 def llvm_type(type: ScalarType) -> str:
     """In a register. In memory a bool is an i8."""
     return "i1" if type.is_bool else _FLOATS.get(type.name) or f"i{8 * type.size}"
+
+
+def quoted(text: str) -> str:
+    encoded = text.encode(errors="replace")
+    return '"' + "".join(chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in encoded) + '"'
 
 
 def vector_of(element: str, lanes: int) -> str:
@@ -65,10 +72,14 @@ def sequence(numbers: Iterable[int], element: str) -> Value:
 
 
 class Builder:
-    """A Python number given as an operand takes the type of the first operand."""
+    """A Python number given as an operand takes the type of the first operand.
 
-    def __init__(self, declarations: dict[str, None]) -> None:
-        self.declarations = declarations
+    Given `positions`, it notes on each instruction the number of its source position there, for `debug_info`.
+    """
+
+    def __init__(self, declarations: dict[str, None], positions: dict[Span, int] | None = None) -> None:
+        self.declarations, self.positions = declarations, positions
+        self.span = NOWHERE
         self.allocas: list[str] = []
         self.lines: list[str] = []
         self.count = 0
@@ -85,7 +96,16 @@ class Builder:
     def do(self, instruction: str) -> None:
         if not self.open:
             self.begin(self.fresh("dead"))
+        if self.positions is not None:
+            instruction += f"{POSITION_NOTE}{self.positions.setdefault(self.span, len(self.positions))}"
         self.lines.append(f"  {instruction}")
+
+    @contextmanager
+    def at(self, span: Span) -> Iterator[None]:
+        """What the compiler made up counts as part of the statement around it."""
+        outer, self.span = self.span, self.span if span is NOWHERE else span
+        yield
+        self.span = outer
 
     def make(self, instruction: str, element: str, lanes: int = 1) -> Value:
         name = self.fresh("%v")

@@ -12,14 +12,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from hybrid.codegen.builder import Value
-from hybrid.codegen.expressions import STATUS, Site, Unit
+from hybrid.codegen.debug_info import DebugInfo
+from hybrid.codegen.expressions import STATUS, Unit
+from hybrid.codegen.image import ENTRY, Site
 from hybrid.codegen.loops import Emitter
 from hybrid.codegen.memory import Descriptor, stored_type
 from hybrid.codegen.sources import runtime_source
 from hybrid.ir import nodes as n
 from hybrid.ir.target import Options, Target
-
-ENTRY = "hybrid_entry"
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,11 @@ def emit_module(function: n.Function, options: Options, target: Target) -> Modul
     parts = [
         f"define i64 @{ENTRY}(ptr %context, ptr noalias %arguments, ptr noalias %results) #0 {{\n{b.text()}\n}}",
         *unit.definitions,
+    ]
+    if options.debug:
+        debug = DebugInfo(function.span, list(unit.positions), unit.metadata)
+        parts = [*map(debug.annotated, parts), debug.named_metadata()]
+    parts += [
         "\n".join(unit.declarations),
         f'attributes #0 = {{ nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}" }}',
         "\n".join(unit.metadata),

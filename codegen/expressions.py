@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from hybrid.codegen import arithmetic
 from hybrid.codegen.builder import Builder, Value, literal, llvm_type, word
+from hybrid.codegen.image import Site
 from hybrid.codegen.memory import Access, Descriptor, Operand, Ramp, as_value, known
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.variables import reassigned
@@ -16,14 +17,6 @@ from hybrid.ir.traverse import find, variables
 CONTEXT = Value("%context", "ptr")
 # Words of the context that kernels read; see runtime/core.ll.
 STATUS, THREADS, TALLIES = range(3)
-
-
-@dataclass(frozen=True)
-class Site:
-    """A place where native code hands values to its caller, to raise or to print."""
-
-    span: Span
-    action: n.Fault | n.Text
 
 
 @dataclass
@@ -38,6 +31,7 @@ class Unit:
     metadata: list[str] = field(default_factory=list)
     sites: list[Site] = field(default_factory=list)
     tallies: dict[str, int] = field(default_factory=dict)
+    positions: dict[Span, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         body = self.function.body
@@ -50,7 +44,7 @@ class Scope:
 
     def __init__(self, unit: Unit) -> None:
         self.unit = unit
-        self.b = Builder(unit.declarations)
+        self.b = Builder(unit.declarations, unit.positions if unit.options.debug else None)
         self.values: dict[n.Var, Operand] = {}
         self.arrays: dict[n.Array, Descriptor] = {}
         self.slots: dict[tuple[n.Var | n.Array, int], Value] = {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -12,7 +13,14 @@ import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
 from hybrid.ir.errors import InternalError
-from hybrid.ir.target import Target
+from hybrid.ir.target import Options, Target
+
+# How hard LLVM tries. Its passes gain little on the hand-written runtime, and would double the cost of a cold start.
+DEBUGGABLE, AS_WRITTEN, FULL = range(3)
+
+
+def effort_for(options: Options) -> int:
+    return DEBUGGABLE if options.debug else FULL
 
 
 @cache
@@ -55,8 +63,11 @@ def host() -> Target:
         return target
 
 
-def target_machine(target: Target, effort: int = 2) -> Any:
+def target_machine(target: Target, effort: int = FULL) -> Any:
     _initialize()
+    if target.triple != llvm.get_process_triple():
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
         target.cpu, target.features, opt=effort, reloc="pic", codemodel="small"
     )
@@ -65,18 +76,27 @@ def target_machine(target: Target, effort: int = 2) -> Any:
 _shared_machine = cache(target_machine)
 
 
-def optimized(text: str, target: Target, effort: int = 2) -> Any:
-    """The optimised module, in a context of its own so that dropping it frees everything."""
-    machine = _shared_machine(target, effort)
+def parsed(texts: Sequence[str], target: Target, effort: int) -> Any:
+    """The texts linked into one module, in a context of its own so that dropping it frees everything."""
+    context = llvm.create_context()
     try:
-        module = llvm.parse_assembly(text, llvm.create_context())
-        module.triple, module.data_layout = target.triple, str(machine.target_data)
-        module.verify()
+        modules = [llvm.parse_assembly(text, context) for text in texts]
+        for module in modules:
+            module.triple, module.data_layout = target.triple, str(_shared_machine(target, effort).target_data)
+        for other in modules[1:]:
+            modules[0].link_in(other)
+        modules[0].verify()
     except RuntimeError as error:
         raise InternalError(f"LLVM refused the generated code: {error}") from None
+    return modules[0]
+
+
+def _optimize(module: Any, target: Target, effort: int) -> Any:
+    if effort < FULL:
+        return module
     tuning = llvm.create_pipeline_tuning_options(speed_level=effort)
-    tuning.loop_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = effort > 1
-    with llvm.create_pass_builder(machine, tuning) as builder:
+    tuning.loop_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = True
+    with llvm.create_pass_builder(_shared_machine(target, effort), tuning) as builder:
         manager = builder.getModulePassManager()
         manager.run(module, builder)
         # llvmlite's own `close` does nothing here, because of the order of the class's bases.
@@ -85,11 +105,20 @@ def optimized(text: str, target: Target, effort: int = 2) -> Any:
     return module
 
 
-def object_code(text: str, target: Target, effort: int = 2) -> bytes:
+def optimized(text: str, target: Target, effort: int = FULL) -> Any:
+    return _optimize(parsed([text], target, effort), target, effort)
+
+
+def assemble(module: Any, target: Target, effort: int) -> bytes:
+    """Optimises the module and disposes of it."""
+    with module:
+        return bytes(_shared_machine(target, effort).emit_object(_optimize(module, target, effort)))
+
+
+def object_code(text: str, target: Target, effort: int = FULL) -> bytes:
+    return assemble(parsed([text], target, effort), target, effort)
+
+
+def assembly(text: str, target: Target, effort: int = FULL) -> str:
     with optimized(text, target, effort) as module:
-        return bytes(_shared_machine(target, effort).emit_object(module))
-
-
-def assembly(text: str, target: Target) -> str:
-    with optimized(text, target) as module:
-        return str(_shared_machine(target, 2).emit_assembly(module))
+        return str(_shared_machine(target, effort).emit_assembly(module))

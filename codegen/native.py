@@ -1,42 +1,67 @@
-"""From a typed function to loaded machine code."""
+"""From a typed function to loaded machine code, by way of the disk cache."""
 
 from __future__ import annotations
 
 import ctypes
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
-from hybrid.codegen import jit, machine
-from hybrid.codegen.emit import ENTRY, Module, emit_module
+from hybrid.codegen import jit, machine, store
+from hybrid.codegen.image import ENTRY, Image, decode, encode
+from hybrid.codegen.keys import Key
 from hybrid.ir import nodes as n
-from hybrid.ir.errors import Span
-from hybrid.ir.pipeline import optimize
-from hybrid.ir.schedule.manual import Step
-from hybrid.ir.schedule.report import Report
 from hybrid.ir.target import Options, Target
 
+if TYPE_CHECKING:
+    from hybrid.codegen.emit import Module
+    from hybrid.ir.schedule.manual import Step
+    from hybrid.ir.schedule.report import Report
 
-@dataclass(frozen=True)
-class Native:
-    target: Target
+
+class Lowered(NamedTuple):
     optimized: n.Function
     report: Report
     module: Module
-    library: Any
-    counters: ctypes.Array[ctypes.c_int64]  # one for each of the module's tallies
-
-    @property
-    def entry(self) -> int:
-        return int(self.library[ENTRY])
-
-    @property
-    def warnings(self) -> list[tuple[str, Span]]:
-        return self.report.warnings
 
 
-def compile_native(function: n.Function, options: Options, target: Target | None, steps: tuple[Step, ...]) -> Native:
-    target = target or machine.host()
+def lower(function: n.Function, options: Options, target: Target, steps: tuple[Step, ...]) -> Lowered:
+    # Late, since a process that finds all its kernels in the cache needs neither.
+    from hybrid.codegen.emit import emit_module
+    from hybrid.ir.pipeline import optimize
+
     optimized, report = optimize(function, options, target, steps)
-    module = emit_module(optimized, options, target)
-    library = jit.load(machine.object_code(module.text, target), ENTRY)
-    return Native(target, optimized, report, module, library, (ctypes.c_int64 * len(module.tallies))())
+    return Lowered(optimized, report, emit_module(optimized, options, target))
+
+
+class Native:
+    """Make one only while holding the compile lock."""
+
+    def __init__(self, function: n.Function, options: Options, target: Target | None, steps: tuple[Step, ...]) -> None:
+        self.target, self.effort = target or machine.host(), machine.effort_for(options)
+        self._recipe = function, options, self.target, steps
+        self._lowered: Lowered | None = None
+        jit.runtime(use_cache=options.cache)
+        self.image = self._cached(Key(self.target, function, options, steps)) if options.cache else self._compiled()
+        self.library = jit.Library(self.image.code, ENTRY)
+        self.counters = (ctypes.c_int64 * len(self.image.tallies))()
+
+    @property
+    def lowered(self) -> Lowered:
+        """After a hit in the cache, worked out only if somebody looks."""
+        self._lowered = self._lowered or lower(*self._recipe)
+        return self._lowered
+
+    @property
+    def optimized(self) -> n.Function:
+        return self.lowered.optimized
+
+    def _compiled(self) -> Image:
+        _, report, module = self.lowered
+        code = machine.object_code(module.text, self.target, self.effort)
+        return Image(code, module.sites, module.tallies, tuple(report.warnings))
+
+    def _cached(self, key: Key) -> Image:
+        if entry := store.read(key.digest):
+            return decode(entry, key.classes)
+        image = self._compiled()
+        store.write(key.digest, encode(image, key.classes))
+        return image

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from hybrid.codegen.builder import Value, literal, word
-from hybrid.codegen.expressions import CONTEXT, TALLIES, Scope, Site, Unit
+from hybrid.codegen.expressions import CONTEXT, TALLIES, Scope, Unit
+from hybrid.codegen.image import Site
 from hybrid.codegen.memory import Descriptor, known, stored_type, times
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import CompileError, InternalError, Span
@@ -46,7 +47,8 @@ class Statements(Scope):
 
     def block(self, block: n.Block) -> None:
         for stmt in block:
-            self.statement(stmt)
+            with self.b.at(stmt.span):
+                self.statement(stmt)
 
     def statement(self, stmt: n.Stmt) -> None:
         b = self.b
@@ -55,7 +57,9 @@ class Statements(Scope):
                 self.assign(var, self.operand(value))
             case n.Store(target, value):
                 access = self.access(target)
-                access.store(self.value(value, access.lanes))
+                stored = self.value(value)
+                # Iterations in lockstep are independent, so a single element is stored by a single lane.
+                access.store(b.splat(stored, access.lanes) if access.lanes > 1 else self.in_first(self.mask, stored))
             case n.If():
                 self.branch(stmt)
             case n.For() | n.While():
@@ -106,6 +110,13 @@ class Statements(Scope):
                     self.block(side)
         self.mask, self.diverged = mask, diverged
 
+    def in_first(self, lanes: Value | None, value: Value) -> Value:
+        """The value in the first of these lanes."""
+        b = self.b
+        if value.lanes == 1:
+            return value
+        return b.lane(value, b.intrinsic("cttz", b.bits(lanes), literal(0, "i1")) if lanes else word(0))
+
     # Faults
 
     def site(self, span: Span, action: n.Fault | n.Text) -> Value:
@@ -129,8 +140,7 @@ class Statements(Scope):
             failed = b.binary("and", b.splat(failed, self.lanes), self.mask) if failed.lanes > 1 else failed
         with b.when(b.any(failed)):
             running = failed if failed.lanes > 1 else self.mask
-            lane = b.intrinsic("cttz", b.bits(running), literal(0, "i1")) if running else word(0)
-            values = [b.lane(self.value(expr), lane) for expr in shown(fault.message)]
+            values = [self.in_first(running, self.value(expr)) for expr in shown(fault.message)]
             self.write_words(values, self.runtime("fault", "ptr", CONTEXT, self.site(span, fault), cold=True))
             b.jump("exit")
 

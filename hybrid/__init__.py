@@ -1,6 +1,7 @@
 """A compiler for Python loops over arrays. The module itself is the decorator."""
 
 import sys as _sys
+from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 from typing import Any as _Any
 from typing import cast as _cast
@@ -16,6 +17,9 @@ from hybrid.settings import emulation, get_num_threads, set_num_threads
 class _CallableModule(_ModuleType):
     def __call__(self, function: _Any = None, /, **options: bool) -> _Any:
         return script(function, **options)
+
+    def __reduce__(self) -> tuple[_Any, ...]:
+        return _import_module, (__name__,)  # cloudpickle knows only plain modules
 
 
 _sys.modules[__name__].__class__ = _CallableModule

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+import os
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, TypeVar
 
-from hybrid import settings
+from hybrid.gate import dispatcher
 from hybrid.ir.errors import InternalError
 from hybrid.kernel import compile_lock
 from hybrid.probes import input_probes
@@ -18,6 +21,23 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
+def _signature(version: Version) -> str:
+    function = version.translation.function
+    pairs = zip(input_probes(version.translation.probes), function.params, strict=True)
+    return f"{function.name}({', '.join(f'{probe.name}: {param.type}' for probe, param in pairs)})"
+
+
+def _serve(kernel: Kernel[..., Any], version: Version, *values: Any) -> Any:
+    bound, borrowed = kernel._borrow(values)
+    inputs = version.inputs(bound)
+    if inputs is None:
+        raise TypeError(
+            f"this is {_signature(version)}; the arguments or captured values now differ from that in dtype, "
+            "rank, layout or a constant. Call the kernel itself, which compiles for each kind"
+        )
+    return version.call(inputs, borrowed)
+
+
 class Compiled(Generic[P, R]):
     """What `kernel.compile(...)` returns. It takes arguments of the same kinds, in any size."""
 
@@ -25,24 +45,16 @@ class Compiled(Generic[P, R]):
         if not version.native:
             raise InternalError("the version has no native code")
         self._kernel, self._version, self._native, self._args = kernel, version, version.native, args
+        self._gate = dispatcher(version.plans, partial(_serve, kernel, version))
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        inputs = self._version.inputs(self._kernel._bind(args, kwargs))
-        if inputs is None:
-            raise TypeError(
-                f"this is {self._signature()}; the arguments or captured values now differ from that in dtype, "
-                "rank, layout or a constant. Call the kernel itself, which compiles for each kind"
-            )
-        run = self._version.emulate if settings.is_emulating() else self._version.run
-        return run(inputs)  # type: ignore[no-any-return]
+        return self._gate(*self._kernel._bind(args, kwargs))  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
-        return f"<compiled {self._signature()}>"
+        return f"<compiled {_signature(self._version)}>"
 
-    def _signature(self) -> str:
-        translation = self._version.translation
-        pairs = zip(input_probes(translation.probes), translation.function.params, strict=True)
-        return f"{self._kernel.__name__}({', '.join(f'{probe.name}: {param.type}' for probe, param in pairs)})"
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"{self!r} is machine code, which cannot be pickled: pickle the kernel itself")
 
     def script(self, optimized: bool = False) -> str:
         """The kernel as source that `from_source` reads back or, only for people to read, as it was optimised."""
@@ -56,7 +68,8 @@ class Compiled(Generic[P, R]):
         """The LLVM IR, after LLVM's own passes."""
         from hybrid.codegen import machine
 
-        with compile_lock, machine.optimized(self._native.module.text, self._native.target) as module:
+        native = self._native
+        with compile_lock, machine.optimized(native.lowered.module.text, native.target, native.effort) as module:
             return str(module)
 
     def asm(self) -> str:
@@ -64,17 +77,29 @@ class Compiled(Generic[P, R]):
         from hybrid.codegen import machine
 
         with compile_lock:
-            return machine.assembly(self._native.module.text, self._native.target)
+            return machine.assembly(self._native.lowered.module.text, self._native.target, self._native.effort)
 
     def explain(self) -> str:
         """What was done to each loop, what was not and why, and how often calls took the serial version."""
         from hybrid.ir.schedule.explain import explain
 
-        return explain(self._signature(), self._native.report, self._tallies())
+        return explain(_signature(self._version), self._native.lowered.report, self._tallies())
+
+    def export(
+        self, directory: str | os.PathLike[str], *, name: str = "", target: str = "", cpu: str = ""
+    ) -> tuple[Path, Path]:
+        """Writes `name`.o and `name`.h, which define the C function hybrid_`name`, and returns their paths.
+
+        `target` is x86_64-linux-gnu or aarch64-linux-gnu. By default the code runs on any CPU of this machine's
+        architecture, and bears the kernel's name.
+        """
+        from hybrid.exporting import export
+
+        return export(self._version, self._args, Path(directory), name, target, cpu)
 
     @property
     def _decisions(self) -> list[Decision]:
-        return self._native.report.decisions
+        return self._native.lowered.report.decisions
 
     def _tallies(self) -> dict[str, int]:
-        return dict(zip(self._native.module.tallies, self._native.counters, strict=True))
+        return dict(zip(self._native.image.tallies, self._native.counters, strict=True))

@@ -9,7 +9,6 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from types import FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -25,7 +24,7 @@ from hybrid.tracebacks import raise_at
 from hybrid.translation import Fixed, Returned, assemble
 
 if TYPE_CHECKING:
-    from hybrid.codegen.expressions import Site
+    from hybrid.codegen.image import Site
     from hybrid.codegen.native import Native
     from hybrid.version import Version
 
@@ -166,11 +165,11 @@ class _Writer:
     def plan(self, version: Version, native: Native, count: int, probes: Sequence[p.Probe], vetted: bool) -> _Plan:
         function, layout = version.translation.function, version.translation.layout
         plain = layout == (Returned(0) if function.results else Fixed(None)) and len(function.results) <= 1
-        serve = self.address(partial(_serve, native.module.sites))
+        serve = self.address(partial(_serve, native.image.sites))
         size = max(sum(map(_words, types)) for types in (function.results, [param.type for param in function.params]))
         finish = 0 if plain else self.address(partial(assemble, layout))
-        self.address(native)
-        words = [native.entry, count, len(probes), len(function.results), size + 1, finish, serve, serve]
+        self.referenced += native.library, native.counters
+        words = [native.library.address, count, len(probes), len(function.results), size + 1, finish, serve, serve]
         words.append(ctypes.addressof(native.counters))
         inputs = p.input_probes(probes)
         written = [id(inputs[position]) for position in version.written]
@@ -183,14 +182,14 @@ class _Writer:
         return plan
 
 
-def plan_for(version: Version, function: FunctionType) -> bytes | None:
-    """The plan for calls as users make them, or None if Python must convert the arguments first."""
-    probes, code = version.translation.probes, function.__code__
-    if not version.native or code.co_kwonlyargcount or code.co_flags & 12 or len(probes) > _MAX_PROBES:
+def plan_for(version: Version, native: Native, parameters: int) -> bytes | None:
+    """The plan for calls that give one value for each parameter, or None if Python must convert them first."""
+    probes = version.translation.probes
+    if len(probes) > _MAX_PROBES:
         return None
     if any(isinstance(probe.expectation, p.IsTable) for probe in probes):
         return None
-    return _Writer().plan(version, version.native, code.co_argcount, probes, vetted=False)
+    return _Writer().plan(version, native, parameters, probes, vetted=False)
 
 
 def dispatcher(plans: Sequence[bytes], fallback: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import os
+import textwrap
 import threading
 import warnings
 from collections.abc import Callable
@@ -13,6 +14,8 @@ from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
 from hybrid import settings
+from hybrid.binding import binder_for, is_positional
+from hybrid.foreign import Borrowed, are_plain
 from hybrid.ir.errors import CompileError, HybridWarning, Span
 from hybrid.ir.target import Options, Target
 
@@ -73,7 +76,8 @@ class Kernel(Generic[P, R]):
         functools.update_wrapper(self, function)
         self._options, self._target, self._steps = options, target, steps
         self._versions: list[Version] = []
-        self._plans: list[Any] = []  # what the gate tries, in order
+        self._gate: Callable[..., Any] = self._serve  # takes one value for each parameter
+        self._binder: Callable[..., tuple[Any, ...]] | None = None
         self._signature: inspect.Signature | None = None
         self.__call__ = self._call  # type: ignore[method-assign]
 
@@ -82,6 +86,28 @@ class Kernel(Generic[P, R]):
 
     def __repr__(self) -> str:
         return f"<hybrid kernel {self.__wrapped__.__qualname__}>"
+
+    def _repr_markdown_(self) -> str | None:
+        """Notebooks show the source, highlighted."""
+        from hybrid.frontend.source import source_of
+
+        try:
+            source = source_of(self.__wrapped__, None)
+        except CompileError:
+            return None
+        lines = source.lines[self.__wrapped__.__code__.co_firstlineno - 1 : source.definition.end_lineno]
+        return f"````python\n{textwrap.dedent(''.join(lines)).rstrip()}\n````"
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        from hybrid.pickling import reduce
+
+        return reduce(self)
+
+    def __copy__(self) -> Kernel[P, R]:
+        return self  # as a function does
+
+    def __deepcopy__(self, memo: object) -> Kernel[P, R]:
+        return self
 
     @property
     def __signature__(self) -> inspect.Signature:
@@ -97,8 +123,9 @@ class Kernel(Generic[P, R]):
 
     def emulate(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Runs the typed IR in Python: the same answer as a call, and pdb works."""
-        version, inputs = self._version_for(args, kwargs)
-        return version.emulate(inputs)  # type: ignore[no-any-return]
+        bound, borrowed = self._borrow(self._bind(args, kwargs))
+        version, inputs = self._version_of(bound)
+        return version.call(inputs, borrowed, emulated=True)  # type: ignore[no-any-return]
 
     def trace(self, /, *args: P.args, **kwargs: P.kwargs) -> Trace[R]:
         """Emulates the call, and records who wrote each element."""
@@ -111,9 +138,10 @@ class Kernel(Generic[P, R]):
         """Compiles the version for these arguments without running it."""
         from hybrid.compiled import Compiled
 
-        version, _ = self._version_for(args, kwargs)
+        bound, _ = self._borrow(self._bind(args, kwargs))
+        version, _ = self._version_of(bound)
         self._make_native(version)
-        return Compiled(self, version, self._bind(args, kwargs))
+        return Compiled(self, version, bound)
 
     def with_options(self, **options: bool) -> Kernel[P, R]:
         """The same function with other options."""
@@ -129,27 +157,33 @@ class Kernel(Generic[P, R]):
         return Kernel(self.__wrapped__, self._options, target, self._steps)
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Serves a call whose arguments the gate cannot take as they stand."""
+        return self._gate(*self._bind(args, kwargs))
+
+    def _serve(self, /, *values: Any) -> Any:
         """Serves every call that the gate does not."""
-        version, inputs = self._version_for(args, kwargs)
-        if settings.is_emulating():
-            return version.emulate(inputs)
-        self._make_native(version)
-        return version.run(inputs)
+        bound, borrowed = self._borrow(values)
+        version, inputs = self._version_of(bound)
+        emulated = settings.is_emulating()
+        if not emulated:
+            self._make_native(version)
+        return version.call(inputs, borrowed, emulated)
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         """One value for each parameter."""
-        code = self.__wrapped__.__code__
-        if not kwargs and len(args) == code.co_argcount and not code.co_kwonlyargcount and not code.co_flags & 12:
-            return args
-        try:
-            bound = self.__signature__.bind(*args, **kwargs)
-        except TypeError as error:
-            raise TypeError(f"{self.__name__}(): {error}") from None
-        bound.apply_defaults()
-        return tuple(bound.arguments.values())
+        self._binder = self._binder or binder_for(self.__wrapped__, self.__signature__)
+        return self._binder(*args, **kwargs)
+
+    def _borrow(self, bound: tuple[Any, ...]) -> tuple[tuple[Any, ...], Borrowed | None]:
+        if are_plain(bound):
+            return bound, None
+        borrowed = Borrowed(self.__signature__.parameters, bound)
+        return borrowed.values, borrowed
 
     def _version_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Version, list[Any]]:
-        bound = self._bind(args, kwargs)
+        return self._version_of(self._borrow(self._bind(args, kwargs))[0])
+
+    def _version_of(self, bound: tuple[Any, ...]) -> tuple[Version, list[Any]]:
         if found := self._find(bound):
             return found
         from hybrid.frontend import translate
@@ -180,14 +214,15 @@ class Kernel(Generic[P, R]):
     def _make_native(self, version: Version) -> None:
         if version.native:
             return
-        from hybrid.gate import dispatcher, plan_for
+        from hybrid.gate import dispatcher
 
         with compile_lock:
             if version.native:
                 return
-            version.compile()
-            if plan := plan_for(version, self.__wrapped__):
-                self._plans.insert(0, plan)
-            self.__call__ = dispatcher(self._plans, self._call)  # type: ignore[method-assign]
+            version.compile(len(self.__signature__.parameters))
+            plans = [plan for each in reversed(self._versions) for plan in each.plans]
+            self._gate = dispatcher(plans, self._serve)
+            if is_positional(self.__wrapped__):
+                self.__call__ = dispatcher(plans, self._call)  # type: ignore[method-assign]
             for message, span in version.warnings:
                 warn(message, span)

@@ -19,14 +19,27 @@ class _Shared(ctypes.Structure):
     _fields_ = (("threads", ctypes.c_int64), ("emulating", ctypes.c_int64))
 
 
+def _cpu_quota(path: str = "/sys/fs/cgroup/cpu.max") -> int:
+    """A container may see every CPU, but get the time of only a few."""
+    try:
+        with open(path) as file:
+            quota, period = map(int, file.read().split())
+    except (OSError, ValueError):
+        return MAX_THREADS
+    return -(-quota // period)
+
+
 def usable_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cpus, _cpu_quota())
 
 
 def _initial_threads() -> int:
     text = os.environ.get("HYBRID_NUM_THREADS", "").strip()
     if not text:
-        return min(usable_cpus(), MAX_THREADS)
+        # This is how Dask, joblib, Ray and torchrun give each worker process its share of the cores.
+        share = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+        return min(usable_cpus(), MAX_THREADS, (share.isdecimal() and int(share)) or MAX_THREADS)
     if not text.isdecimal() or not 1 <= int(text) <= MAX_THREADS:
         raise ValueError(f"HYBRID_NUM_THREADS must be a whole number from 1 to {MAX_THREADS}, not {text!r}")
     return int(text)
@@ -36,6 +49,8 @@ _ALWAYS = os.environ.get("HYBRID_EMULATE", "").strip().lower() not in ("", "0", 
 _emulating: ContextVar[object | None] = ContextVar("hybrid_emulating", default=None)
 _lock = threading.RLock()
 shared = _Shared(_initial_threads(), _ALWAYS)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 class _Emulating:

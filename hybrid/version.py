@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from hybrid import settings
 from hybrid.ir.analysis.effects import written_parameters
 from hybrid.ir.errors import InternalError, Span
 from hybrid.ir.target import Options, Target
@@ -14,6 +14,7 @@ from hybrid.translation import Translation, assemble
 
 if TYPE_CHECKING:
     from hybrid.codegen.native import Native
+    from hybrid.foreign import Borrowed
     from hybrid.ir.schedule.manual import Step
 
 
@@ -24,11 +25,13 @@ class Version:
         self.translation, self.options, self.target, self.steps = translation, options, target, steps
         self.written = written_parameters(translation.function)
         self.native: Native | None = None
+        self.plans: tuple[bytes, ...] = ()  # one, if the gate can serve this version unaided
         self.run: Callable[[list[Any]], Any]
+        self._emulator: Callable[..., Sequence[Any]] | None = None
 
     @property
     def warnings(self) -> Sequence[tuple[str, Span]]:
-        return self.native.warnings if self.native else ()
+        return self.native.image.warnings if self.native else ()
 
     def inputs(self, bound: Sequence[Any]) -> list[Any] | None:
         """The IR function's arguments, or None if this version does not serve the call."""
@@ -45,19 +48,25 @@ class Version:
             raise InternalError(f"`{self.translation.function.name}` does not accept the arguments it was made for")
         return inputs
 
-    @cached_property
-    def _emulator(self) -> Callable[..., Sequence[Any]]:
-        from hybrid.emulator import emulator_for
-
-        return emulator_for(self.translation.function)
-
     def emulate(self, inputs: list[Any]) -> Any:
+        if not self._emulator:  # no cached_property: on Python 3.11 a forked child could inherit its lock
+            from hybrid.emulator import emulator_for
+
+            self._emulator = emulator_for(self.translation.function)
         return assemble(self.translation.layout, self._emulator(*inputs))
 
-    def compile(self) -> None:
-        from hybrid.codegen.native import compile_native
-        from hybrid.gate import direct_call
+    def call(self, inputs: list[Any], borrowed: Borrowed | None, emulated: bool = False) -> Any:
+        run = self.emulate if emulated or settings.is_emulating() else self.run
+        if not borrowed:
+            return run(inputs)
+        borrowed.mark_written(inputs[position] for position in self.written)
+        return borrowed.give_back(run(inputs))
 
-        native = compile_native(self.translation.function, self.options, self.target, self.steps)
-        self.run = direct_call(self, native)
+    def compile(self, parameters: int) -> None:
+        from hybrid.codegen.native import Native
+        from hybrid.gate import direct_call, plan_for
+
+        native = Native(self.translation.function, self.options, self.target, self.steps)
+        plan = plan_for(self, native, parameters)
+        self.run, self.plans = direct_call(self, native), (plan,) if plan else ()
         self.native = native

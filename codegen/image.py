@@ -1,0 +1,90 @@
+"""A kernel's object code and all that its caller must know of it, and that as the bytes of a cache entry."""
+
+from __future__ import annotations
+
+import builtins
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hybrid.ir import nodes as n
+from hybrid.ir.errors import Span
+from hybrid.ir.types import ScalarType
+
+ENTRY = "hybrid_entry"
+
+
+@dataclass(frozen=True)
+class Site:
+    """A place where native code hands values to its caller, to raise or to print."""
+
+    span: Span
+    action: n.Fault | n.Text
+
+
+@dataclass(frozen=True)
+class Image:
+    code: bytes
+    sites: tuple[Site, ...]  # site 1 is the first
+    tallies: tuple[str, ...]
+    warnings: tuple[tuple[str, Span], ...]
+
+
+def encode(image: Image, classes: Sequence[type]) -> bytes:
+    """`classes` are those that the kernel's own `raise` statements name. The compiler adds only built-in ones."""
+
+    def action(what: n.Fault | n.Text) -> dict[str, Any]:
+        if not isinstance(what, n.Fault):
+            return {"text": _encode_text(what)}
+        error = classes.index(what.error) if what.error in classes else what.error.__name__
+        return {"text": _encode_text(what.message), "error": error, "if_negative": what.if_negative}
+
+    notes = {
+        "sites": [[_encode_span(site.span), action(site.action)] for site in image.sites],
+        "tallies": image.tallies,
+        "warnings": [[message, _encode_span(span)] for message, span in image.warnings],
+    }
+    return json.dumps(notes).encode() + b"\n" + image.code
+
+
+def decode(entry: bytes, classes: Sequence[type]) -> Image:
+    def action(text: list[Any], error: int | str | None = None, if_negative: str = "") -> n.Fault | n.Text:
+        if error is None:
+            return _decode_text(text)
+        cls: Any = classes[error] if isinstance(error, int) else getattr(builtins, error)
+        return n.Fault(cls, _decode_text(text), if_negative)
+
+    line, _, code = entry.partition(b"\n")
+    notes = json.loads(line)
+    return Image(
+        code,
+        tuple(Site(_decode_span(span), action(**what)) for span, what in notes["sites"]),
+        tuple(notes["tallies"]),
+        tuple((message, _decode_span(span)) for message, span in notes["warnings"]),
+    )
+
+
+def _encode_span(span: Span) -> list[Any]:
+    place = [span.file, span.function, span.line, span.column, span.end_line, span.end_column]
+    return [*place, span.source_line, span.text, span.caller and _encode_span(span.caller)]
+
+
+def _decode_span(fields: list[Any]) -> Span:
+    parts = [*fields[:-1], fields[-1] and _decode_span(fields[-1])]
+    return Span(*parts)
+
+
+def _encode_text(text: n.Text) -> list[Any]:
+    """Of a value, only its type matters: native code supplies the rest."""
+    return [
+        part if isinstance(part, str) else [part.value.type.name, part.value.type.weak, part.spec, part.conversion]
+        for part in text
+    ]
+
+
+def _decode_text(parts: list[Any]) -> n.Text:
+    return tuple(
+        part if isinstance(part, str) else n.Formatted(n.Var("value", ScalarType(*part[:2])), *part[2:])
+        for part in parts
+    )

@@ -199,10 +199,20 @@ class Draft:
         arrays = [array for array in self.arrays if array.origin == "argument"]
         names = [array.name for array in arrays] + list(self.numbers)
         params = [f"{name}: Const" if name in self.numbers and self.chance(0.1) else name for name in names]
-        setup = self._setup(arrays) + [f"{name} = {value!r}" for name, value in self.numbers.items()]
+        setup = self._setup(arrays)
+        self._spoil_a_number()
+        setup += [f"{name} = {value!r}" for name, value in self.numbers.items()]
         setup.append(f"return ({''.join(f'{name}, ' for name in names)})")
         arguments = "def arguments():\n" + textwrap.indent("\n".join(setup), "    ")
         return "\n\n".join([HEADER, arguments + "\n", *self.helpers, f"def kernel({', '.join(params)}):\n{source}\n"])
+
+    def _spoil_a_number(self):
+        """Strides and margins that no sane caller passes, where a guard's own arithmetic may wrap."""
+        names = [name for name, value in self.numbers.items() if type(value) is int]
+        if names and not self.plain and self.chance(0.08):
+            name = self.pick(*names)
+            extremes = (2**31, 2**32 + 1, 2**62, 2**63 - 1, -(2**62), -(2**63)) if name[0] == "p" else ()
+            self.numbers[name] = self.pick(-1, 0, -3, self.numbers[name] + 1, *extremes)
 
     def _spelling_of_sizes(self):
         options = {}
@@ -248,7 +258,9 @@ class Draft:
             else:
                 value = f"numbers({seed}, {array.dtype!r}, {tuple(shape)}{', special=True' * special})"
             if array is faulty and (limit := array.below or array.total):
-                stray = self.pick(-1, limit.value + bool(array.total), limit.value + 1000, -(2**31))
+                stray = self.pick(
+                    -1, limit.value + bool(array.total), limit.value + 1000, -9 if array.total else -(2**31)
+                )
                 value = f"planted({value}, {self.pick(-1, 0, seed)}, {stray})"
             if odd_layouts and self.chance(0.5):
                 value = f"laid_out({value}, {self.pick('columns', 'padded', 'spaced', 'backwards', 'upside down')!r})"

@@ -145,7 +145,7 @@ class Writer(Draft):
         bounds = f"{start}, {size}" if start else f"{size}"
         if self.chance(varied):
             keyword = "range"
-            outer = self.pick(*[index for index in self.scope.ints if index.low >= 0] or [as_int(1)])
+            outer = self.pick(*[index for index in self.scope.ints if index.text[0] == "i"] or [as_int(1)])
             step = self.number(self.pick(2, 3))
             bounds = self.pick(
                 f"{size} - 1, {start - 1}, -1",

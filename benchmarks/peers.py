@@ -5,6 +5,7 @@ the call to time. That call returns the result.
 """
 
 import ast
+import math
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -48,7 +49,7 @@ def same_source_in_numba(name, path=KERNELS, prange=None, **options):
     source = source.replace("'int64'", "np.int64").replace("total = 0.0", "total = np.float32(0)")
     if prange:
         source = source.replace(f"for {prange} in range", f"for {prange} in prange")
-    scope = {"np": np, "prange": numba.prange}
+    scope = {"math": math, "np": np, "prange": numba.prange}
     exec(source, scope)
     return returning_its_output(numba.njit(parallel=bool(prange), **options)(scope[name]))
 

@@ -125,7 +125,11 @@ class Emitter(Statements):
         if loop.lanes == narrow:
             if can_mask and not contains(loop.body, n.For):
                 # A load that overlaps a recent masked store stalls, which a few elements cannot make up for.
-                return [_Tier(narrow, narrow), *([_Tier(narrow, 4)] if narrow > 4 else []), _Tier(1, 1)]
+                return [
+                    _Tier(narrow, narrow),
+                    *([_Tier(narrow, max(4, narrow // 2))] if narrow > 4 else []),
+                    _Tier(1, 1),
+                ]
             return [_Tier(narrow, narrow), tail]
         if target.cheap_masks:
             # With few accumulators a tile waits on latency, and its empty registers cost nothing.
@@ -151,10 +155,11 @@ class Emitter(Statements):
             return b.binary("sub", count, b.load(done, "i64"))
 
         def advance() -> None:
-            b.store(b.binary("add", b.load(done, "i64"), tier.lanes), done)
+            taken = word(tier.lanes) if tier.least == tier.lanes else b.intrinsic("umin", remaining(), tier.lanes)
+            b.store(b.binary("add", b.load(done, "i64"), taken), done)
 
         with self.repeat(
-            lambda: b.compare("sge", remaining(), tier.least), advance, ("unroll.disable", "isvectorized")
+            lambda: b.compare("uge", remaining(), tier.least), advance, ("unroll.disable", "isvectorized")
         ):
             first = b.binary("add", start, b.binary("mul", b.load(done, "i64"), step))
             self.values[loop.var] = Ramp(first, int(step.name), tier.lanes) if tier.lanes > 1 else first
@@ -165,7 +170,7 @@ class Emitter(Statements):
 
     def first_lanes(self, count: Value, lanes: int) -> Value:
         b = self.b
-        count = b.convert("trunc", b.intrinsic("smin", count, lanes), "i32")
+        count = b.convert("trunc", b.intrinsic("umin", count, lanes), "i32")
         return b.compare("slt", sequence(range(lanes), "i32"), b.splat(count, lanes))
 
     def fork(self, loop: n.For) -> None:

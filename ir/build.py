@@ -104,7 +104,7 @@ def product(factors: Iterable[n.Expr]) -> n.Expr:
 
 def over(extents: Sequence[n.Expr], body: Callable[[list[n.Var]], n.Stmt], span: Span = NOWHERE) -> n.Stmt:
     """A nest over every position of an array of that shape."""
-    counters = [temporary("at") for _ in extents]
+    counters = [temporary("element") for _ in extents]
     stmt = body(counters)
     for counter, extent in reversed(list(zip(counters, extents, strict=True))):
         stmt = loop(counter, 0, extent, stmt, span=span)

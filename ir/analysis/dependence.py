@@ -44,6 +44,8 @@ class Conflict:
     second: Access
 
     def __str__(self) -> str:
+        if str(self.first) == str(self.second):
+            return f"{self.first} and the same write in another iteration may touch the same element"
         return f"{self.first} and {self.second} may touch the same element in different iterations"
 
 

@@ -164,6 +164,8 @@ class Symbols:
                 parts = [bound for loop in self.loops[expr] for bound in (loop.start, loop.stop)]
             case n.Op("min" | "max", args):
                 parts = list(args)
+            case n.Select(_, if_true, if_false):
+                parts = [if_true, if_false]
             case n.Op("floordiv", (value, n.Const())) | n.Op("mod", (_, value)):
                 parts = [value]
             case _:

@@ -12,16 +12,19 @@ from hybrid.ir import nodes as n
 from hybrid.ir.analysis import polynomials as ps
 from hybrid.ir.analysis.facts import cases_of
 from hybrid.ir.schedule.nest import Nest
-from hybrid.ir.traverse import bound_in, contains, renamed, statements, substitute, variables
+from hybrid.ir.traverse import bound_in, contains, renamed, statements, substitute, swap, variables
 
 _MAX_STATEMENTS = 40
 
 
 def split_borders(nest: Nest) -> Nest:
-    def change(loop: n.For) -> n.Block | None:
+    def change(loop: n.For) -> n.Stmt | n.Block | None:
+        if loop.lanes * loop.jam > 1 and contains(loop.body, n.For):
+            return loop  # iterations in lockstep must agree on the bounds of the loops inside
         if loop.step != b.ONE or contains(loop.body, n.For, n.While, n.Break, n.Allocate) or loop.request == "parallel":
             return None
-        if not nest.escaping(loop.body) and len(list(statements(loop.body))) <= _MAX_STATEMENTS:
+        steady = nest.symbols.modular(loop.start) is not None and nest.symbols.modular(loop.stop) is not None
+        if steady and not nest.escaping(loop.body) and len(list(statements(loop.body))) <= _MAX_STATEMENTS:
             for stmt in loop.body:
                 if isinstance(stmt, n.If) and loop.var in variables(stmt.condition):
                     return _split(nest, loop, stmt, True) or _split(nest, loop, stmt, False)
@@ -49,11 +52,14 @@ def _split(nest: Nest, loop: n.For, branch: n.If, truth: bool) -> n.Block | None
         else:
             others.append(b.test("ge", symbols.expression(p), 0))
     low = b.op("min", low, loop.stop)
-    high = b.select(b.all_of(*others), b.op("max", high, low), low)
+    high = b.op("max", high, low)
+    high = b.select(b.all_of(*others), high, low) if others else high
 
     def piece(start: n.Expr, stop: n.Expr, taken: bool) -> n.For:
-        body = substitute(nest.copy(loop.body), {branch.condition: b.constant(taken, branch.condition.type)})
-        return renamed((replace(loop, start=start, stop=stop, body=body),), [loop.var])[0]  # type: ignore[return-value]
+        body, var = swap(loop.body, branch, branch.then if taken else branch.otherwise), replace(loop.var)
+        body = substitute(renamed(body, inner), {loop.var: var})
+        return replace(loop, var=var, start=start, stop=stop, body=body)
 
     nest.report.did("split_border", loop, f"split at the borders of the test on line {branch.span.line}")
-    return piece(loop.start, low, not truth), piece(low, high, truth), piece(high, loop.stop, not truth)
+    pieces = piece(loop.start, low, not truth), piece(low, high, truth), piece(high, loop.stop, not truth)
+    return tuple(part for part in pieces if contains(part.body, n.Store, n.Check, n.Raise, n.Print, n.Return))

@@ -10,7 +10,7 @@ from hybrid.ir import nodes as n
 from hybrid.ir.analysis.facts import Facts
 from hybrid.ir.passes.fold import fold
 from hybrid.ir.schedule.nest import Nest
-from hybrid.ir.traverse import find, map_operands, rewrite
+from hybrid.ir.traverse import blocks, find, map_operands, rewrite
 
 
 def discharge_checks(nest: Nest) -> Nest:
@@ -22,11 +22,38 @@ def discharge_checks(nest: Nest) -> Nest:
                 if facts.ensure(stmt.condition, failure):
                     continue
                 facts = facts.given(stmt.condition)
+            elif isinstance(stmt, n.If):
+                stmt = replace(stmt, condition=_one_sided(stmt.condition, facts))
             changes: dict[str, Any] = {name: visit(getattr(stmt, name), inner) for name, inner in facts.enter(stmt)}
             result.append(replace(stmt, **changes) if changes else stmt)
         return tuple(result)
 
     return nest.becomes(visit(nest.body, Facts(nest.symbols)))
+
+
+def report_checks(nest: Nest) -> None:
+    def visit(block: n.Block, loop: n.For | None) -> None:
+        for stmt in block:
+            if loop and isinstance(stmt, n.Check):
+                text = f"still checks `{stmt.span.text}` for {stmt.fault.error.__name__} in each iteration"
+                nest.report.refused("check", loop, text)
+            for inner in blocks(stmt):
+                visit(inner, stmt if isinstance(stmt, n.For) else loop)
+
+    visit(nest.body, None)
+
+
+def _one_sided(condition: n.Expr, facts: Facts) -> n.Expr:
+    """`i != 0` becomes `i > 0` where `i` cannot be negative. A border is then a stretch of the loop."""
+
+    def sharpen(node: Any) -> Any:
+        if isinstance(node, n.Op) and node.name in ("eq", "ne") and not facts.symbols.is_invariant(node):
+            for always, equal, unequal in ("ge", "le", "gt"), ("le", "ge", "lt"):
+                if facts.proves(replace(node, name=always)):
+                    return replace(node, name=equal if node.name == "eq" else unequal)
+        return node
+
+    return rewrite(condition, sharpen)
 
 
 def settle_expectations(nest: Nest) -> Nest:

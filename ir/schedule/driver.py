@@ -11,7 +11,7 @@ from hybrid.ir.analysis.effects import sources
 from hybrid.ir.analysis.variables import Variable, mentions, reassigned
 from hybrid.ir.errors import ScheduleError
 from hybrid.ir.schedule.borders import split_borders
-from hybrid.ir.schedule.checks import discharge_checks, settle_expectations
+from hybrid.ir.schedule.checks import discharge_checks, report_checks, settle_expectations
 from hybrid.ir.schedule.hoist import hoist_invariants
 from hybrid.ir.schedule.jam import unroll_and_jam
 from hybrid.ir.schedule.manual import Resolved, Step, apply_steps, resolve_steps
@@ -63,15 +63,13 @@ def _fast(nest: Nest, steps: list[Resolved]) -> n.Block:
     if auto and not steps:
         nest = sink_row_loops(interchange_loops(nest))
     nest = hoist_invariants(nest).tidied()
-    for check in find(nest.body, n.Check):
-        nest.report.refused("check", check, f"`{check.span.text}` is checked as it runs ({check.fault.error.__name__})")
-    nest = promote_accumulators(nest)
-    prologue, nest = vectorize_loops(nest)
+    report_checks(nest)
+    prologue, nest = vectorize_loops(promote_accumulators(nest))
+    nest = split_borders(nest) if auto else nest
     if any(resolved.step.kind == "parallel" for resolved in steps):
         nest = replace(nest, options=replace(nest.options, auto=False))  # threads go where they were asked for
     nest = thread_loops(nest)
-    if auto:
-        nest = prefetch_rows(split_borders(nest))
+    nest = prefetch_rows(nest) if auto else nest
     return *prologue, *unroll_and_jam(nest).body
 
 

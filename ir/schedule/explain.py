@@ -8,6 +8,7 @@ _REMEDIES = {
     "may touch the same element": "give each iteration elements of its own, or only update through one loaded index",
     "outlives an iteration": "set it afresh in each iteration, or keep it in an array; fastmath frees a float sum",
     "may end early": "move the search into a loop of its own",
+    "it would not pay": "let it index the last axis, and pass C-ordered arrays",
     "it prints": "print after the loop",
     "length of a loop inside": "give the inner loop fixed bounds, with an `if` inside",
 }

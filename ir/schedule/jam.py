@@ -13,6 +13,7 @@ from hybrid.ir.analysis.cost import trip_count
 from hybrid.ir.analysis.lanes import varying
 from hybrid.ir.analysis.variables import Variable
 from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.schedule.tasks import has_countable_trips
 from hybrid.ir.traverse import blocks, bound_in, contains, find, operands, renamed, statements, substitute, variables
 
 _MAX_STATEMENTS = 40
@@ -35,7 +36,11 @@ def lockstep_obstacle(nest: Nest, loop: n.For) -> str | None:
     return None
 
 
-def choose_jam(nest: Nest, vector: n.For, all_vector: list[n.For]) -> n.For | None:
+def can_jam(nest: Nest, loop: n.For) -> bool:
+    return has_countable_trips(nest, loop) and not lockstep_obstacle(nest, loop)
+
+
+def choose_jam(nest: Nest, vector: n.For) -> n.For | None:
     """The nearest loop around `vector` whose iterations load the same vectors in its reductions."""
     in_lanes = varying(vector)
     loads = [load for load in find(tuple(find(vector.body, n.For)), n.Load) if not in_lanes.isdisjoint(variables(load))]
@@ -52,7 +57,7 @@ def choose_jam(nest: Nest, vector: n.For, all_vector: list[n.For]) -> n.For | No
             contains((branch,), n.For) and not changing.isdisjoint(variables(branch.condition))
             for branch in find(outer.body, n.If)
         )
-        if shares and not diverges and outer.step == b.ONE and not lockstep_obstacle(nest, outer):
+        if shares and not diverges and can_jam(nest, outer):
             return outer
     return None
 

@@ -110,7 +110,7 @@ class _Partition:
 
     def run(self) -> n.Block:
         loop, task, chosen = self.loop, b.temporary("task"), b.scratch("chosen", INT)
-        begin, count, at, item = map(b.temporary, ("block", "count", "at", "item"))
+        begin, count, at, item = map(b.temporary, ("block", "count", "at", loop.var.name))
         hit = b.temporary("hit", BOOL)
 
         def is_mine(key: n.Expr) -> n.Expr:
@@ -118,16 +118,17 @@ class _Partition:
 
         search = self.scatter.keys(at, lambda key: (n.Assign(hit, b.any_of(hit, is_mine(key))),), [hit])
         keep = b.store(b.load(chosen, count), at), n.Assign(count, b.add(count, b.cast(hit, INT)))
-        first, last, before = loop.start, loop.stop, ()
+        first, last = loop.start, loop.stop
+        before: n.Block = ()
         inspect: n.Block = (*self.nest.tally("keys inspected"), n.Assign(hit, b.FALSE), *search, *keep)
         if self.buckets:
             many = b.test("gt", self.tasks, MAX_FILTERING_TASKS)
             starts, order = b.scratch("starts", INT), b.scratch("order", INT)
-            before = self.bucket(many, starts, order)  # type: ignore[assignment]
+            before = self.bucket(many, starts, order)
             first = b.select(many, b.cast(b.load(starts, task), INT), first)
             last = b.select(many, b.cast(b.load(starts, b.add(task, 1)), INT), last)
         low, high = b.temporary("first"), b.temporary("last")
-        end = b.add(begin, b.op("min", b.sub(high, begin), self.block_size))
+        end = b.select(b.test("in_range", b.sub(high, begin), self.block_size), high, b.add(begin, self.block_size))
         gather: n.Stmt = _cold(b.loop(at, begin, end, *inspect))
         if self.buckets:
             spot = b.temporary("at")

@@ -132,7 +132,8 @@ class _Reordering:
         if isinstance(stmt, n.If) and len(stmt.then) == 1 and not stmt.otherwise:
             inner = self.sunk(stmt.then[0], var)
             stored = {store.target.array for store in find(inner, n.Store)}
-            if stored.union(bound_in(inner.body)).isdisjoint(variables(stmt.condition)):
+            read = [*find(stmt.condition, n.Var), *(load.array for load in find(stmt.condition, n.Load))]
+            if stored.union(bound_in(inner.body)).isdisjoint(read):
                 return replace(inner, body=(replace(stmt, then=inner.body),))
         self.refuse(f"`{var.name}` is inside a branch that cannot move into it")
 
@@ -164,7 +165,7 @@ class _Reordering:
         loops = []
         for position, var in enumerate(self.order):
             loop = next(loop for loop in self.chain if loop.var is var)
-            later = {*self.order[position:], *bound_in(body), *nest.written}
+            later = {*self.order[position:], *bound_in(body)}
             if not later.isdisjoint(variables((loop.start, loop.stop, loop.step))):
                 if not (box := rectangular(loop)) or not later.isdisjoint(variables(loop.start)):
                     self.refuse(f"the bounds of `{var.name}` depend on a loop that would be inside it")

@@ -10,7 +10,7 @@ from dataclasses import replace
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import estimate, guessed_trips, scalar_cost, vector_cost
 from hybrid.ir.analysis.lanes import register_lanes
-from hybrid.ir.schedule.jam import choose_jam, lockstep_obstacle
+from hybrid.ir.schedule.jam import can_jam, choose_jam, lockstep_obstacle
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.pack import pack, packable
 from hybrid.ir.traverse import blocks, contains, find, map_blocks, substitute
@@ -23,6 +23,7 @@ _TILE_REGISTERS = 8
 def vectorize_loops(nest: Nest) -> tuple[n.Block, Nest]:
     """Also gives what must run before the nest."""
     _, chosen = _best(nest, nest.body)
+    _report_refusals(nest, chosen)
     prologue: list[n.Stmt] = []
     jams: dict[int, int] = {}
     plans: dict[int, n.For] = {}
@@ -30,7 +31,7 @@ def vectorize_loops(nest: Nest) -> tuple[n.Block, Nest]:
         lanes = register_lanes(loop, nest.target)
         if _accumulators(loop):
             registers = min(_TILE_REGISTERS, _TILE_BYTES // nest.target.vector_bytes) // len(_accumulators(loop))
-            outer = choose_jam(nest, loop, chosen) if nest.options.auto else None
+            outer = choose_jam(nest, loop) if nest.options.auto else None
             if outer and id(outer) not in jams:
                 registers = max(1, min(registers, nest.target.vector_registers // 8))
                 spare = nest.target.vector_registers - registers - 2
@@ -82,7 +83,7 @@ def _serial_sums(nest: Nest, chosen: list[n.For]) -> list[n.For]:
         and any(isinstance(stmt, n.For) for stmt in loop.body)
         and [var.type.is_float for var in _accumulators(loop)] == [True]
         and any(isinstance(stmt, n.Assign) and stmt.var in _accumulators(loop) for stmt in loop.body)
-        and not lockstep_obstacle(nest, loop)
+        and can_jam(nest, loop)
     ]
 
 
@@ -103,22 +104,21 @@ def _best(nest: Nest, block: n.Block) -> tuple[float, list[n.For]]:
 def _as_vector(nest: Nest, loop: n.For, otherwise: float, holds_vector_loops: bool) -> float | None:
     """The cost of an iteration, if this loop is a better choice than what is inside it."""
     asked = loop.request == "vectorize"
-    if not asked and (not nest.options.auto or (loop.request == "parallel" and contains(loop.body, n.For))):
+    meant_for_threads = loop.request == "parallel" and contains(loop.body, n.For)
+    if not asked and (not nest.options.auto or meant_for_threads or not contains(loop.body, n.Store)):
         return None
-    obstacle = lockstep_obstacle(nest, loop)
-    if not obstacle and not contains(loop.body, n.Store) and not asked:
+    if lockstep_obstacle(nest, loop):
         return None
-    if not obstacle:
-        cost = vector_cost(loop, nest.symbols, nest.target, packable(nest, loop))
-        if (
-            asked
-            or cost < min(otherwise, _WORTHWHILE * estimate(loop.body))
-            or (nest.target.eager and not holds_vector_loops)
-        ):
-            return cost
-        obstacle = "its elements are not neighbours in memory; index the last axis of C-ordered arrays with it"
-    elif asked:
-        nest.report.warn(f"`for {loop.var.name}` is not vectorised: {obstacle}", loop.span)
-    if not holds_vector_loops:
-        nest.report.refused("vectorize", loop, f"not vectorised: {obstacle}")
-    return None
+    cost = vector_cost(loop, nest.symbols, nest.target, packable(nest, loop))
+    forced = asked or (nest.target.eager and not holds_vector_loops)
+    return cost if forced or cost < min(otherwise, _WORTHWHILE * estimate(loop.body)) else None
+
+
+def _report_refusals(nest: Nest, chosen: list[n.For]) -> None:
+    covered = {id(inner) for loop in chosen for inner in find(loop, n.For)}
+    for loop in find(nest.body, n.For):
+        if loop.request == "vectorize" and (obstacle := lockstep_obstacle(nest, loop)):
+            nest.report.warn(f"`for {loop.var.name}` is not vectorised: {obstacle}", loop.span)
+        if nest.options.auto and covered.isdisjoint(map(id, find(loop, n.For))):
+            apart = "it would not pay, since its elements are not neighbours on the last axis of their arrays"
+            nest.report.refused("vectorize", loop, f"not vectorised: {lockstep_obstacle(nest, loop) or apart}")

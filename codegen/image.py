@@ -71,7 +71,7 @@ def _encode_span(span: Span) -> list[Any]:
 
 
 def _decode_span(fields: list[Any]) -> Span:
-    parts = [*fields[:-1], fields[-1] and _decode_span(fields[-1])]
+    parts: list[Any] = [*fields[:-1], fields[-1] and _decode_span(fields[-1])]
     return Span(*parts)
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 import weakref
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -14,20 +14,29 @@ from hybrid.codegen import machine, store
 from hybrid.codegen.keys import Key
 from hybrid.codegen.sources import runtime_source
 
-_serial = itertools.count()
 _dropped: list[Any] = []
-_runtime: list[Any] = []
+_runtime: dict[str, int] = {}
 
 
 @cache
-def _engine() -> Any:
-    return llvm.create_lljit_compiler(machine.target_machine(machine.host()), suppress_errors=True)
+def _machine() -> Any:
+    return machine.target_machine(machine.host())
 
 
-def runtime(use_cache: bool = True) -> Any:
-    """The pool, the allocator and the call gate, loaded once and for good. Index it by symbol."""
+def _link(code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> tuple[Any, Any]:
+    """An engine and its one library. An engine that served many would keep some kilobytes of each for good."""
+    engine, library = llvm.create_lljit_compiler(_machine(), suppress_errors=True), llvm.JITLibraryBuilder()
+    for name, address in imports.items():
+        library.import_symbol(name, address)
+    for name in exports:
+        library.export_symbol(name)
+    return engine, library.add_object_img(code).add_current_process().link(engine, "library")
+
+
+def runtime(use_cache: bool = True) -> Mapping[str, int]:
+    """The addresses of the pool, the allocator and the call gate, which are loaded once and for good."""
     if _runtime:
-        return _runtime[0]
+        return _runtime
     text, host = runtime_source("core", "pool", "gate"), machine.host()
     key = Key(host, "runtime").digest
     code = store.read(key) if use_cache else None
@@ -35,14 +44,12 @@ def runtime(use_cache: bool = True) -> Any:
         code = machine.object_code(text, host, machine.AS_WRITTEN)
         if use_cache:
             store.write(key, code)
-    library = llvm.JITLibraryBuilder().add_object_img(code)
-    for name in re.findall(r"^(?:define (?!internal).*? )?@(hybrid_\w+)", text, re.MULTILINE):
-        library.export_symbol(name)
-    # Numbered, so that an attempt cut short by Ctrl-C does not stand in the way of the next.
-    tracker = library.add_current_process().link(_engine(), f"runtime{next(_serial)}")
-    tracker.detach()  # workers and arrays outlive every Python object
-    _runtime.append(tracker)
-    return tracker
+    names = re.findall(r"^(?:define (?!internal).*? )?@(hybrid_\w+)", text, re.MULTILINE)
+    engine, library = _link(code, {}, names)
+    library.detach()  # workers and arrays outlive every Python object
+    engine.detach()
+    _runtime.update({name: library[name] for name in names})
+    return _runtime
 
 
 class Library:
@@ -53,8 +60,9 @@ class Library:
 
     def __init__(self, code: bytes, symbol: str) -> None:
         while _dropped:
-            _dropped.pop().close()
-        library = llvm.JITLibraryBuilder().add_object_img(code).add_jit_library(runtime().name).add_current_process()
-        tracker = library.export_symbol(symbol).link(_engine(), f"kernel{next(_serial)}")
-        self.address = int(tracker[symbol])
-        weakref.finalize(self, _dropped.append, tracker)
+            engine, library = _dropped.pop()
+            library.close()
+            engine.close()
+        engine, library = _link(code, runtime(), [symbol])
+        self.address = int(library[symbol])
+        weakref.finalize(self, _dropped.append, (engine, library))

@@ -9,11 +9,11 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from hybrid import probes as p
-from hybrid import specimens
+from hybrid import settings, specimens
 from hybrid.codegen import store
 from hybrid.ir.errors import CompileError
 from hybrid.kernel import Kernel
@@ -58,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         options.run(options)
     except BrokenPipeError:  # as with `| head`; or Python would complain again when it flushes
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (CompileError, ImportError, OSError, OverflowError, TypeError, ValueError) as error:
+    except (CompileError, ArithmeticError, ImportError, IndexError, OSError, TypeError, ValueError) as error:
         print(f"hybrid: {type(error).__name__}: {error}", file=sys.stderr)
         return 1
     return 0
@@ -78,7 +78,7 @@ def _module(name: str) -> ModuleType:
     return module
 
 
-def _kernel(reference: str) -> Kernel[..., Any]:
+def _named(reference: str, kinds: tuple[type, ...]) -> Any:
     where, _, name = reference.rpartition(":")
     if not where:
         raise ValueError(f"name the kernel as file.py:kernel or package.module:kernel, not {reference!r}")
@@ -86,9 +86,10 @@ def _kernel(reference: str) -> Kernel[..., Any]:
     found: Any = module
     for part in name.split("."):
         found = getattr(found, part, None)
-    if not isinstance(found, Kernel):
-        others = ", ".join(key for key, value in vars(module).items() if isinstance(value, Kernel))
-        raise ValueError(f"`{name}` is not a kernel of {where}, which has {others or 'none'}")
+    if not isinstance(found, kinds):
+        home = sys.modules.get(found.__module__, module) if isinstance(found, FunctionType) else module
+        others = ", ".join(key for key, value in vars(home).items() if isinstance(value, kinds))
+        raise ValueError(f"`{name}` is not a kernel; {home.__name__} has {others or 'none'}")
     return found
 
 
@@ -97,19 +98,28 @@ def _arguments(words: Sequence[str]) -> tuple[list[Specimen], dict[str, Specimen
     return [specimen for name, specimen in parsed if not name], {name: specimen for name, specimen in parsed if name}
 
 
-def _compiled(kernel: Kernel[..., Any], args: list[Specimen], kwargs: dict[str, Specimen]) -> Any:
-    return kernel.compile(*(each.value for each in args), **{name: each.value for name, each in kwargs.items()})
+def _call(function: Callable[..., Any], args: list[Specimen], kwargs: dict[str, Specimen]) -> Any:
+    return function(*(each.value for each in args), **{name: each.value for name, each in kwargs.items()})
 
 
 def _show(options: argparse.Namespace) -> None:
-    print(_STAGES[options.stage](_compiled(_kernel(options.kernel), *_arguments(options.args))).rstrip(), flush=True)
+    function, arguments = _named(options.kernel, (Kernel, FunctionType)), _arguments(options.args)
+    if isinstance(function, Kernel):
+        found = [_call(function.compile, *arguments)]
+    else:  # such as an operator, which checks its arguments and then calls kernels
+        with settings.recording() as calls:
+            _call(function, *arguments)
+        found = [kernel._compile(bound) for kernel, bound in calls]
+    if not found:
+        raise ValueError(f"`{function.__name__}` is not a kernel, and called none")
+    print(*dict.fromkeys(_STAGES[options.stage](each).rstrip() for each in found), sep="\n\n\n", flush=True)
 
 
 def _export(options: argparse.Namespace) -> None:
     from hybrid.exporting import export
 
-    kernel, (args, kwargs) = _kernel(options.kernel), _arguments(options.args)
-    compiled = _compiled(kernel, args, kwargs)
+    kernel, (args, kwargs) = _named(options.kernel, (Kernel,)), _arguments(options.args)
+    compiled = _call(kernel.compile, args, kwargs)
     bound = dict(enumerate(map(_as_one, kernel._bind(tuple(args), kwargs))))
     kinds = {position: specimen.extents for position, specimen in bound.items() if not specimen.is_literal}
     _refuse_accidental_constants(compiled._version.translation.probes, kinds)

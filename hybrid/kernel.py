@@ -61,7 +61,6 @@ class Kernel(Generic[P, R]):
     # `__call__` is a slot, so that once the native gate is in it no Python frame is on the way.
     __slots__ = ("__call__", "__dict__", "__weakref__")
     __hybrid_kernel__ = True
-    __wrapped__: FunctionType
     __name__: str
 
     if TYPE_CHECKING:
@@ -74,6 +73,7 @@ class Kernel(Generic[P, R]):
         if not isinstance(function, FunctionType):
             raise TypeError(f"@hybrid takes a function written with def or lambda, not {type(function).__name__}")
         functools.update_wrapper(self, function)
+        self.__wrapped__: FunctionType
         self._options, self._target, self._steps = options, target, steps
         self._versions: list[Version] = []
         self._gate: Callable[..., Any] = self._serve  # takes one value for each parameter
@@ -136,12 +136,7 @@ class Kernel(Generic[P, R]):
 
     def compile(self, /, *args: P.args, **kwargs: P.kwargs) -> Compiled[P, R]:
         """Compiles the version for these arguments without running it."""
-        from hybrid.compiled import Compiled
-
-        bound, _ = self._borrow(self._bind(args, kwargs))
-        version, _ = self._version_of(bound)
-        self._make_native(version)
-        return Compiled(self, version, bound)
+        return self._compile(self._borrow(self._bind(args, kwargs))[0])
 
     def with_options(self, **options: bool) -> Kernel[P, R]:
         """The same function with other options."""
@@ -156,6 +151,13 @@ class Kernel(Generic[P, R]):
     def _with_target(self, target: Target) -> Kernel[P, R]:
         return Kernel(self.__wrapped__, self._options, target, self._steps)
 
+    def _compile(self, bound: tuple[Any, ...]) -> Compiled[P, R]:
+        from hybrid.compiled import Compiled
+
+        version, _ = self._version_of(bound)
+        self._make_native(version)
+        return Compiled(self, version, bound)
+
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         """Serves a call whose arguments the gate cannot take as they stand."""
         return self._gate(*self._bind(args, kwargs))
@@ -165,7 +167,9 @@ class Kernel(Generic[P, R]):
         bound, borrowed = self._borrow(values)
         version, inputs = self._version_of(bound)
         emulated = settings.is_emulating()
-        if not emulated:
+        if emulated:
+            settings.note_call(self, bound)
+        else:
             self._make_native(version)
         return version.call(inputs, borrowed, emulated)
 

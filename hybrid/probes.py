@@ -121,7 +121,7 @@ def as_table(value: object) -> np.ndarray[Any, Any] | None:
     if type(value) not in (list, tuple):
         return None
     items: list[Any] = [value]
-    shape = []
+    shape: list[int] = []
     while (classes := set(map(type, items))) and classes <= {list, tuple} and len(shape) < 32:
         lengths = set(map(len, items))
         if len(lengths) > 1:
@@ -181,7 +181,7 @@ def gather_inputs(probes: Sequence[Probe], args: Sequence[Any]) -> list[Any] | N
             case IsConstant(constant):
                 holds = same_constant(value, constant)
             case IsInstance(cls, length):
-                holds = type(value) is cls and (length is None or len(value) == length)
+                holds = type(value) is cls and (length is None or len(seen[-1]) == length)
         if not holds:
             return None
     for probe, value in zip(input_probes(probes), inputs, strict=True):

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 MAX_THREADS = 1024
 
@@ -46,7 +47,7 @@ def _initial_threads() -> int:
 
 
 _ALWAYS = os.environ.get("HYBRID_EMULATE", "").strip().lower() not in ("", "0", "false", "no", "off")
-_emulating: ContextVar[object | None] = ContextVar("hybrid_emulating", default=None)
+_emulating: ContextVar[_Emulating | None] = ContextVar("hybrid_emulating", default=None)
 _lock = threading.RLock()
 shared = _Shared(_initial_threads(), _ALWAYS)
 if hasattr(os, "register_at_fork"):
@@ -56,7 +57,8 @@ if hasattr(os, "register_at_fork"):
 class _Emulating:
     """While one exists, the gate asks Python before each call. A task started in the block keeps it alive."""
 
-    def __init__(self) -> None:
+    def __init__(self, calls: list[tuple[Any, tuple[Any, ...]]] | None = None) -> None:
+        self.calls = calls
         self.count(1)
 
     def __del__(self) -> None:
@@ -65,6 +67,16 @@ class _Emulating:
     def count(self, change: int, lock: threading.RLock = _lock, settings: _Shared = shared) -> None:
         with lock:
             settings.emulating += change
+
+
+@contextmanager
+def _inside(block: _Emulating) -> Iterator[None]:
+    token = _emulating.set(block)
+    del block  # or a traceback through here would keep every call on the slow path
+    try:
+        yield
+    finally:
+        _emulating.reset(token)
 
 
 def set_num_threads(count: int) -> None:
@@ -83,11 +95,21 @@ def get_num_threads() -> int:
 @contextmanager
 def emulation() -> Iterator[None]:
     """Within this block, in this thread or task, every kernel call is emulated."""
-    token = _emulating.set(_Emulating())
-    try:
+    with _inside(_Emulating()):
         yield
-    finally:
-        _emulating.reset(token)
+
+
+@contextmanager
+def recording() -> Iterator[list[tuple[Any, tuple[Any, ...]]]]:
+    """Emulates, and lists each kernel that is called with its arguments."""
+    calls: list[tuple[Any, tuple[Any, ...]]] = []
+    with _inside(_Emulating(calls)):
+        yield calls
+
+
+def note_call(kernel: Any, args: tuple[Any, ...]) -> None:
+    if (block := _emulating.get()) and block.calls is not None:
+        block.calls.append((kernel, args))
 
 
 def is_emulating() -> bool:

@@ -28,19 +28,28 @@ def prefetch_rows(nest: Nest) -> Nest:
         if nest.irregularity(loop) or id(loop) in in_tiles:
             return loop
         search = _LookAhead(nest, loop)
-        block = search.block(loop.body, set())
-        if len(search.rows) < 3 and not contains(loop.body, n.For):
-            return loop  # the processor runs far enough ahead of so short a body
-        if not search.rows:
+        block = _without_repeats(live_part(search.block(loop.body, set())))
+        # The processor itself runs far enough ahead of a short, straight body.
+        if len(find(block, n.Prefetch)) < (1 if contains(loop.body, n.For) else 3):
             return loop
         tiled = any(contains(inner.body, n.For) for inner in find(loop.body, n.For))
         distance = 1 if nest.target.eager else _TILE_DISTANCE if tiled else _DISTANCE
-        ahead = substitute(renamed(live_part(block), bound_in(block)), {loop.var: b.add(loop.var, distance)})
+        ahead = substitute(renamed(block, bound_in(block)), {loop.var: b.add(loop.var, distance)})
         nest.report.did("prefetch", loop, "prefetches the rows that its indices pick")
         return replace(loop, body=(n.If(b.test("gt", b.sub(loop.stop, loop.var), distance), ahead), *loop.body))
 
     in_tiles = {id(inner) for loop in find(nest.body, n.For) if loop.lanes > 1 for inner in find(loop.body, n.For)}
     return nest.becomes(rewrite_statements(nest.body, change))
+
+
+def _without_repeats(block: n.Block) -> n.Block:
+    """Drops the hints for rows that the look-ahead itself loads from."""
+    loaded = {(load.array, load.indices[:-1]) for load in find(block, n.Load)}
+
+    def keep(stmt: n.Stmt) -> n.Stmt | n.Block:
+        return () if isinstance(stmt, n.Prefetch) and (stmt.array, stmt.indices[:-1]) in loaded else stmt
+
+    return live_part(rewrite_statements(block, keep))
 
 
 class _LookAhead:
@@ -77,6 +86,7 @@ class _LookAhead:
                 result.append(n.If(stmt.condition, self.block(stmt.then, set(available))))
                 continue
             if isinstance(stmt, n.For) and self.holds_rows(stmt) and self.computable(operands(stmt), available):
+                result += self.hints(stmt, available)  # for the rows that stay the same throughout it
                 inner = self.block(stmt.body, {*available, stmt.var})
                 result.append(replace(stmt, body=inner, cold=True, jam=1))
                 continue

@@ -53,29 +53,29 @@ def value(expr, values):
     return rewrite(substitute(expr, {var: b.lift(number) for var, number in values.items()}), fold).value
 
 
-def iterations(root, given):
+def iterations(root, sizes):
     def span(loop, values):
         return range(*(value(bound, values) for bound in (loop.start, loop.stop, loop.step)))
 
     inner = root.body[0]
-    for i in span(root, given):
-        for j in span(inner, given | {OUTER: i}):
-            if value(inner.body[0].condition, values := given | {OUTER: i, INNER: j}):
+    for i in span(root, sizes):
+        for j in span(inner, sizes | {OUTER: i}):
+            if value(inner.body[0].condition, values := sizes | {OUTER: i, INNER: j}):
                 yield values
 
 
 def admitted(guard):
     """The parameters for which the guard passes."""
     for size, stride in product((0, 2, 5), (-1, 0, 1, 3)):
-        given = {SIZE: size, STRIDE: stride}
-        if all(value(condition, given) for condition in guard.clauses().values()):
-            yield given
+        sizes = {SIZE: size, STRIDE: stride}
+        if all(value(condition, sizes) for condition in guard.clauses().values()):
+            yield sizes
 
 
-def conflicts(root, var, given):
+def conflicts(root, var, sizes):
     store = root.body[0].body[0].then[0]
     writers, touchers = {}, {}
-    for values in iterations(root, given):
+    for values in iterations(root, sizes):
         for element, tables in (store.target, (writers, touchers)), (store.value, (touchers,)):
             for table in tables:
                 place = tuple(value(index, values) for index in getattr(element, "value", element).indices)
@@ -91,7 +91,7 @@ def test_what_the_oracle_calls_impossible_never_happens():
     def check(root, var):
         guard = Guard()
         conflict = Oracle(root, Facts(Symbols((root,), (), guard))).carried_by(var)
-        really = any(conflicts(root, var, given) for given in admitted(guard))
+        really = any(conflicts(root, var, sizes) for sizes in admitted(guard))
         assert conflict or not really
         answers.append((bool(conflict), really))
 
@@ -110,7 +110,7 @@ def test_a_check_moved_into_the_guard_never_fails():
         guard, condition = Guard(), b.test("in_range", index, extent)
         *_, (_, facts) = Facts(Symbols((root,), (), guard)).everywhere((root,))
         if facts.ensure(condition, "out of range"):
-            for values in (values for given in admitted(guard) for values in iterations(root, given)):
+            for values in (values for sizes in admitted(guard) for values in iterations(root, sizes)):
                 assert value(condition, values)
                 moved.append(root)
 

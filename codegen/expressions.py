@@ -14,6 +14,8 @@ from hybrid.ir.errors import InternalError, Span
 from hybrid.ir.target import Options, Target
 from hybrid.ir.traverse import find, variables
 
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+
 CONTEXT = Value("%context", "ptr")
 # Words of the context that kernels read; see runtime/core.ll.
 STATUS, THREADS, TALLIES = range(3)
@@ -107,7 +109,8 @@ class Scope:
             case n.Op(name, args, checked=False):
                 operands = [self.operand(arg) for arg in args]
                 lowering = arithmetic.Arithmetic(b, args[0].type, self.unit.options.fastmath, self.unit.target.fma)
-                return self.ramp(name, operands) or lowering.apply(name, *self.alike(operands))
+                special = self.ramp(name, operands) or self.ramp_test(name, operands)
+                return special or lowering.apply(name, *self.alike(operands))
             case n.Cast(value, type, checked=False):
                 if value.type.name == type.name:
                     return self.operand(value)
@@ -131,6 +134,29 @@ class Scope:
         at = self.b.alloca(f"[{Descriptor.words(array.type)} x i64]", initial="")
         self.array(array).write(self.b, at)
         return at, word(array.type.rank), word(array.type.element.size)
+
+    def ramp_test(self, name: str, operands: list[Operand]) -> Value | None:
+        """Compares consecutive integers with one value in a few scalar steps, since the answer is a run of bits."""
+        if name not in _MIRRORED or not self.unit.target.cheap_masks:
+            return None
+        b, (x, y) = self.b, operands
+        if isinstance(y, Ramp):
+            name, x, y = _MIRRORED[name], y, x
+        if not isinstance(x, Ramp) or x.step != 1 or not isinstance(y, Value) or y.lanes > 1:
+            return None
+
+        def lanes_below(count: Value) -> Value:
+            bits = b.convert("trunc" if x.lanes <= 64 else "zext", count, f"i{x.lanes}")
+            run = b.binary("sub", b.binary("shl", b.like(bits, 1), bits), 1)
+            return b.select(b.compare("ult", count, x.lanes), run, -1)
+
+        # The values that pass go from `low` up to `high`, around the circle of int64.
+        low, high = (word(-(2**63)), y) if name in ("lt", "ge") else (b.binary("add", y, 1), word(-(2**63)))
+        low, high = b.binary("sub", low, x.first), b.binary("sub", high, x.first)
+        run = b.binary("xor", lanes_below(low), lanes_below(high))
+        inverted = b.compare("ult" if name in ("lt", "gt") else "uge", high, low)
+        run = b.binary("xor", run, b.convert("sext", inverted, run.element))
+        return b.make(f"bitcast {run} to <{x.lanes} x i1>", "i1", x.lanes)
 
     def ramp(self, name: str, operands: list[Operand]) -> Ramp | None:
         if name not in ("add", "sub", "mul", "neg") or not any(isinstance(operand, Ramp) for operand in operands):

@@ -12,6 +12,7 @@ from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.tasks import has_countable_trips, portion, task_count, threaded, units
+from hybrid.ir.schedule.tile import choose_tiling, tiled
 from hybrid.ir.traverse import bound_in, contains, find, rewrite_statements, variables
 
 _TASKS_PER_THREAD = 4  # evens out iterations, and cores, of unequal speed
@@ -70,5 +71,7 @@ def thread_disjoint(nest: Nest, root: n.For, loops: list[n.For]) -> n.Block:
             return replace(stmt, start=ranges[stmt.var][0], stop=ranges[stmt.var][1])
         return stmt
 
-    body = (*nest.tally("thread_disjoint"), *prologue, *rewrite_statements((root,), narrow))
+    part = rewrite_statements((root,), narrow)
+    tiling = choose_tiling(nest, loops) if nest.options.auto else None
+    body = (*nest.tally("thread_disjoint"), *prologue, *(tiled(part, tiling) if tiling else part))
     return *setup, threaded(task, count, body, root.span)

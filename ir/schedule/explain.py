@@ -14,6 +14,11 @@ _REMEDIES = {
 }
 
 
+def _importance(decision: Decision) -> int:
+    kinds = ("thread", "vectorize", "check", "")
+    return next(rank for rank, kind in enumerate(kinds) if decision.transformation.startswith(kind))
+
+
 def explain(signature: str, report: Report, tallies: dict[str, int]) -> str:
     groups: dict[tuple[str, int, str], list[Decision]] = {}
     for decision in report.decisions:
@@ -22,7 +27,7 @@ def explain(signature: str, report: Report, tallies: dict[str, int]) -> str:
     for (_, line, subject), decisions in sorted(groups.items(), key=lambda group: group[0][:2]):
         lines.append(f"line {line}: {subject or decisions[0].span.source_line.strip()}")
         done = {decision.transformation.partition("_")[0] for decision in decisions if decision.applied}
-        for decision in decisions:
+        for decision in sorted(decisions, key=_importance):
             if decision.applied or decision.transformation not in done:
                 remedy = next((text for cause, text in _REMEDIES.items() if cause in decision.text), "")
                 lines.append(f"    {decision.text}" + f". To lift this, {remedy}" * bool(remedy))

@@ -21,6 +21,7 @@ TRANSFORMATIONS = (
     "pack",
     "vectorize",
     "jam",
+    "tile",
     "prefetch",
     "thread_disjoint",
     "thread_private",

@@ -65,13 +65,19 @@ def negate(condition: n.Expr) -> n.Expr:
     return test("not", condition)
 
 
+def combined(name: str, operands: Sequence[n.Expr]) -> n.Expr:
+    """As a balanced tree, since passes recurse into it."""
+    half = len(operands) // 2
+    return op(name, combined(name, operands[:half]), combined(name, operands[half:])) if half else operands[0]
+
+
 def all_of(*conditions: n.Expr) -> n.Expr:
     """Evaluates every condition."""
-    return reduce(lambda a, b: test("and", a, b), [cast(c, BOOL) for c in conditions if c != TRUE] or [TRUE])
+    return combined("and", [cast(c, BOOL) for c in conditions if c != TRUE] or [TRUE])
 
 
 def any_of(*conditions: n.Expr) -> n.Expr:
-    return reduce(lambda a, b: test("or", a, b), [cast(c, BOOL) for c in conditions if c != FALSE] or [FALSE])
+    return combined("or", [cast(c, BOOL) for c in conditions if c != FALSE] or [FALSE])
 
 
 def temporary(name: str, type: ScalarType = INT) -> n.Var:

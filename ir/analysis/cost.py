@@ -111,7 +111,7 @@ def work(block: n.Block) -> n.Expr:
 
     def total(statements: n.Block, outer: dict[n.Var, n.Expr], lanes: int) -> n.Expr:
         # Vector code soon waits for memory, so its gain is capped.
-        result: n.Expr = b.constant(sum(map(scalar_cost, statements)) / min(lanes, 6), FLOAT)
+        terms: list[n.Expr] = [b.constant(round(sum(map(scalar_cost, statements)) / min(lanes, 6), 2), FLOAT)]
         for stmt in statements:
             if isinstance(stmt, n.For):
                 count = substitute(trip_count(stmt), outer)
@@ -119,10 +119,12 @@ def work(block: n.Block) -> n.Expr:
                     count = b.lift(UNKNOWN_TRIPS)
                 middle = b.add(substitute(stmt.start, outer), b.op("floordiv", count, 2))
                 each = total(stmt.body, outer | {stmt.var: middle}, max(lanes, stmt.lanes))
-                result = b.op("add", result, b.op("mul", b.cast(b.op("max", count, 0), FLOAT), each))
+                terms.append(b.op("mul", b.cast(b.op("max", count, 0), FLOAT), each))
             elif parts := [total(part, outer, lanes) for part in blocks(stmt) if part]:
-                scale = UNKNOWN_TRIPS if isinstance(stmt, n.While) else 1
-                result = b.op("add", result, b.op("mul", b.op("max", parts[0], parts[-1]), b.constant(scale, FLOAT)))
-        return result
+                longest = b.combined("max", parts)
+                terms.append(
+                    b.op("mul", longest, b.constant(UNKNOWN_TRIPS, FLOAT)) if isinstance(stmt, n.While) else longest
+                )
+        return b.combined("add", terms)
 
     return rewrite(total(block, {}, 1), fold)

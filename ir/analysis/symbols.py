@@ -44,14 +44,14 @@ class Guard:
         for factors, coefficient in self.factors.items():
             limit = _TERM_LIMIT >> coefficient.bit_length()
             if len(factors) > 1:
-                product = reduce(lambda x, y: b.op("mul", x, y), [b.cast(factor, FLOAT) for factor in factors])
+                product = b.combined("mul", [b.cast(factor, FLOAT) for factor in factors])
                 small.append(b.test("lt", b.op("abs", product), b.constant(limit, FLOAT)))
             elif isinstance(factors[0], n.Extent) and coefficient < 1024:
                 extents[factors[0]] = limit
             else:
                 small.append(b.test("in_range", b.add(b.cast(factors[0], INT), limit), 2 * limit))
         if extents:
-            small.append(b.test("lt", reduce(lambda x, y: b.op("or", x, y), extents), min(extents.values())))
+            small.append(b.test("lt", b.combined("or", list(extents)), min(extents.values())))
         if small:
             grouped["index arithmetic might overflow"] = small
         for condition, otherwise in self.conditions.items():

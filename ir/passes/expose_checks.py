@@ -179,6 +179,8 @@ class _Statement:
             last = b.sub(size, 1)
             begin = first(last, -1, b.op("min", start or last, last))
             end = bound(stop, item.stop, -1, b.op("min", stop, last)) if stop else b.lift(-1)
+            if step == b.lift(-1):
+                return begin, b.op("max", b.sub(begin, end), 0) if start or stop else size
             return begin, b.op("max", b.add(b.op("floordiv", b.add(b.sub(end, begin), 1), step), 1), 0)
 
         if isinstance(step, n.Const):

@@ -8,7 +8,6 @@ work does not grow with threads times updates.
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
@@ -58,7 +57,7 @@ class _Partition:
         count = b.op("min", wanted, _MAX_TASKS if self.buckets else MAX_FILTERING_TASKS)
         heavy = b.test("ge", work(self.loop.body), b.constant(_CYCLES_PER_UPDATE, FLOAT))
         sizes = [b.mul(b.product(nest.shape(array)), array.type.element.size) for array in self.scatter.axes]
-        large = b.test("gt", reduce(b.add, sizes), _CACHES_TO_MISS * nest.target.cache_bytes)
+        large = b.test("gt", b.combined("add", sizes), _CACHES_TO_MISS * nest.target.cache_bytes)
         pays = b.TRUE if nest.target.eager else b.any_of(heavy, large)
         return *task_count(nest, self.loop, wanted), n.Assign(self.tasks, b.select(pays, count, 1))
 
@@ -71,9 +70,7 @@ class _Partition:
     def assign_owners(self) -> n.Block:
         """Gives each task a run of bins that holds an equal share of the sampled keys."""
         loop, counts = self.loop, b.scratch("sampled", INT)
-        extent = reduce(
-            lambda x, y: b.op("max", x, y), [self.nest.shape(a)[axis] for a, axis in self.scatter.axes.items()]
-        )
+        extent = b.combined("max", [self.nest.shape(a)[axis] for a, axis in self.scatter.axes.items()])
         at, position, total, seen = map(b.temporary, ("sample", "bin", "total", "seen"))
 
         def count(key: n.Expr) -> n.Block:

@@ -128,8 +128,9 @@ def test_a_script_refuses_other_values_of_what_it_has_built_in():
         again.emulate(X, 2)
 
 
-def test_long_lines_are_wrapped_and_astor_does_not_warn():
-    table = np.arange(500.0)
+@pytest.mark.parametrize("size", [500, 5000])
+def test_long_lines_are_wrapped_and_astor_does_not_warn(size):
+    table = np.arange(size) * -1e-9
     with warnings.catch_warnings(action="error"):
         text = assert_round_trips(hybrid(lambda i: table[i]), 499)
     assert max(map(len, text.splitlines())) <= 120

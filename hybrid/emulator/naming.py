@@ -6,6 +6,7 @@ wherever they are not live together, so that a debugger or a reader sees the var
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import count
@@ -71,6 +72,11 @@ class Liveness:
             for variable in bound_by(loop):
                 self._note(variable, at_start)
         return head
+
+
+def is_users(variable: Variable) -> bool:
+    """One of the user's variables, or an item of one that holds a tuple, such as `index_0`."""
+    return not variable.temporary or re.fullmatch(r"\w+_\d+", variable.name) is not None
 
 
 def choose_names(

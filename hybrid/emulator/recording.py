@@ -15,6 +15,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from hybrid.copies import sharing_memory
 from hybrid.emulator.expressions import Expressions
+from hybrid.emulator.naming import is_users
 from hybrid.emulator.runtime import NDArray
 from hybrid.emulator.statements import Builder, Program
 from hybrid.ir import nodes as n
@@ -184,7 +185,7 @@ class _Builder(Builder):
         opening = tuple(takewhile(lambda stmt: loop.var.temporary and stmt.span.line == loop.span.line, loop.body))
         named = [stmt.var for stmt in opening if isinstance(stmt, n.Assign)]
         outer, lines = self._loops, self.block(opening) if opening else []
-        self._loops = [*outer, *(var for var in (loop.var, *named) if not var.temporary)]
+        self._loops = [*outer, *(var for var in (loop.var, *named) if is_users(var))]
         lines += self.block(loop.body[len(opening) :])
         self._loops = outer
         return lines

@@ -12,7 +12,7 @@ import numpy as np
 
 from hybrid.emulator import runtime
 from hybrid.emulator.expressions import Expressions
-from hybrid.emulator.naming import Liveness, choose_names
+from hybrid.emulator.naming import Liveness, choose_names, is_users
 from hybrid.emulator.templates import Templates
 from hybrid.emulator.unwritten import arrays_to_watch
 from hybrid.ir import nodes as n
@@ -63,7 +63,9 @@ class Builder:
     def __init__(self, program: Program, function: n.Function) -> None:
         self.program, self.function = program, function
         self.liveness = Liveness(function)
-        self.names = choose_names(function, self.liveness, lambda v: f".{v.name}." if v.temporary else v.name)
+        self.names = choose_names(
+            function, self.liveness, lambda v: v.name if is_users(v) or v in function.params else f".{v.name}."
+        )
         watched = [v for v in self.names if isinstance(v, n.Array) and v in program.watched]
         self.masks: dict[n.Array, ast.expr] = {a: ast.Name(f".written{k}", ast.Load()) for k, a in enumerate(watched)}
         self.expressions = self.spelling(program.templates, self.names, self.masks)

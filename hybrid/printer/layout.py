@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
+import textwrap
 import warnings
 from typing import Any
 
 _WIDTH = 100
+_LONG = 1000  # nodes
 
 
 def source_of(module: ast.Module) -> str:
@@ -21,6 +23,15 @@ def source_of(module: ast.Module) -> str:
                 self.write(node.value, "[")
                 self.comma_list(items, isinstance(node.slice, ast.Tuple) and len(node.slice.elts) == 1)
                 self.write("]")
+
+            def visit_List(self, node: ast.List) -> None:
+                parts = list(ast.walk(node))
+                if len(parts) < _LONG or any(isinstance(p, ast.Constant) and isinstance(p.value, str) for p in parts):
+                    super().visit_List(node)
+                else:  # astor takes quadratic time to wrap a captured table
+                    self.write(
+                        textwrap.fill(ast.unparse(node), _WIDTH - 20, subsequent_indent="    ", break_on_hyphens=False)
+                    )
 
             def visit_JoinedStr(self, node: ast.JoinedStr) -> None:
                 self.write(ast.unparse(node))  # astor crashes on these on Python 3.14

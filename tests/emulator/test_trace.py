@@ -77,6 +77,16 @@ def test_a_write_in_a_helper_shows_the_loops_around_the_call():
     assert (second.line, second.loops, second.new) == (line_of(kernel, 4), {}, 9)
 
 
+def test_a_tuple_of_loop_variables_shows_item_by_item():
+    @hybrid
+    def kernel(out):
+        for at in np.ndindex(out.shape):
+            out[at] = 1
+
+    out = np.zeros((2, 3))
+    assert [write.loops for write in kernel.trace(out).writes(out, (1, 2))] == [{"at_0": 1, "at_1": 2}]
+
+
 @hybrid
 def ratios(a, b, out):
     for i in range(len(a)):

@@ -18,9 +18,9 @@ def test_a_loop_of_one_iteration_that_stores_to_a_fixed_element():
         "numbers(0, 'float64', (4, 3)), 2",
         """
         def kernel(a, n):
-            for i in range(1):
+            for i in vectorize(1):
                 for j in range(n):
-                    a[1, 0] = a[i, 0]
+                    a[1, 0] = a[i, j]
         """,
     )
 

@@ -67,7 +67,7 @@ def a_branch_writes_what_either_side_does(patch):
 # With each, a seed that is known to catch it. That only saves time: if the generator changes, others are tried.
 MISTAKES = {
     reads_never_conflict_with_writes: 0,
-    writes_never_conflict_with_themselves: 19,
+    writes_never_conflict_with_themselves: 37,
     arguments_never_overlap: 72,
     an_index_may_equal_the_extent: 28,
     no_scalar_outlives_an_iteration: 29,

@@ -15,7 +15,8 @@ from hybrid.ir.errors import CompileError, InternalError, Span
 from hybrid.ir.text import shown
 
 MAX_FAULT_VALUES = 32  # as in runtime/core.ll
-_STACK_BYTES = 4096
+_STACK_BYTES = 4096  # for one array, and
+_FRAME_BYTES = 32768  # for all of one function's
 _NULL = Value("null", "ptr")
 
 
@@ -27,6 +28,7 @@ class Statements(Scope):
         self.owners: dict[n.Array, Value] = {}
         self.counted: dict[n.Array, None] = {}  # whose owner this function must release
         self.jumps: list[tuple[Callable[[], None], Callable[[], None]]] = []  # break and continue, for each loop
+        self.stack_left = _FRAME_BYTES
 
     def loop(self, stmt: n.For | n.While) -> None:
         raise NotImplementedError
@@ -155,9 +157,10 @@ class Statements(Scope):
             size = times(b, size, extent)
         extents: list[Any] = [known(extent) for extent in shape]
         is_small = all(extent is not None and extent > 0 for extent in extents) and (
-            math.prod(extents) * array.type.element.size <= _STACK_BYTES
+            math.prod(extents) * array.type.element.size <= min(_STACK_BYTES, self.stack_left)
         )
         if is_small and array not in self.unit.escaping and array not in self.unit.mutable:
+            self.stack_left -= math.prod(extents) * array.type.element.size
             layout = f"[{math.prod(extents)} x {stored_type(array.type.element)}]"
             data = b.alloca(layout, initial="")
             if stmt.zeroed:

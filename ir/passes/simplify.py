@@ -1,7 +1,7 @@
 """Fold constants, propagate copies and index arithmetic, and reuse values that are already in a variable.
 
 After this, a subscript is written in terms of loop variables, extents and loaded values, however the user
-spelled it. A loop's bounds do not load, so they can be repeated.
+spelled it. A loop's bounds neither load nor change as it runs, so they can be repeated.
 """
 
 from __future__ import annotations
@@ -15,12 +15,13 @@ from hybrid.ir import nodes as n
 from hybrid.ir.analysis.variables import Variable, reassigned
 from hybrid.ir.passes.dead_code import live_part
 from hybrid.ir.passes.fold import fold, preserves_value
-from hybrid.ir.traverse import map_blocks, map_operands, rewrite, walk
+from hybrid.ir.traverse import bound_in, find, map_blocks, map_operands, rewrite, variables, walk
 
 _CHEAP = frozenset(
     ("add", "sub", "mul", "neg", "min", "max", "floordiv", "mod", "shl", "shr", "and", "or", "not"),
 ) | {"lt", "le", "gt", "ge", "eq", "ne", "in_range", "expected"}
 _MAX_PROPAGATED = 48  # nodes
+_CONDITION_FACTOR = 4  # a border test has two comparisons for each axis
 
 
 def simplify(function: n.Function) -> n.Function:
@@ -62,6 +63,7 @@ class _Simplifier:
     def is_cheap(self, expr: n.Expr) -> bool:
         if isinstance(expr, n.Var | n.Const | n.Extent):
             return True
+        limit = self.max_propagated * (_CONDITION_FACTOR if expr.type.is_bool else 1)
         for count, node in enumerate(walk(expr)):
             match node:
                 case n.Op(name, args) if name in _CHEAP and args[0].type.name in ("int64", "bool"):
@@ -72,7 +74,7 @@ class _Simplifier:
                     pass
                 case n.Op() | n.Cast() | n.Load():
                     return False
-            if count > self.max_propagated:
+            if count > limit:
                 return False
         return True
 
@@ -116,12 +118,13 @@ class _Simplifier:
                 case n.For(_, start, stop, step):
                     if start == b.ZERO and step == b.ONE and isinstance(stop, n.Op) and stop.name == "max":
                         stop = stop.args[0] if stop.args[1] == b.ZERO else stop
-                    start, stop, step = (named(e) if _loads(e) else e for e in (start, stop, step))
+                    start, stop, step = (named(e) if self.may_change(e, stmt) else e for e in (start, stop, step))
                     stmt = replace(stmt, start=start, stop=stop, step=step)
             stmt = map_blocks(stmt, lambda inner: self.block(inner, dict(available)))
             result.append(stmt)
         return tuple(result)
 
-
-def _loads(expr: n.Expr) -> bool:
-    return any(isinstance(node, n.Load) for node in walk(expr))
+    def may_change(self, bound: n.Expr, loop: n.Stmt) -> bool:
+        """Whether evaluating a bound again, inside its loop, could give another value."""
+        changing = [variable for variable in variables(bound) if variable in self.changing]
+        return bool(find(bound, n.Load) or (changing and not bound_in((loop,)).keys().isdisjoint(changing)))

@@ -61,11 +61,14 @@ class Scatter:
         # If some task surely runs the whole iteration, the checks that no key needs are left to that task.
         if any(isinstance(stmt, _Unit) for stmt in block):
             block = [stmt for position, stmt in enumerate(block) if not _is_spare(block, position)]
+        changing = reassigned(self.loop.body)
         for position, stmt in reversed(list(enumerate(block))):
-            if isinstance(stmt, _Unit) and any(isinstance(s, _Unit) and s.key == stmt.key for s in block[:position]):
+            steady_key = isinstance(stmt, _Unit) and changing.isdisjoint(variables(stmt.key)) and stmt.key
+            if steady_key and any(isinstance(s, _Unit) and s.key == steady_key for s in block[:position]):
                 del block[position]
         block_with_notes = self._written_out(tuple(block), lambda key, _: note(key))
-        plain = _as_search(live_part(block_with_notes, needed), reassigned(block_with_notes) - set(needed))
+        state = changing.union(stmt.array for stmt in find(self.loop.body, n.Allocate))
+        plain = _as_search(live_part(block_with_notes, needed), state)
         own = [variable for variable in bound_in(plain) if variable not in needed]
         return renamed((n.Assign(self.loop.var, at), *plain), [self.loop.var, *own])
 
@@ -79,14 +82,15 @@ def _is_spare(block: list[n.Stmt], position: int) -> bool:
     return all(isinstance(stmt, n.Assign) and stmt.var not in keys for stmt in later)
 
 
-def _as_search(block: n.Block, changing: set[Variable]) -> n.Block:
+def _as_search(block: n.Block, state: set[Variable]) -> n.Block:
     """Scalar code, with one iteration of each loop whose iterations all find the same keys."""
     result: list[n.Stmt] = []
     for stmt in block:
-        stmt = map_blocks(stmt, lambda inner: _as_search(inner, changing))
+        stmt = map_blocks(stmt, lambda inner: _as_search(inner, state))
         if isinstance(stmt, n.For):
             stmt = replace(stmt, lanes=1, jam=1, cold=True)
-            carries = not changing.isdisjoint(bound_in(stmt.body))
+            stored = [store.target.array for store in find(stmt.body, n.Store)]
+            carries = not state.isdisjoint([*bound_in(stmt.body), *stored])
             if stmt.var not in variables(stmt.body) and not carries and stmt.step == b.ONE:
                 stmt = replace(stmt, stop=b.op("min", stmt.stop, b.add(stmt.start, 1)))
         if not isinstance(stmt, n.Tally):

@@ -1,0 +1,87 @@
+"""Kernels written against the fine print of one transformation each, which random programs rarely meet."""
+
+import sys
+
+import numpy as np
+import pytest
+
+from hybrid import hybrid
+from tests.scheduled import agree, eager, integers, normal
+
+
+@pytest.mark.parametrize(("cores", "threads"), [(2, 3), (8, 6)])
+def test_a_scatter_whose_key_variable_changes_between_two_updates(cores, threads):
+    @hybrid
+    def deposit(out, cell, moved, weight):
+        for p in range(cell.shape[0]):
+            at = int(cell[p])
+            out[at] += weight[p]
+            if weight[p] > 0:
+                at = int(moved[p])
+            out[at] += weight[p]
+
+    args = normal(40), integers(40, 300), integers(40, 301), normal(300)
+    assert "thread_owned" in agree(eager(deposit, cores=cores), *args, threads=threads)
+
+
+def test_a_scatter_whose_keys_come_from_a_cursor_in_a_local_array():
+    @hybrid
+    def trail(out, cell, weight, length):
+        for p in range(cell.shape[0]):
+            offset = np.zeros(2, np.int64)
+            for _ in range(length):
+                out[cell[p] + offset[0]] += weight[p]
+                offset[1] += 1
+                offset[0] += offset[1]
+
+    assert "thread_owned" in agree(eager(trail), normal(64), integers(30, 300), normal(300), 7)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+def test_looking_ahead_stops_at_the_end_of_a_loop_that_moves_its_own_bound(run_python):
+    run_python("""
+        import ctypes, mmap
+        import numpy as np
+        from hybrid import hybrid
+
+        @hybrid
+        def visit(out, queue, rows, tail):
+            for i in range(tail):
+                tail += 1
+                node = queue[i]
+                for c in range(rows.shape[1]):
+                    out[c] += rows[node, c]
+            return tail
+
+        pages = np.frombuffer(mmap.mmap(-1, 2 * mmap.PAGESIZE), np.uint8)
+        fence = ctypes.c_void_p(pages.ctypes.data + mmap.PAGESIZE)
+        assert ctypes.CDLL(None).mprotect(fence, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+        queue, out = pages[: mmap.PAGESIZE].view(np.int64), np.zeros(32)
+        assert visit(out, queue, np.ones((4, 32)), len(queue)) == 2 * len(queue)
+        assert (out == len(queue)).all()
+    """)
+
+
+def test_many_small_arrays_do_not_overflow_a_small_stack(run_python):
+    run_python("""
+        import threading
+        import numpy as np
+        from hybrid import const_range, hybrid
+
+        @hybrid
+        def tables(at):
+            total = 0.0
+            for k in const_range(80):
+                table = np.zeros(512)
+                table[at[0]] = k
+                total += table[at[1]]
+            return total
+
+        at, results = np.array([3, 3]), []
+        tables.compile(at)
+        threading.stack_size(256 * 1024)
+        thread = threading.Thread(target=lambda: results.append(tables(at)))
+        thread.start()
+        thread.join()
+        assert results == [sum(range(80))]
+    """)

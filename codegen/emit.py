@@ -9,15 +9,16 @@ shape and its strides in bytes; as a result, it has its owner before those (see 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hybrid.codegen.builder import Value
 from hybrid.codegen.debug_info import DebugInfo
 from hybrid.codegen.expressions import STATUS, Unit
-from hybrid.codegen.image import ENTRY, Site
+from hybrid.codegen.image import ENTRY, NEEDS_VECTORIZER, Site
 from hybrid.codegen.loops import Emitter
 from hybrid.codegen.memory import Descriptor, stored_type
 from hybrid.codegen.sources import runtime_source
+from hybrid.codegen.strips import in_strips
 from hybrid.ir import nodes as n
 from hybrid.ir.target import Options, Target
 
@@ -30,12 +31,14 @@ class Module:
 
 
 def emit_module(function: n.Function, options: Options, target: Target) -> Module:
+    function = replace(function, body=in_strips(function.body))
     unit = Unit(function, options, target)
     entry = Emitter(unit)
     b, at = entry.b, Value("%arguments", "ptr")
     for position, param in enumerate(function.params):
         if isinstance(param, n.Array):
             entry.bind(param, Descriptor.read(b, param.type, at))
+            entry.in_memory[param] = at
             b.store(Value(f"inttoptr (i64 {2 * position + 1} to ptr)", "ptr"), entry.owner(param))
         else:
             value = b.load(at, stored_type(param.type))
@@ -44,6 +47,7 @@ def emit_module(function: n.Function, options: Options, target: Target) -> Modul
     entry.block(function.body)
     entry.finish()
     b.end(f"ret {entry.context(STATUS)}")
+    marker = f" {NEEDS_VECTORIZER}" * unit.leaves_sums_to_llvm
     bits = 8 * target.vector_bytes
     parts = [
         f"define i64 @{ENTRY}(ptr %context, ptr noalias %arguments, ptr noalias %results) #0 {{\n{b.text()}\n}}",
@@ -54,7 +58,7 @@ def emit_module(function: n.Function, options: Options, target: Target) -> Modul
         parts = [*map(debug.annotated, parts), debug.named_metadata()]
     parts += [
         "\n".join(unit.declarations),
-        f'attributes #0 = {{ nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}" }}',
+        f'attributes #0 = {{ nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"{marker} }}',
         "\n".join(unit.metadata),
     ]
     if any("half" in part for part in parts):

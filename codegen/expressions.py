@@ -35,6 +35,8 @@ class Unit:
     tallies: dict[str, int] = field(default_factory=dict)
     positions: dict[Span, int] = field(default_factory=dict)
 
+    leaves_sums_to_llvm: bool = False
+
     def __post_init__(self) -> None:
         body = self.function.body
         self.mutable = reassigned(body, self.function.params)
@@ -49,6 +51,7 @@ class Scope:
         self.b = Builder(unit.declarations, unit.positions if unit.options.debug else None)
         self.values: dict[n.Var, Operand] = {}
         self.arrays: dict[n.Array, Descriptor] = {}
+        self.in_memory: dict[n.Array, Value] = {}  # the descriptors that came as arguments
         self.slots: dict[tuple[n.Var | n.Array, int], Value] = {}
         # Inside a vector loop:
         self.lanes = 1
@@ -131,8 +134,10 @@ class Scope:
 
     def spilled(self, array: n.Array) -> tuple[Value, Value, Value]:
         """A descriptor in memory, its rank, and its element's size."""
-        at = self.b.alloca(f"[{Descriptor.words(array.type)} x i64]", initial="")
-        self.array(array).write(self.b, at)
+        at = self.in_memory.get(array)
+        if not at or array in self.unit.mutable:
+            at = self.b.alloca(f"[{Descriptor.words(array.type)} x i64]", initial="")
+            self.array(array).write(self.b, at)
         return at, word(array.type.rank), word(array.type.element.size)
 
     def ramp_test(self, name: str, operands: list[Operand]) -> Value | None:

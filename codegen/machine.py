@@ -12,6 +12,7 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
+from hybrid.codegen.image import NEEDS_VECTORIZER
 from hybrid.ir.errors import InternalError
 from hybrid.ir.target import Options, Target
 
@@ -94,14 +95,18 @@ def parsed(texts: Sequence[str], target: Target, effort: int) -> Any:
 def _optimize(module: Any, target: Target, effort: int) -> Any:
     if effort < FULL:
         return module
-    tuning = llvm.create_pipeline_tuning_options(speed_level=effort)
+    functions = [function for function in module.functions if not function.is_declaration]
+    # Code that is already scheduled needs only cleaning up, which takes half as long as the whole pipeline.
+    whole = any(NEEDS_VECTORIZER.encode() in attribute for function in functions for attribute in function.attributes)
+    tuning = llvm.create_pipeline_tuning_options(speed_level=effort if whole else 1)
     tuning.loop_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = True
+    dispose = ffi.lib.LLVMPY_DisposeNewModulePassManger if whole else ffi.lib.LLVMPY_DisposeNewFunctionPassManger
     with llvm.create_pass_builder(_shared_machine(target, effort), tuning) as builder:
-        manager = builder.getModulePassManager()
-        manager.run(module, builder)
-        # llvmlite's own `close` does nothing here, because of the order of the class's bases.
-        ffi.lib.LLVMPY_DisposeNewModulePassManger(manager)
-        manager.detach()
+        for unit in [module] if whole else functions:
+            manager = builder.getModulePassManager() if whole else builder.getFunctionPassManager()
+            manager.run(unit, builder)
+            dispose(manager)  # llvmlite's own `close` does nothing, because of the order of the class's bases
+            manager.detach()
     return module
 
 

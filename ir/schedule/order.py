@@ -76,7 +76,8 @@ def interchange_loops(nest: Nest) -> Nest:
         free.sort(key=lambda loop: -_depth(loop.var, body))
         order = free + bound
         if free and _depth(free[-1].var, body) == 0:
-            last, around, inner = free[-1], _enclosing(nest, root) + [loop.var for loop in free], len(bound)
+            last, inner = free[-1], len(bound)
+            around = _enclosing(nest, root) + [loop.var for loop in chain if not is_reduction(loop, body)]
             while (
                 inner
                 and is_reduction(bound[inner - 1], body)

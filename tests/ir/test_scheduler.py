@@ -47,6 +47,11 @@ def test_other_spellings_reach_the_fast_paths(name):
     assert not any(label.startswith("serial") for label in ran)
 
 
+def test_a_reduction_under_a_scatter_stays_in_registers():
+    args = normal(5, 4), normal(1, 4, 20), np.array([0, 9]), integers(5, 9), integers(5, 9)
+    assert fired(kernels.rulebook_conv, *args) >= {"promote", "vectorize", "thread_owned", "prefetch"}
+
+
 def test_affine_nests_keep_no_check_in_their_fast_version():
     for kernel, args in (kernels.conv2d, [normal(1, 1, 1, 1)] * 3), (kernels.pad, (normal(1, 1, 2, 2), 1)):
         guard = next(stmt for stmt in kernel.compile(*args)._native.optimized.body if isinstance(stmt, n.If))

@@ -9,6 +9,7 @@ from hybrid.codegen import jit, machine, store
 from hybrid.codegen.image import ENTRY, Image, decode, encode
 from hybrid.codegen.keys import Key
 from hybrid.ir import nodes as n
+from hybrid.ir.errors import CompileError
 from hybrid.ir.target import Options, Target
 
 if TYPE_CHECKING:
@@ -28,8 +29,12 @@ def lower(function: n.Function, options: Options, target: Target, steps: tuple[S
     from hybrid.codegen.emit import emit_module
     from hybrid.ir.pipeline import optimize
 
-    optimized, report = optimize(function, options, target, steps)
-    return Lowered(optimized, report, emit_module(optimized, options, target))
+    try:
+        optimized, report = optimize(function, options, target, steps)
+        return Lowered(optimized, report, emit_module(optimized, options, target))
+    except RecursionError:
+        advice = "Flatten its branches and those of its helpers, or raise sys.setrecursionlimit()."
+        raise CompileError(f"`{function.name}` is nested too deeply to compile", function.span, advice) from None
 
 
 class Native:

@@ -88,7 +88,7 @@ def _named(reference: str, kinds: tuple[type, ...]) -> Any:
         found = getattr(found, part, None)
     if not isinstance(found, kinds):
         home = sys.modules.get(found.__module__, module) if isinstance(found, FunctionType) else module
-        others = ", ".join(key for key, value in vars(home).items() if isinstance(value, kinds))
+        others = ", ".join(key for key, value in vars(home).items() if isinstance(value, Kernel))
         raise ValueError(f"`{name}` is not a kernel; {home.__name__} has {others or 'none'}")
     return found
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import io
 import linecache
+import marshal
 import os
 import pickle
 import sys
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
@@ -53,6 +54,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             # Made first and filled later, since the function's globals may hold the kernel.
             state = value.__wrapped__, value._options, value._target, value._steps
             return _blank, (), state, None, None, _fill
+        if isinstance(value, CodeType):  # cloudpickle would drop the file's name, by which the source is found
+            return marshal.loads, (marshal.dumps(value),)
         reduction = super().reducer_override(value)
         if isinstance(value, FunctionType) and reduction is not NotImplemented:
             remember_source(value)

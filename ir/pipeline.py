@@ -30,6 +30,7 @@ def stages(
         report.warn(
             "breakpoint() does nothing in compiled code; use kernel.emulate(...) or HYBRID_EMULATE=1", stmt.span
         )
+    schedule = partial(schedule_nests, options=options, target=target, steps=steps, report=report)
     passes: list[Pass] = [
         expose_checks,
         inline_calls,
@@ -39,7 +40,7 @@ def stages(
         simplify,
         split_variables,
         *([partial(trim_zero_fills, report=report)] if options.auto and not steps else []),
-        partial(schedule_nests, options=options, target=target, steps=steps, report=report),
+        *([schedule] if steps or not options.debug else []),  # gdb would break in only one copy of a line
         split_variables,
         tidy,
     ]

@@ -28,12 +28,7 @@ def lockstep_obstacle(nest: Nest, loop: n.For) -> str | None:
     changing = varying(loop)
     if any(not changing.isdisjoint(variables(operands(inner))) for inner in find(loop.body, n.For)):
         return "the length of a loop inside differs between its iterations"
-    if reason := nest.obstacle(loop):
-        return reason
-    # No conflict was found only because at most one iteration stores, but a lane needs an address of its own.
-    if any(changing.isdisjoint(variables(store.target.indices)) for store in find(loop.body, n.Store)):
-        return "its iterations store to the same element"
-    return None
+    return nest.obstacle(loop)
 
 
 def can_jam(nest: Nest, loop: n.For) -> bool:

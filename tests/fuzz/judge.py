@@ -37,7 +37,7 @@ def judge(program, native=True):
     verdict = Verdict()
     with warnings.catch_warnings(action="ignore"):
         try:
-            kernel = from_source(program.text).with_options(**program.options)
+            kernel = from_source(program.text).with_options(cache=False, **program.options)
             args = kernel.__wrapped__.__globals__["arguments"]()
         except Exception as error:
             return replace(verdict, failure=repr(error))

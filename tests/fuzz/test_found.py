@@ -13,7 +13,7 @@ def assert_agrees(arguments, kernel, **settings):
     assert not verdict.failure, verdict.failure
 
 
-def test_a_loop_of_one_iteration_that_stores_to_a_fixed_element():
+def test_a_vector_loop_in_which_only_one_iteration_stores_to_a_fixed_element():
     assert_agrees(
         "numbers(0, 'float64', (4, 3)), 2",
         """
@@ -21,6 +21,9 @@ def test_a_loop_of_one_iteration_that_stores_to_a_fixed_element():
             for i in vectorize(1):
                 for j in range(n):
                     a[1, 0] = a[i, j]
+            for i in range(n):
+                if i == 1:
+                    a[0, 0] = a[2, i]
         """,
     )
 

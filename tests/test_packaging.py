@@ -1,6 +1,7 @@
 """The layout of the source, and the package as users install it."""
 
 import ast
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -18,11 +19,11 @@ ROOT = Path(__file__).parent.parent
 PACKAGES = {"hybrid": "hybrid", "codegen": "hybrid/codegen", "ir": "hybrid/ir"}  # from folder to installed path
 
 
-def files_of(folder):
+def files_of(folder, root=ROOT):
     """Does not follow the links from hybrid/ to the other two."""
     return [
-        Path(parent, name).relative_to(ROOT / folder)
-        for parent, _, names in os.walk(ROOT / folder)
+        Path(parent, name).relative_to(root / folder)
+        for parent, _, names in os.walk(root / folder)
         for name in names
         if "__pycache__" not in parent
     ]
@@ -65,7 +66,8 @@ def run(*command, cwd, **variables):
 
 @pytest.fixture
 def source(tmp_path):
-    pytest.importorskip("setuptools", minversion="77")
+    if not all(map(importlib.util.find_spec, ("pip", "setuptools"))):
+        pytest.skip("pip or setuptools is not installed")
     copy = tmp_path / "source"
     for folder in PACKAGES:
         shutil.copytree(ROOT / folder, copy / folder, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
@@ -81,7 +83,9 @@ def install_and_use(requirement, folder):
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     options = "--no-deps", "--no-index", "--no-build-isolation", "--no-compile", "--ignore-installed", "--no-cache-dir"
     run(python, "-m", "pip", "install", *options, requirement, cwd=folder)
-    wanted = [Path(installed, path) for name, installed in PACKAGES.items() for path in files_of(name)]
+    wanted = [
+        Path(installed, path) for name, installed in PACKAGES.items() for path in files_of(name, folder / "source")
+    ]
     assert [path for path in wanted if not (site / path).exists()] == []
 
     work = folder / "work"

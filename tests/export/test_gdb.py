@@ -56,6 +56,7 @@ def test_gdb_breaks_in_an_exported_object(stopped_in_helper, tool, tmp_path):
 def test_debug_changes_no_result_of_threaded_and_vector_code():
     rng = np.random.default_rng(0)
     args = rng.standard_normal((300, 37)).astype(np.float16), rng.integers(0, 50, 300), 100, 2
-    compiled = kernels.scatter.with_options(debug=True)._with_target(replace(host(), eager=True)).compile(*args)
+    eager = kernels.scatter.with_options(debug=True)._with_target(replace(host(), eager=True))
+    compiled = eager.schedule().vectorize("f").parallel("i").build().compile(*args)
     assert compiled(*args).tobytes() == kernels.scatter.emulate(*args).tobytes()
-    assert "!DILocation(line: 27" in compiled.llvm()
+    assert all(phrase in compiled.llvm() for phrase in ("!DILocation(line: 27", "@task.0"))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from hybrid.ir import build as b
@@ -15,6 +16,8 @@ from hybrid.ir import nodes as n
 from hybrid.ir.errors import NOWHERE, Span
 from hybrid.ir.traverse import blocks, contains, map_blocks, rewrite, rewrite_statements, substitute, variables
 from hybrid.ir.types import BOOL
+
+_MAX_NESTED_JUMPS = 12  # each nests what follows it; in a block with more, they test a flag one after the other
 
 
 def inline_calls(function: n.Function) -> n.Function:
@@ -92,9 +95,13 @@ def _without_jumps(body: n.Block, kind: type[n.Stmt], instead: Callable[[Any], n
 
     def convert(block: n.Block, last: bool) -> n.Block:
         """`last` says that nothing follows the block, so that no flag is needed to skip it."""
-        for position, stmt in enumerate(block):
-            if not jumps((stmt,), kind):
-                continue
+        positions = [position for position, stmt in enumerate(block) if jumps((stmt,), kind)]
+        if len(positions) > _MAX_NESTED_JUMPS:
+            cuts = pairwise((0, *(position + 1 for position in positions), len(block)))
+            first, *others = (convert(block[start:stop], False) for start, stop in cuts)
+            return *first, *(n.If(b.negate(done), part, span=part[0].span) for part in others if part)
+        if positions:
+            stmt = block[position := positions[0]]
             head, rest = block[:position], block[position + 1 :]
             if isinstance(stmt, kind):
                 return *head, *instead(stmt), *(() if last else (n.Assign(done, b.TRUE, span=stmt.span),))

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from hybrid import hybrid
+from hybrid import CompileError, from_source, hybrid
 from tests.scheduled import agree, eager, integers, normal
 
 
@@ -85,3 +85,30 @@ def test_many_small_arrays_do_not_overflow_a_small_stack(run_python):
         thread.join()
         assert results == [sum(range(80))]
     """)
+
+
+def indented(lines, depth=1):
+    return "".join(f"{'    ' * depth}{line}\n" for line in lines)
+
+
+def test_a_long_run_of_continues():
+    steps = [line for k in range(150) for line in (f"if a[i] == {2 * k}: continue", f"total = total + {k}")]
+    head = "def kernel(a, out):\n    for i in range(len(a)):\n"
+    kernel = from_source(head + indented(["total = 0", *steps, "out[i] = total"], 2))
+    agree(kernel, integers(400, 50), integers(9, 50))
+
+
+def test_a_helper_with_a_long_run_of_returns():
+    helper = "def square(x):\n" + indented([*(f"if x == {k}: return {k * k}" for k in range(150)), "return -1"])
+    kernel = from_source(helper + "def kernel(a):\n    for i in range(len(a)):\n        a[i] = square(a[i])\n")
+    agree(kernel, integers(200, 50))
+
+
+def test_nesting_that_only_inlining_makes_too_deep_is_a_compile_error():
+    def helper(level):
+        exits = [f"if a[{at}] > {level}: return" for at in range(12)]
+        return f"def step{level}(a):\n" + indented([*exits, f"step{level - 1}(a)"])
+
+    text = "def step0(a):\n    a[0] = 1\n" + "".join(map(helper, range(1, 31)))
+    with pytest.raises(CompileError, match="too deeply to compile"):
+        from_source(text).compile(np.zeros(12))

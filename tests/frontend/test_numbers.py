@@ -5,6 +5,7 @@ import functools
 import io
 import itertools
 import math
+import os
 import random
 import re
 import warnings
@@ -19,6 +20,7 @@ from hybrid import keywords
 from hybrid.ir.intrinsics import INTRINSICS
 from hybrid.ir.types import DTYPE_NAMES
 from tests.frontend.agreement import agree
+from tests.scheduled import eager
 
 TYPES = [bool, int, float, *(np.dtype(name).type for name in DTYPE_NAMES)]
 NAMESPACE = {"np": np, "math": math, **{name: getattr(keywords, name) for name in keywords.__all__}}
@@ -211,6 +213,56 @@ def test_operations_on_two_types(left):
 @pytest.mark.parametrize("types", [(np.uint64, np.int64), (int, np.uint64), (np.int8, int), (int, float)], ids=str)
 def test_operators_where_signs_or_weakness_differ(types):
     assert not disagreements(OPERATORS, some_pairs(*types, 200), compiled_too=True)
+
+
+def in_lanes(expressions, left, right):
+    """A kernel with one vector loop for each expression, which stores its parts in the rows of `outs[which]`."""
+    x, y = (f"{name_of(cls)}({array}[i])" for cls, array in ((left, "xs"), (right, "ys")))
+    loops = "".join(
+        f"    for i in vectorize(starts[{which}], starts[{which + 1}]):\n"
+        f"        x, y = {x}, {y}\n"
+        f"        {''.join(f'outs[{which}][{part}, i], ' for part in range(parts))}= {expression}{',' * (parts == 1)}\n"
+        for which, (expression, parts) in enumerate(expressions)
+    )
+    kernel = hybrid.from_source(f"import math, numpy as np\ndef kernel(starts, xs, ys, outs):\n{loops}")
+    return eager(kernel.with_options(auto=False))
+
+
+def disagreements_in_lanes(expressions, pairs):
+    """Leaves out the operands on which an expression raises."""
+    left, right = map(type, pairs[0])
+    cases = {}
+    with warnings.catch_warnings(action="ignore"):
+        for expression in (each for each in expressions if accepted(each, left, right)):
+            results = [(x, y, reference(expression, x, y)) for x, y in pairs]
+            if rows := [(x, y, r if type(r) is tuple else (r,)) for x, y, r in results if not isinstance(r, Exception)]:
+                cases[expression] = rows
+    starts = np.cumsum([0, *map(len, cases.values())])
+    xs, ys = (np.array([row[k] for rows in cases.values() for row in rows], cls) for k, cls in enumerate((left, right)))
+    outs = tuple(np.zeros((len(rows[0][2]), len(xs)), type(rows[0][2][0])) for rows in cases.values())
+    kernel = in_lanes([(expression, len(out)) for expression, out in zip(cases, outs, strict=True)], left, right)
+    compiled = kernel.compile(starts, xs, ys, outs)
+    compiled(starts, xs, ys, outs)
+    assert compiled._tallies()["vectorize"]
+    return [
+        f"{expression} for {x!r}, {y!r}: {out[:, i]!r}, but expected {expected!r}"
+        for (expression, rows), out, start in zip(cases.items(), outs, starts, strict=False)
+        for i, (x, y, expected) in enumerate(rows, start)
+        if not matches(expression, tuple(out[:, i]), tuple(np.array(expected, out.dtype)))
+    ]
+
+
+def test_operators_in_vector_code():
+    assert not disagreements_in_lanes(OPERATORS, some_pairs(np.int8, np.uint16, 50))
+
+
+@pytest.mark.skipif(not os.environ.get("HYBRID_TEST_ALL_TYPES"), reason="slow; set HYBRID_TEST_ALL_TYPES=1")
+@pytest.mark.parametrize("right", TYPES, ids=name_of)
+@pytest.mark.parametrize("left", TYPES, ids=name_of)
+def test_every_pair_of_types_in_scalar_and_in_vector_code(left, right):
+    pairs = some_pairs(left, right, 20)
+    assert not disagreements(OPERATORS + BINARY, pairs, compiled_too=True)
+    assert not disagreements_in_lanes(OPERATORS + (BINARY + UNARY) * (left is right), some_pairs(left, right, 100))
 
 
 def any_number(cls):

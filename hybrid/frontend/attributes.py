@@ -40,7 +40,7 @@ _ADVICE = {
     "append": "Lists cannot grow. Allocate an array that is large enough, count what you store, and use `out[:count]`.",
     "reshape": "Reshape outside the kernel, or index the array with one index for each axis.",
     "ravel": "Use `.flatten()` for a copy, `.flat` in a loop, or np.ndindex(a.shape).",
-    "sort": "Sort outside the kernel, or write the sort as a loop.",
+    "sort": "Put the items in an array, and sort that.",
     "view": "Take the view outside the kernel.",
 }
 
@@ -74,7 +74,7 @@ def find_attribute(cx: Context, owner: Value, name: str) -> Value | None:
         return _of_object(cx, owner, name)
     if is_number(owner):
         if name in NUMBER_METHODS or (
-            name in ARRAY_METHODS and name not in ("fill", "flatten") and not type_of(owner).weak
+            name in ARRAY_METHODS and name not in ("fill", "flatten", "sort") and not type_of(owner).weak
         ):
             return Method(owner, name)
         numpy_only = name in ("dtype", "shape", "ndim", "size", "itemsize")

@@ -48,7 +48,7 @@ REFUSED = [
     ("x = np.zeros(n, size=3)", "np.zeros(n, size=3)", "takes (shape, dtype, order)"),
     ("x = np.zeroes(n)", "np.zeroes", "Did you mean `zeros`?"),
     ("x = output_tenser(n)", "output_tenser", "Did you mean `output_tensor`?"),
-    ("x = np.sort(a)", "np.sort(a)", "outside the kernel"),
+    ("x = np.unique(a)", "np.unique(a)", "outside the kernel"),
     ("x = np.random.rand()", "np.random.rand()", "outside the kernel"),
     ("x = random.random()", "random.random()", "outside the kernel"),
     ("x = a.reshape(2, 2)", "a.reshape", "Reshape outside"),

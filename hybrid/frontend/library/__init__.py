@@ -12,7 +12,7 @@ import numpy as np
 from hybrid.frontend import scalars, text
 from hybrid.frontend.context import Context
 from hybrid.frontend.inputs import package_of
-from hybrid.frontend.library import creation, iterables, numpy_maths, python, python_maths, reductions
+from hybrid.frontend.library import creation, iterables, numpy_maths, ordering, python, python_maths, reductions
 from hybrid.frontend.library.registry import ARRAY_METHODS, FUNCTIONS, NUMBER_METHODS, SEQUENCE_METHODS, Handler
 from hybrid.frontend.values import (
     Known,
@@ -35,6 +35,7 @@ __all__ = [
     "creation",
     "iterables",
     "numpy_maths",
+    "ordering",
     "python",
     "python_maths",
     "reductions",

@@ -17,7 +17,7 @@ bench: .venv/installed-bench
 
 # make fuzz [MINUTES=60] [ARGS="--seed 1"]
 fuzz: .venv/installed-dev
-	$(BIN)/python -m tests.fuzz --minutes $(MINUTES) $(ARGS)
+	HYBRID_CACHE_DIR="$(CURDIR)/.venv/fuzz-cache" $(BIN)/python -m tests.fuzz --minutes $(MINUTES) $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -55,7 +55,9 @@ def measure(source: str, folder: Path, cold: bool = False) -> tuple[float, float
     runs = []
     for turn in range(1 + REPEATS):
         cache = str(folder / f"{script.stem}-cache{turn if cold else 0}")
-        environment |= {"HYBRID_CACHE_DIR": cache, "NUMBA_CACHE_DIR": cache}
+        # Where that is possible, hybrid has to find its folder as it does for users.
+        own = "" if sys.platform == "linux" else cache
+        environment |= {"XDG_CACHE_HOME": cache, "HYBRID_CACHE_DIR": own, "NUMBA_CACHE_DIR": cache}
         start = time.perf_counter()
         with subprocess.Popen([sys.executable, "-u", script], env=environment, stdout=subprocess.PIPE) as process:
             assert process.stdout

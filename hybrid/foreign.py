@@ -87,7 +87,7 @@ def _tensor_view(tensor: Any, name: str) -> NDArray:
     view = _dlpack_view(tensor, name)
     if view.size and view.ctypes.data != tensor.data_ptr():
         raise TypeError(f"`{name}` has no memory of its own: pass `{name}.clone()`")
-    return view
+    return view if view.flags.writeable else tensor.numpy()  # early NumPy 2 takes all DLPack as read-only
 
 
 def _dlpack_view(array: Any, name: str) -> NDArray:

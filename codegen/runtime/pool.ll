@@ -1,4 +1,4 @@
-; The thread pool. Follows core.ll, and needs pthreads.
+; The thread pool. Follows core.ll, and needs pthreads and libm.
 ;
 ; One job runs at a time; a caller that finds the pool busy runs its tasks alone. The caller and the workers
 ; claim tasks by counting @unclaimed down, and read @job only after a claim, when it cannot change. So a
@@ -11,6 +11,7 @@
 @started = internal global i64 0          ; workers that exist
 @mutex = internal global [16 x i64] zeroinitializer, align 64
 @job = internal global %Job zeroinitializer, align 64
+@rounding = internal global [8 x i64] zeroinitializer, align 64  ; the caller's fenv_t
 @wanted = internal global i64 0, align 64 ; workers that may help with this job
 @unclaimed = internal global i64 0, align 64
 @unfinished = internal global i64 0, align 64
@@ -25,6 +26,8 @@ declare i32 @pthread_mutex_unlock(ptr)
 declare i32 @pthread_cond_init(ptr, ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
 declare i32 @pthread_cond_signal(ptr)
+declare i32 @fegetenv(ptr)
+declare i32 @fesetenv(ptr)
 declare i32 @sched_yield()
 declare i32 @usleep(i32)
 declare i32 @clock_gettime(i32, ptr)
@@ -76,7 +79,7 @@ done:
 }
 
 ; Runs tasks of the current job until none is left to claim. After a fault they are claimed but skipped.
-define internal void @help() nounwind noinline {
+define internal void @help(i1 %is.worker) nounwind noinline {
   br label %look
 look:
   %left = load atomic i64, ptr @unclaimed acquire, align 8
@@ -86,7 +89,12 @@ claim:
   %fewer = sub i64 %left, 1
   %exchange = cmpxchg ptr @unclaimed, i64 %left, i64 %fewer seq_cst seq_cst
   %won = extractvalue { i64, i1 } %exchange, 1
-  br i1 %won, label %claimed, label %look
+  br i1 %won, label %won.one, label %look
+won.one:
+  br i1 %is.worker, label %imitate, label %claimed
+imitate:  ; or, once some library has made a thread flush subnormals to zero, results would depend on who ran a task
+  call i32 @fesetenv(ptr @rounding)
+  br label %claimed
 claimed:
   %job = load %Job, ptr @job
   %function = extractvalue %Job %job, 0
@@ -128,7 +136,7 @@ wait:
   %go = and i1 %some, %mine
   br i1 %go, label %run, label %doze
 run:
-  call void @help()
+  call void @help(i1 true)
   br label %wait
 doze:  ; says that it sleeps before the last look, and the caller offers before it looks: one sees the other
   call i32 @pthread_mutex_lock(ptr @mutex)
@@ -221,12 +229,13 @@ offer:
   %with.closure = insertvalue %Job %with.context, ptr %closure, 2
   %job = insertvalue %Job %with.closure, i64 %count, 3
   store %Job %job, ptr @job
+  call i32 @fegetenv(ptr @rounding)
   atomicrmw add ptr @hybrid_jobs, i64 1 monotonic
   store atomic i64 %helpers, ptr @wanted monotonic, align 8
   store atomic i64 %count, ptr @unfinished monotonic, align 8
   store atomic i64 %count, ptr @unclaimed seq_cst, align 8
   call void @wake(i64 %helpers)
-  call void @help()
+  call void @help(i1 false)
   br label %join
 join:
   %joined = call i1 @spin(ptr @unfinished, i1 false)

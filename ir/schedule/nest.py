@@ -110,6 +110,8 @@ class Nest:
         return str(conflict) if conflict else None
 
     def shape(self, array: n.Array) -> tuple[n.Expr, ...]:
+        if array in self.symbols.local:  # tidying may have dropped the variables that its shape was first written in
+            return next(stmt.shape for stmt in find(self.body, n.Allocate) if stmt.array is array)
         return self.shapes.get(array) or b.shape(array)
 
     def in_bounds(self, facts: Facts, element: n.Load) -> bool:

@@ -87,6 +87,20 @@ def test_many_small_arrays_do_not_overflow_a_small_stack(run_python):
     """)
 
 
+def test_the_guard_does_not_ask_about_a_size_that_each_iteration_computes():
+    @hybrid
+    def fourth(rows, lengths, out):
+        for i in range(len(rows)):
+            length = int(lengths[i])
+            sums = np.zeros(int(lengths[i]), np.float32)
+            for k in range(rows.shape[1]):
+                if length > 3:
+                    sums[3] += rows[i, k]
+            out[i] = sums[-1]
+
+    assert "thread_disjoint" in agree(eager(fourth), normal(4, 5), np.array([1, 4, 6, 4]), normal(4))
+
+
 def indented(lines, depth=1):
     return "".join(f"{'    ' * depth}{line}\n" for line in lines)
 

@@ -33,6 +33,10 @@ def split_borders(nest: Nest) -> Nest:
     return nest.each_loop(change)
 
 
+def _over(value: n.Expr, divisor: int) -> n.Expr:
+    return value if divisor == 1 else b.op("floordiv", value, divisor)
+
+
 def _split(nest: Nest, loop: n.For, branch: n.If, truth: bool) -> n.Block | None:
     """If the branch's condition is `truth` on exactly one stretch of the loop."""
     symbols, inner = nest.symbols, bound_in(loop.body)
@@ -43,12 +47,13 @@ def _split(nest: Nest, loop: n.For, branch: n.If, truth: bool) -> n.Block | None
     low, high, others = loop.start, loop.stop, []
     for p in cases[0]:
         parts = symbols.split(p, loop.var)
-        if not parts or abs(parts[0]) > 1 or not symbols.is_bounded(p):
+        if not parts or not symbols.is_bounded(p):
             return None
-        if parts[0] == 1:
-            low = b.op("max", low, symbols.expression(ps.minus({}, parts[1])))
-        elif parts[0] == -1:
-            high = b.op("min", high, symbols.expression(ps.plus(parts[1], 1)))
+        factor, rest = parts  # factor * var + rest >= 0
+        if factor > 0:
+            low = b.op("max", low, _over(symbols.expression(ps.plus(ps.minus({}, rest), factor - 1)), factor))
+        elif factor < 0:
+            high = b.op("min", high, _over(symbols.expression(ps.plus(rest, -factor)), -factor))
         else:
             others.append(b.test("ge", symbols.expression(p), 0))
     low = b.op("min", low, loop.stop)

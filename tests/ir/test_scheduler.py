@@ -224,3 +224,21 @@ def test_explain_gives_each_loop_its_outcome_and_each_refusal_its_remedy():
     assert "still checks `out[codes[i]]` for IndexError" in text
     assert "not vectorised: the write to `out[codes[i]]`" in text and "To lift this" in text
     assert text.endswith("No call so far fell back to the serial version.")
+
+
+def test_a_border_on_a_strided_subscript_is_split():
+    @hybrid
+    def sample(x, offset, count):
+        out = output_tensor((2, count), x.dtype)
+        for i in range(count):
+            if 0 <= 3 * i - offset < x.shape[0]:
+                out[0, i] = x[3 * i - offset]
+        for i in range(count):
+            if 0 <= offset - 2 * i < x.shape[0]:
+                out[1, i] = x[offset - 2 * i]
+        return out
+
+    kernel = eager(sample)
+    for offset in range(-12, 50, 5):
+        agree(kernel, normal(10), offset, 20)
+    assert kernel.compile(normal(10), 0, 20).explain().count("split at the borders") == 2

@@ -1,0 +1,60 @@
+"""Running sums, products and maxima along one axis."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hybrid import hybrid
+from hybrid.ops.arguments import Array, as_array, as_axis, lowest, merged_around, sum_dtype
+from hybrid.ops.tensors import tensors_for_tensors
+
+Combine = Callable[[Any, Any], Any]
+
+
+@hybrid
+def accumulate(x: Array, out: Array, axis: int, combine: Combine) -> None:
+    for at in np.ndindex(x.shape[:axis] + x.shape[axis + 1 :]):
+        outer, inner = at[:axis], at[axis:]
+        out[(*outer, 0, *inner)] = x[(*outer, 0, *inner)]
+        for t in range(1, x.shape[axis]):
+            out[(*outer, t, *inner)] = combine(out[(*outer, t - 1, *inner)], x[(*outer, t, *inner)])
+
+
+@tensors_for_tensors
+def cumsum(x: ArrayLike, axis: int, *, exclusive: bool = False, reverse: bool = False) -> Array:
+    """As `np.cumsum`. With `exclusive`, each sum leaves out its own element; with `reverse`, it runs from the end."""
+    array = as_array("x", x)
+    return _running(array, axis, np.add, sum_dtype(array.dtype).type(0), exclusive, reverse)
+
+
+@tensors_for_tensors
+def cumprod(x: ArrayLike, axis: int, *, exclusive: bool = False, reverse: bool = False) -> Array:
+    """As `np.cumprod`, with the options of `cumsum`."""
+    array = as_array("x", x)
+    return _running(array, axis, np.multiply, sum_dtype(array.dtype).type(1), exclusive, reverse)
+
+
+@tensors_for_tensors
+def cummax(x: ArrayLike, axis: int, *, exclusive: bool = False, reverse: bool = False) -> Array:
+    """As `np.maximum.accumulate`, with the options of `cumsum`. An exclusive one starts at the lowest value."""
+    array = as_array("x", x)
+    return _running(array, axis, np.maximum, lowest(array.dtype), exclusive, reverse)
+
+
+def _running(x: Array, axis: int, combine: Combine, identity: Any, exclusive: bool, reverse: bool) -> Array:
+    axis = as_axis(axis, "x", x)
+    result = np.empty(x.shape, identity.dtype)
+    axis, (x, out) = merged_around(axis, x, result)
+    if reverse:
+        x, out = np.flip(x, axis), np.flip(out, axis)
+    if exclusive:
+        outer = (slice(None),) * axis
+        out[(*outer, slice(1))] = identity
+        x, out = x[(*outer, slice(-1))], out[(*outer, slice(1, None))]
+    if out.size:
+        accumulate(x, out, axis, combine)
+    return result

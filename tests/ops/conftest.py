@@ -1,0 +1,9 @@
+import pytest
+
+import hybrid
+
+
+@pytest.fixture
+def emulated():
+    with hybrid.emulation():
+        yield

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, replace
+from functools import cache
 from typing import Any, TypeVar, cast
 
 from hybrid.ir import nodes as n
@@ -41,20 +42,32 @@ _PARTS: dict[type, tuple[str, ...]] = {
 }
 _FIELDS = {kind: tuple(field.name for field in fields(kind)) for kind in _PARTS}
 _BLOCKS: dict[type, tuple[str, ...]] = {n.If: ("then", "otherwise"), n.For: ("body",), n.While: ("body",)}
+_VARIABLES = frozenset((n.Var, n.Array))
 _BOUND = ("var", "results")
 
 
-def walk(root: object) -> Iterator[object]:
+def _last_first(names: tuple[str, ...]) -> Callable[[Any], tuple[Any, ...]]:
+    get = operator.attrgetter(*reversed(names))
+    return get if len(names) > 1 else lambda node: (get(node),)
+
+
+_CHILDREN = {kind: _last_first(names) for kind, names in _PARTS.items()}
+
+
+def walk(root: object) -> list[object]:
     """Every node in `root`, which may be a node or a tuple of them, parents first."""
-    pending = [root]
+    found: list[object] = []
+    pending: list[Any] = [root]
     while pending:
         node = pending.pop()
-        if type(node) is tuple:
-            pending.extend(reversed(node))
-            continue
-        yield node
-        if names := _PARTS.get(type(node)):
-            pending.extend([getattr(node, name) for name in reversed(names)])
+        kind = type(node)
+        if kind is tuple:
+            pending += node[::-1]
+        else:
+            found.append(node)
+            if kind in _CHILDREN:
+                pending += _CHILDREN[kind](node)
+    return found
 
 
 def find(root: object, kind: type[T]) -> list[T]:
@@ -67,12 +80,14 @@ def blocks(stmt: n.Stmt) -> list[n.Block]:
     return [getattr(stmt, name) for name in _BLOCKS.get(type(stmt), ())]
 
 
-def statements(block: Iterable[n.Stmt]) -> Iterator[n.Stmt]:
+def statements(block: Iterable[n.Stmt]) -> list[n.Stmt]:
     """Every statement at any depth, in source order."""
+    found = []
     for stmt in block:
-        yield stmt
+        found.append(stmt)
         for name in _BLOCKS.get(type(stmt), ()):
-            yield from statements(getattr(stmt, name))
+            found += statements(getattr(stmt, name))
+    return found
 
 
 def contains(block: Iterable[n.Stmt], *kinds: type) -> bool:
@@ -88,19 +103,20 @@ def bound_by(stmt: n.Stmt) -> tuple[n.Var | n.Array, ...]:
     return stmt.results if isinstance(stmt, n.Call) else ()
 
 
-def _operand_names(stmt: n.Stmt) -> list[str]:
-    skipped = (*_BLOCKS.get(type(stmt), ()), *_BOUND, *(() if isinstance(stmt, n.Prefetch) else ("array",)))
-    return [name for name in _PARTS.get(type(stmt), ()) if name not in skipped]
+@cache
+def _operand_names(kind: type) -> list[str]:
+    skipped = (*_BLOCKS.get(kind, ()), *_BOUND, *(() if kind is n.Prefetch else ("array",)))
+    return [name for name in _PARTS.get(kind, ()) if name not in skipped]
 
 
 def operands(stmt: n.Stmt) -> tuple[object, ...]:
     """What this statement itself evaluates: neither the variables that it sets nor its blocks."""
-    return tuple(getattr(stmt, name) for name in _operand_names(stmt))
+    return tuple(getattr(stmt, name) for name in _operand_names(type(stmt)))
 
 
 def variables(root: object) -> dict[n.Var | n.Array, None]:
     """Every variable mentioned. A dict, since an ordered set keeps compilation repeatable."""
-    return {node: None for node in walk(root) if isinstance(node, n.Var | n.Array)}
+    return {node: None for node in walk(root) if type(node) in _VARIABLES}  # type: ignore[misc]
 
 
 def bound_in(block: Iterable[n.Stmt]) -> dict[n.Var | n.Array, None]:
@@ -112,7 +128,10 @@ def read_in(block: Iterable[n.Stmt]) -> dict[n.Var | n.Array, None]:
 
 
 def _map_fields(node: T, names: Iterable[str], change: Callable[[Any], Any]) -> T:
-    changed = {name: new for name in names if (new := change(old := getattr(node, name))) is not old}
+    changed = {}
+    for name in names:
+        if (new := change(old := getattr(node, name))) is not old:
+            changed[name] = new
     if not changed:
         return node
     return type(node)(**{name: getattr(node, name) for name in _FIELDS[type(node)]} | changed)
@@ -133,8 +152,10 @@ def rewrite(root: T, rule: Callable[[Any], Any]) -> T:
     """Applies `rule` to every node, children first."""
 
     def visit(node: Any) -> Any:
-        node = map_parts(node, visit)
-        return node if type(node) is tuple else rule(node)
+        if type(node) is tuple:
+            return map_parts(node, visit)
+        names = _PARTS.get(type(node))
+        return rule(_map_fields(node, names, visit) if names else node)
 
     return cast(T, visit(root))
 
@@ -155,7 +176,7 @@ S = TypeVar("S", bound=n.Stmt)
 
 
 def map_operands(stmt: S, change: Callable[[Any], Any]) -> S:
-    return _map_fields(stmt, _operand_names(stmt), change)
+    return _map_fields(stmt, _operand_names(type(stmt)), change)
 
 
 def map_blocks(stmt: S, change: Callable[[n.Block], n.Block]) -> S:

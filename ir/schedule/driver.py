@@ -76,7 +76,7 @@ def _fast(nest: Nest, steps: list[Resolved]) -> n.Block:
 def _is_nest(loop: n.For, changing: set[Variable]) -> bool:
     """Within a nest, an array variable stands for the same memory throughout its life."""
     rebinds = contains(loop.body, n.View) or any(stmt.array in changing for stmt in find(loop.body, n.Allocate))
-    return not rebinds and sum(1 for _ in statements(loop.body)) <= MAX_NEST_STATEMENTS
+    return not rebinds and len(statements(loop.body)) <= MAX_NEST_STATEMENTS
 
 
 def _refuse(loop: n.For, report: Report, steps: list[Resolved]) -> None:

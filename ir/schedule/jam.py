@@ -43,7 +43,7 @@ def choose_jam(nest: Nest, vector: n.For) -> n.For | None:
         if (
             not isinstance(outer, n.For)
             or outer.request == "vectorize"
-            or len(list(statements(outer.body))) > _MAX_STATEMENTS
+            or len(statements(outer.body)) > _MAX_STATEMENTS
         ):
             continue
         changing = varying(outer)

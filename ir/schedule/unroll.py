@@ -27,7 +27,7 @@ def unroll_loops(nest: Nest) -> Nest:
         trips = constant_trips(loop)
         if trips is None or jumps(loop.body, n.Break):
             return False
-        size = trips * sum(1 for _ in statements(loop.body))
+        size = trips * len(statements(loop.body))
         if loop.request:
             return loop.request == "unroll" and size <= MAX_UNROLLED
         return nest.options.auto and trips <= _SHORT and size <= _SMALL and not contains(loop.body, n.For, n.While)

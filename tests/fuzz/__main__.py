@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import count, islice
 
 from tests.fuzz.campaign import Campaign
+from tests.fuzz.programs import program_from
 from tests.fuzz.worker import Worker
 
 ENOUGH_TO_JUDGE_THE_FUZZER = 1000
@@ -20,13 +21,17 @@ def main():
     parser.add_argument("--minutes", type=float, default=math.inf, help="stop after this long")
     parser.add_argument("--seed", type=int, default=random.randrange(10**9), help="default: a random one")
     parser.add_argument("--shrink-seconds", type=float, default=60, help="to spend on each failure")
+    parser.add_argument(
+        "--max-lines", type=int, default=math.inf, help="skip longer kernels, which take most of the time"
+    )
     options = parser.parse_args()
     limit = 1000 if options.programs is None and options.minutes == math.inf else options.programs
     deadline = time.monotonic() + 60 * options.minutes
     print(f"Starting at seed {options.seed}", flush=True)
     with Worker() as worker, suppress(KeyboardInterrupt):
         campaign = Campaign(worker, options.shrink_seconds)
-        for seed in islice(count(options.seed), limit):
+        seeds = (seed for seed in count(options.seed) if program_from(seed).kernel_lines <= options.max_lines)
+        for seed in islice(seeds, limit):
             if story := campaign.try_seed(seed):
                 print(story, flush=True)
             if time.monotonic() > deadline:

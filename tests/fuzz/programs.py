@@ -18,6 +18,10 @@ class Program:
     threads: tuple = (1, 3)
     schedule: tuple = ()  # of (method, arguments)
 
+    @property
+    def kernel_lines(self):
+        return len(self.text[self.text.index("def kernel") :].splitlines())
+
     def __repr__(self):
         settings = "".join(f", {name}={value!r}" for name, value in vars(self).items() if name != "text" and value)
         return f'Program(\n"""\n{self.text}"""{settings})'

@@ -1,6 +1,7 @@
 """Judges programs in another process, so that a crash or a hang is one more verdict."""
 
 import faulthandler
+import gc
 import multiprocessing
 import signal
 
@@ -9,6 +10,7 @@ from tests.fuzz.judge import Verdict, judge
 
 def _serve(connection):
     faulthandler.disable()
+    gc.set_threshold(50_000)  # syntax trees are many small objects
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     while program := connection.recv():
         connection.send(judge(program))

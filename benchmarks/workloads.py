@@ -117,7 +117,7 @@ def main(labels: Sequence[str] = tuple(TARGETS), chart: str | None = None) -> bo
         short = ", ".join(label for label, ratio in ratios.items() if ratio < TARGETS[label]) or "none"
         print(f"Geometric mean of the ratios: {statistics.geometric_mean(ratios.values()):.2f}. Under target: {short}.")
     print(limits, "A workload that fits in a cache can pass 100% of bandwidth.\n")
-    if chart:
+    if chart and ratios:
         from benchmarks.chart import draw
 
         draw([(f"{r.label} ({r.fastest_peer})", r.ratio) for r in results if r.ratio and "ours" not in r.wrong], chart)

@@ -38,7 +38,7 @@ def read_scan(path: str | Path) -> Points:
         raise ValueError("the name must end in .npy, .npz or .bin")
     if points.ndim != 2 or not 3 <= points.shape[1] <= 16 or points.dtype.kind not in "fiu":
         raise ValueError(f"it holds {points.dtype} {list(points.shape)}, not a row of x, y, z, ... for each point")
-    points = points[np.isfinite(points).all(axis=1)]
+    points = points[np.isfinite(points[:, :3]).all(axis=1)]
     if not len(points):
         raise ValueError("it holds no finite point")
     return np.ascontiguousarray(points, np.float32)

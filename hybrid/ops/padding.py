@@ -26,7 +26,7 @@ def _stand_in(i: int, size: int, mode: str) -> int:
     if mode == "wrap":
         return i % size
     period = max(2 * (size - 1), 1)
-    return min(i % period, -i % period)
+    return size - 1 - abs(i % period - (size - 1))
 
 
 @hybrid
@@ -56,9 +56,11 @@ def pad(x: ArrayLike, pad_width: ArrayLike, mode: Mode = "constant", constant_va
                 raise ValueError(f"axis {axis} of `x` is empty, so mode {mode!r} has nothing to extend it with")
     if type(constant_values) is int and constant_values == 0:
         return extend(array, before, after, mode, False)
-    if mode != "constant":
-        raise ValueError(f"`constant_values` is {constant_values!r}, but mode {mode!r} uses no constant")
     constants = _constants(constant_values, array.dtype)
+    if mode != "constant" and constants.any():
+        raise ValueError(f"`constant_values` is {constant_values!r}, but mode {mode!r} uses no constant")
+    if mode != "constant":
+        return extend(array, before, after, mode, False)
     if not constants.ndim:
         return extend(array, before, after, mode, constants[()])
     pairs = _pairs("constant_values", constants, array.ndim)

@@ -101,6 +101,8 @@ def scatter(
     target = as_target("out", out)
     axis = as_axis(axis, "out", target)
     picks, source = apart_from(target, as_indices("index", index)), _as_values(values, target, reduce)
+    if not picks.ndim:
+        raise ValueError(f"`index` is the scalar {picks}, but must be 1-D or have the shape of `values`")
     if picks.ndim == 1:
         shape = replaced(target.shape, axis, len(picks))
         require_shape("values", source, shape, f"a slice of `out` along axis {axis} for each of {len(picks)} indices")

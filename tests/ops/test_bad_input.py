@@ -64,6 +64,7 @@ MISTAKES = {
         "`index` has shape (2, 1), but must have (2, 2)": lambda out: ops.scatter(out, [[0], [1]], ROWS),
         "`index` has shape (1, 3), which does not fit in `out`": lambda out: ops.scatter(out, [[0] * 3], [[1] * 3]),
         "`values` has shape (2, 2), but must have (2,)": lambda out: ops.scatter_nd(out, [[0, 0], [1, 1]], ROWS),
+        "`index` is the scalar 1": lambda out: ops.scatter(out, 1, [1, 1]),
         "`indices` has shape (1, 3)": lambda out: ops.scatter_nd(out, [[0, 0, 0]], [1]),
         "`indices` has shape (2, 1)": lambda out: ops.gather_nd(out, [[0], [1]], batch_dims=1),
         "`index` has shape (1,), which does not fit in `x`": lambda out: ops.gather(out, [0]),

@@ -100,3 +100,11 @@ def test_native_code_agrees_with_the_emulator_and_with_itself_on_threads(call):
 )
 def test_the_interior_runs_without_the_border_test(kernel, args):
     assert fired(kernel, *args) >= {"split_border", "vectorize", "thread_disjoint"}
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "wrap"])
+def test_no_mode_of_pad_falls_back_to_the_serial_version(mode):
+    args = normal(5), (7,), (7,), mode, False
+    compiled = extend.compile(*args)
+    assert_same(compiled(*args), np.pad(args[0], 7, mode))
+    assert "The serial version ran" not in compiled.explain()

@@ -26,6 +26,7 @@ def test_pad_keeps_special_constants(emulated):
     assert np.signbit(ops.pad([1.0], 1, constant_values=-0.0)).tolist() == [True, False, True]
     assert np.isnan(ops.pad([1.0], (0, 1), constant_values=np.nan)).tolist() == [False, True]
     assert ops.pad(np.ones(1, np.uint64), (1, 0), constant_values=2**64 - 1).tolist() == [2**64 - 1, 1]
+    assert ops.pad([1.0], 1, "edge", 0.0).tolist() == [1, 1, 1]
     assert ops.pad(np.array(3), 2).tolist() == 3
 
 

@@ -16,7 +16,7 @@ Combine = Callable[[Any, Any], Any]
 
 
 @hybrid
-def accumulate(x: Array, out: Array, axis: int, combine: Combine) -> None:
+def accumulate(x: Array, out: Array, axis: int, combine: Combine = np.add) -> None:
     for at in np.ndindex(x.shape[:axis] + x.shape[axis + 1 :]):
         outer, inner = at[:axis], at[axis:]
         out[(*outer, 0, *inner)] = x[(*outer, 0, *inner)]

@@ -50,21 +50,21 @@ _REDUCTIONS: dict[str, tuple[Combine, Callable[[np.dtype[Any]], Any]]] = {
 
 
 @hybrid
-def scatter_slices(out: Array, index: Array, values: Array, axis: int, combine: Combine) -> None:
+def scatter_slices(out: Array, index: Array, values: Array, axis: int, combine: Combine = np.add) -> None:
     for at in np.ndindex(values.shape):
         to = (*at[:axis], index[at[axis]], *at[axis + 1 :])
         out[to] = combine(out[to], values[at])
 
 
 @hybrid
-def scatter_elements(out: Array, index: Array, values: Array, axis: int, combine: Combine) -> None:
+def scatter_elements(out: Array, index: Array, values: Array, axis: int, combine: Combine = np.add) -> None:
     for at in np.ndindex(values.shape):
         to = (*at[:axis], index[at], *at[axis + 1 :])
         out[to] = combine(out[to], values[at])
 
 
 @hybrid
-def scatter_coordinates(out: Array, indices: Array, values: Array, combine: Combine) -> None:
+def scatter_coordinates(out: Array, indices: Array, values: Array, combine: Combine = np.add) -> None:
     depth = out.ndim - values.ndim + 1
     for at in np.ndindex(values.shape):
         to = (*(indices[at[0], d] for d in range(depth)), *at[1:])

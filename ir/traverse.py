@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, replace
-from functools import cache
 from typing import Any, TypeVar, cast
 
 from hybrid.ir import nodes as n
@@ -103,15 +102,17 @@ def bound_by(stmt: n.Stmt) -> tuple[n.Var | n.Array, ...]:
     return stmt.results if isinstance(stmt, n.Call) else ()
 
 
-@cache
 def _operand_names(kind: type) -> list[str]:
     skipped = (*_BLOCKS.get(kind, ()), *_BOUND, *(() if kind is n.Prefetch else ("array",)))
-    return [name for name in _PARTS.get(kind, ()) if name not in skipped]
+    return [name for name in _PARTS[kind] if name not in skipped]
+
+
+_OPERANDS = {kind: _operand_names(kind) for kind in _PARTS}
 
 
 def operands(stmt: n.Stmt) -> tuple[object, ...]:
     """What this statement itself evaluates: neither the variables that it sets nor its blocks."""
-    return tuple(getattr(stmt, name) for name in _operand_names(type(stmt)))
+    return tuple(getattr(stmt, name) for name in _OPERANDS.get(type(stmt), ()))
 
 
 def variables(root: object) -> dict[n.Var | n.Array, None]:
@@ -176,7 +177,7 @@ S = TypeVar("S", bound=n.Stmt)
 
 
 def map_operands(stmt: S, change: Callable[[Any], Any]) -> S:
-    return _map_fields(stmt, _operand_names(type(stmt)), change)
+    return _map_fields(stmt, _OPERANDS.get(type(stmt), ()), change)
 
 
 def map_blocks(stmt: S, change: Callable[[n.Block], n.Block]) -> S:

@@ -11,6 +11,7 @@ from hybrid.ir.analysis import polynomials as ps
 from hybrid.ir.analysis.polynomials import Poly
 from hybrid.ir.analysis.symbols import Symbols, plain
 from hybrid.ir.passes.inline import jumps
+from hybrid.ir.traverse import find
 from hybrid.ir.types import INT
 
 Cases = list[list[Poly]]  # one of these holds: each is a list of polynomials that are all at least 0
@@ -192,6 +193,9 @@ class Facts:
         symbols = self.symbols
         if not failure or not all(map(symbols.is_structural, failure)):
             return None
+        parts = find(tuple(symbols.exprs[atom] for p in failure for atom in ps.atoms(p)), n.Op)
+        if len({op for op in parts if op.name in ("mod", "and") and not symbols.is_invariant(op)}) > 1:
+            return None  # remainders that move together are far from their separate worst cases
         if self.chancy and any(p.get((), 0) not in (0, -1) or len(p) > 2 for p in failure):
             return None  # a subscript with an offset is likely what the condition protects
         context = [

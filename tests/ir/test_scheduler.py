@@ -52,6 +52,16 @@ def test_a_reduction_under_a_scatter_stays_in_registers():
     assert fired(kernels.rulebook_conv, *args) >= {"promote", "vectorize", "thread_owned", "prefetch"}
 
 
+def test_a_loose_bound_does_not_send_valid_calls_to_the_serial_version():
+    @hybrid
+    def reflect(x, out):
+        period = max(2 * (len(x) - 1), 1)
+        for i in range(len(out)):
+            out[i] = x[min((i - 2) % period, (2 - i) % period)]
+
+    assert agree(eager(reflect), normal(5), normal(9)).keys() == {"thread_disjoint", "vectorize"}
+
+
 def test_affine_nests_keep_no_check_in_their_fast_version():
     for kernel, args in (kernels.conv2d, [normal(1, 1, 1, 1)] * 3), (kernels.pad, (normal(1, 1, 2, 2), 1)):
         guard = next(stmt for stmt in kernel.compile(*args)._native.optimized.body if isinstance(stmt, n.If))

@@ -17,6 +17,7 @@ from hybrid.codegen.expressions import STATUS, Unit
 from hybrid.codegen.image import ENTRY, NEEDS_VECTORIZER, Site
 from hybrid.codegen.loops import Emitter
 from hybrid.codegen.memory import Descriptor, stored_type
+from hybrid.codegen.outlining import outline_nests
 from hybrid.codegen.sources import runtime_source
 from hybrid.codegen.strips import in_strips
 from hybrid.ir import nodes as n
@@ -31,7 +32,7 @@ class Module:
 
 
 def emit_module(function: n.Function, options: Options, target: Target) -> Module:
-    function = replace(function, body=in_strips(function.body))
+    function = outline_nests(replace(function, body=in_strips(function.body)))
     unit = Unit(function, options, target)
     entry = Emitter(unit)
     b, at = entry.b, Value("%arguments", "ptr")

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from hybrid import CompileError, from_source, hybrid
+from hybrid.codegen import outlining
 from tests.scheduled import agree, eager, integers, normal
 
 
@@ -99,6 +100,34 @@ def test_the_guard_does_not_ask_about_a_size_that_each_iteration_computes():
             out[i] = sums[-1]
 
     assert "thread_disjoint" in agree(eager(fourth), normal(4, 5), np.array([1, 4, 6, 4]), normal(4))
+
+
+def test_nests_in_functions_of_their_own_still_share_values_and_raise(monkeypatch):
+    def steps(a, b, index):
+        total = 0.0
+        for _ in range(9):
+            for i in range(len(a)):
+                b[i] = a[i] * 0.5 + total
+            for i in range(len(a)):
+                total += b[i]
+            for i in range(len(a)):
+                a[i] -= b[index[i]]
+            a, b = b, a
+        return total
+
+    def functions(kernel):
+        return kernel.compile(*args)._native.lowered.module.text.count("define internal void @task")
+
+    args = normal(99), normal(99), integers(99, 99)
+    usual = functions(eager(hybrid(steps, cache=False)))
+    monkeypatch.setattr(outlining, "MAX_LOOPS", 6)
+    kernel = eager(hybrid(steps, cache=False))
+    assert functions(kernel) > usual
+    assert agree(kernel, *args)["thread_disjoint"] == 2 * 9 * 3  # nests, steps, threads
+    shared = normal(99)
+    assert kernel(shared, shared, args[2]) == kernel.emulate(shared := normal(99), shared, args[2])
+    with pytest.raises(IndexError, match="index 99"):
+        kernel(*args[:2], np.full(99, 99))
 
 
 def indented(lines, depth=1):

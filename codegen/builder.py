@@ -220,6 +220,10 @@ class Builder:
             f"shufflevector {value}, {value.type} zeroinitializer, {sequence(picks, 'i32')}", value.element, len(picks)
         )
 
+    def joined(self, first: Value, second: Value) -> Value:
+        picks = sequence(range(2 * first.lanes), "i32")
+        return self.make(f"shufflevector {first}, {second}, {picks}", first.element, picks.lanes)
+
     def lane(self, value: Value, position: Value) -> Value:
         return value if value.lanes == 1 else self.make(f"extractelement {value}, {position}", value.element)
 

@@ -57,6 +57,7 @@ class Scope:
         self.lanes = 1
         self.varying: set[n.Var] = set()
         self.mask: Value | None = None  # the lanes that are running
+        self.unsure = 0  # how many lanes of a tile may be past the end of the loop
         self.diverged = False  # whether lanes outside the mask will run again
 
     def context(self, position: int, element: str = "i64") -> Value:
@@ -93,7 +94,9 @@ class Scope:
 
     def access(self, element: n.Load) -> Access:
         indices = [self.operand(index) for index in element.indices]
-        return Access(self.b, self.unit.target, self.array(element.array), indices, self.mask)
+        return Access(
+            self.b, self.unit.target, self.array(element.array), indices, self.mask, 0 if self.diverged else self.unsure
+        )
 
     def value(self, expr: n.Expr, lanes: int = 0) -> Value:
         return as_value(self.b, self.operand(expr), lanes)

@@ -98,7 +98,7 @@ class Emitter(Statements):
         count = self.trip_count(start, stop, step)
         innermost = not contains(loop.body, n.For, n.While)
         # A loop that walks an array ends soon enough, and so does a tile; they go without a poll of their own.
-        bounded = self.lanes > 1 or (innermost and _walks_memory(loop))
+        bounded = self.lanes > 1 or (innermost and walks_memory(loop))
         if bounded and innermost:
             self.burn(count)
         hints = ("unroll.disable", "isvectorized") if loop.cold or self.lanes > 1 or not innermost else ()
@@ -142,8 +142,10 @@ class Emitter(Statements):
                 ]
             return [_Tier(narrow, narrow), tail]
         if target.cheap_masks:
-            # With few accumulators a tile waits on latency, and its empty registers cost nothing.
-            return [_Tier(loop.lanes, 1 + (narrow if len(changing & self.unit.mutable) < 3 else loop.lanes // 2)), tail]
+            # A tile with one accumulator waits on latency, so half of it is worth a copy of its own.
+            halves = loop.lanes > 2 * narrow and len(changing & self.unit.mutable) == 1
+            widths = (loop.lanes, loop.lanes // 2) if halves else (loop.lanes,)
+            return [*(_Tier(lanes, lanes - narrow + 1) for lanes in widths), tail]
         return [_Tier(loop.lanes, loop.lanes), *([] if can_mask else [_Tier(narrow, narrow)]), tail]
 
     def vector_loop(self, loop: n.For) -> None:
@@ -156,7 +158,7 @@ class Emitter(Statements):
         for tier in self.tiers(loop, self.varying):
             self.lanes = tier.lanes
             self.tier(loop, tier, start, count, done)
-        self.lanes, self.varying, self.mask = 1, set(), None
+        self.lanes, self.varying, self.mask, self.unsure = 1, set(), None, 0
 
     def tier(self, loop: n.For, tier: _Tier, start: Value, count: Value, done: Value) -> None:
         b, step = self.b, self.value(loop.step)
@@ -174,6 +176,7 @@ class Emitter(Statements):
             first = b.binary("add", start, b.binary("mul", b.load(done, "i64"), step))
             self.values[loop.var] = Ramp(first, int(step.name), tier.lanes) if tier.lanes > 1 else first
             self.mask = self.first_lanes(remaining(), tier.lanes) if tier.least < tier.lanes else None
+            self.unsure = (tier.lanes - tier.least + 1) * (tier.least > 1 and contains(loop.body, n.For))
             if contains(loop.body, n.For):
                 self.poll()
             self.block(loop.body)
@@ -211,7 +214,7 @@ class Emitter(Statements):
         self.leave_if_stopped(self.runtime("run_tasks", "i64", CONTEXT, Value(name, "ptr"), closure, count))
 
 
-def _walks_memory(loop: n.For) -> bool:
+def walks_memory(loop: n.For) -> bool:
     def is_affine(index: Any) -> bool:
         return all(op.name in ("add", "sub", "mul", "neg") for op in find(index, n.Op))
 

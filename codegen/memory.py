@@ -100,12 +100,21 @@ class Descriptor:
 
 
 class Access:
-    """One element in each lane. Lanes that `mask` leaves out are not touched; at least one is left in."""
+    """One element in each lane. Lanes that `mask` leaves out are not touched; at least one is left in.
+
+    If `unsure` is not 0, only so many lanes at the end may be left out.
+    """
 
     def __init__(
-        self, b: Builder, target: Target, array: Descriptor, indices: Sequence[Operand], mask: Value | None
+        self,
+        b: Builder,
+        target: Target,
+        array: Descriptor,
+        indices: Sequence[Operand],
+        mask: Value | None,
+        unsure: int = 0,
     ) -> None:
-        self.b, self.type = b, array.type.element
+        self.b, self.type, self.unsure = b, array.type.element, unsure
         self.lanes = lanes = max((index.lanes for index in indices), default=1)
         self.pointer, step = array.address(b, indices, valid=lanes == 1)
         self.mask = mask if lanes > 1 else None
@@ -139,10 +148,23 @@ class Access:
         self.b.do(f"call void {name}({model}, {pointer}, {mask})")
         return model
 
+    def in_pieces(self, mask: Value, element: str) -> Value:
+        """A masked load takes an arithmetic port, so only the last register of a tile gets one."""
+        b, width, start = self.b, self.unsure, self.pointer
+        *whole, self.pointer = (b.offset(start, first, element) for first in range(0, self.lanes, width))
+        self.mask = b.shuffle(mask, list(range(self.lanes - width, self.lanes)))
+        pieces = [b.load(at, element, width, self.type.size) for at in whole]
+        pieces.append(self.masked("load", literal(0, element, width), returns=True))
+        while len(pieces) > 1:
+            pieces = [b.joined(*pair) for pair in zip(pieces[::2], pieces[1::2], strict=True)]
+        return pieces[0]
+
     def load(self) -> Value:
         b, element = self.b, stored_type(self.type)
         if self.pointer.lanes > 1:
             value = self.masked("gather", literal(0, element, self.lanes), returns=True)
+        elif self.mask and self.unsure and not self.places:
+            value = self.in_pieces(self.mask, element)
         elif self.mask:
             value = self.masked("load", literal(0, element, self.mask.lanes), returns=True)
         else:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from hybrid.codegen.loops import _walks_memory
+from hybrid.codegen.loops import walks_memory
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.traverse import contains
@@ -34,6 +34,6 @@ def _cut(stmt: n.Stmt) -> n.Block:
     first, stop = b.temporary("strip"), b.temporary("stop")
     end = b.add(b.op("min", first, INT.limits[1] - STRIP), STRIP)  # which cannot wrap
     strip = replace(stmt, start=first, stop=b.op("min", end, stop))
-    if strip.lanes == 1 and not _walks_memory(strip):
+    if strip.lanes == 1 and not walks_memory(strip):
         return (stmt,)
     return n.Assign(stop, stmt.stop, span=stmt.span), b.loop(first, stmt.start, stop, strip, step=STRIP, span=stmt.span)

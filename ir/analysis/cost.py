@@ -91,10 +91,14 @@ def vector_cost(loop: n.For, symbols: Symbols, target: Target, packed: Collectio
     changing = varying(loop)
     lanes = max(1, min(register_lanes(loop, target), guessed_trips(loop)))
 
+    inner = {stmt.var for stmt in find(loop.body, n.For)}
+
     def element(load: n.Load, writes: bool) -> float:
         gap = 1 if load in packed else lane_gap(load, loop, changing, symbols)
         if gap is not None and abs(gap) <= 1:
-            return 1 / lanes
+            # A window that slides along a row straddles cache lines.
+            slides = gap and load not in packed and not inner.isdisjoint(variables(load.indices[-1]))
+            return (2 if slides else 1) / lanes
         if gap and abs(gap) <= MAX_INTERLEAVE and (target.cheap_masks if writes else target.masked_memory):
             return 2 * abs(gap) / lanes
         return (2 if writes else 1.2) if target.cheap_masks else 2.5

@@ -36,10 +36,14 @@ def can_jam(nest: Nest, loop: n.For) -> bool:
 
 
 def choose_jam(nest: Nest, vector: n.For) -> n.For | None:
-    """The nearest loop around `vector` whose iterations load the same vectors in its reductions."""
+    """The loop nearest to `vector`'s reductions, inside it or around it, whose iterations load the same vectors."""
     in_lanes = varying(vector)
-    loads = [load for load in find(tuple(find(vector.body, n.For)), n.Load) if not in_lanes.isdisjoint(variables(load))]
-    for outer in reversed(nest.path(vector)):
+    sums = tuple(inner for inner in find(vector.body, n.For) if not contains(inner.body, n.Store))
+    loads = [load for load in find(sums, n.Load) if not in_lanes.isdisjoint(variables(load))]
+    within = [
+        inner for inner in find(vector.body, n.For) if contains(inner.body, n.For) and contains(inner.body, n.Store)
+    ]
+    for outer in reversed([*nest.path(vector), *within]):
         if (
             not isinstance(outer, n.For)
             or outer.request == "vectorize"

@@ -5,14 +5,18 @@ Legal because the nest does not write the operand, and the copy covers whatever 
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.lanes import varying
 from hybrid.ir.analysis.variables import influenced
 from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.schedule.tasks import portion, threaded
 from hybrid.ir.traverse import contains, find, variables
 
 LINE_BYTES = 64
+_TASK_ELEMENTS = 1 << 15
 _ALIASING_LINES = 8  # rows that are a multiple of this many lines apart fight for the same cache sets
 
 
@@ -32,8 +36,6 @@ def _reach(nest: Nest, index: n.Expr) -> n.Expr | None:
 def packable(nest: Nest, loop: n.For) -> list[n.Load]:
     """The elements read in the loop that would be better read from a copy."""
     around = [outer for outer in nest.path(loop) if isinstance(outer, n.For)]
-    if not around:
-        return []
     changing, found = varying(loop), []
     in_reductions = find(tuple(find(loop.body, n.For)), n.Load)
     for element in dict.fromkeys(find(loop.body, n.Load)):
@@ -44,7 +46,12 @@ def packable(nest: Nest, loop: n.For) -> list[n.Load]:
         if contiguous and (element not in in_reductions or len(element.indices) == 1):
             continue
         used = variables(element.indices).keys()
-        reused = any(influenced(outer.body, (outer.var,)).isdisjoint(used) for outer in around)
+        within = [
+            inner
+            for inner in find(loop.body, n.For)
+            if contains(inner.body, n.Store) and element in find(inner.body, n.Load)
+        ]
+        reused = any(influenced(other.body, (other.var,)).isdisjoint(used) for other in around + within)
         if reused and all(_reach(nest, index) is not None for index in element.indices):
             found.append(element)
     return found if contains(loop.body, n.Store) else []
@@ -71,17 +78,25 @@ def pack(nest: Nest, loop: n.For, elements: list[n.Load]) -> tuple[n.Block, dict
         copy = b.scratch(f"{array.name}_packed", array.type.element, len(axes))
         counters = [b.temporary("pack") for _ in axes]
         source = b.load(array, *(counters[axes.index(axis)] for axis in range(len(axes))))
-        stmt: n.Stmt = b.store(b.load(copy, *counters), source)
         # A transposition goes a line of the copy at a time, so that the rows that it reads stay in cache.
-        block = b.temporary("pack")
-        stmt = b.loop(counters[-1], block, b.op("min", b.add(block, per_line), extents[-1]), stmt)
-        if lane_axis == len(axes) - 1:
-            stmt = b.loop(counters[-1], 0, extents[-1], *stmt.body)
+        block, transposes = b.temporary("pack"), lane_axis != len(axes) - 1
+        row = (block, b.op("min", b.add(block, per_line), extents[-1])) if transposes else (b.ZERO, extents[-1])
+        rows = b.loop(counters[-1], *row, b.store(b.load(copy, *counters), source))
+        if not transposes and array.type.unit_stride:
+            rows = replace(rows, lanes=nest.target.vector_bytes // array.type.element.size)
         for counter, extent in reversed(list(zip(counters[:-1], extents, strict=False))):
-            stmt = b.loop(counter, 0, extent, stmt)
-        if lane_axis != len(axes) - 1:
-            stmt = b.loop(block, 0, extents[-1], stmt, step=per_line)
-        prologue += [n.Allocate(copy, (*extents[:-1], b.mul(lines, per_line)), zeroed=False, span=loop.span), stmt]
+            rows = b.loop(counter, 0, extent, rows)
+        whole = b.loop(block, 0, extents[-1], rows, step=per_line) if transposes else rows
+        prologue.append(n.Allocate(copy, (*extents[:-1], b.mul(lines, per_line)), zeroed=False, span=loop.span))
+        prologue += _shared_out(nest, whole, b.product(extents))
         replacements |= {e: n.Load(copy, tuple(e.indices[axis] for axis in axes), span=e.span) for e in group}
         nest.report.did("pack", loop, f"reads `{array.name}` from an aligned copy with this axis last")
     return tuple(prologue), replacements
+
+
+def _shared_out(nest: Nest, loop: n.For, elements: n.Expr) -> n.Block:
+    task, tasks = b.temporary("task"), b.temporary("tasks")
+    deserved = n.ThreadCount() if nest.target.eager else b.op("max", b.op("floordiv", elements, _TASK_ELEMENTS), 1)
+    bounds, first, last = portion(loop, task, tasks)
+    part = (*bounds, replace(loop, start=first, stop=last))
+    return n.Assign(tasks, b.op("min", deserved, n.ThreadCount())), threaded(task, tasks, part, loop.span)

@@ -27,6 +27,10 @@ _CYCLES_PER_UPDATE = 12  # below this, filtering costs as much as it saves, unle
 _CACHES_TO_MISS = 4
 
 
+def holds_tile(loop: n.For) -> bool:
+    return any(contains(inner.body, n.For) for inner in find(loop.body, n.For) if inner.lanes > 1)
+
+
 def thread_owned(nest: Nest, scatter: Scatter) -> n.Block:
     loop, plan = scatter.loop, _Partition(nest, scatter)
     names = ", ".join(f"`{array.name}`" for array in scatter.axes)
@@ -37,7 +41,7 @@ def thread_owned(nest: Nest, scatter: Scatter) -> n.Block:
         nest.report.did("thread_bucketed", loop, f"above {MAX_FILTERING_TASKS} threads, the updates are bucketed first")
     setup = n.Assign(plan.length, b.sub(loop.stop, loop.start)), *plan.task_count()
     divided = (*plan.assign_owners(), *plan.run())
-    if any(contains(inner.body, n.For) for inner in find(loop.body, n.For) if inner.lanes > 1):
+    if holds_tile(loop):
         # A register tile takes long to compile, and so long to run that one task may as well filter.
         return (n.If(b.test("lt", loop.start, loop.stop), (*setup, *divided), span=loop.span),)
     alone = renamed(nest.copy((loop,)), [inner.var for inner in find(loop, n.For)])

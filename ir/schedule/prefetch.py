@@ -56,9 +56,7 @@ class _LookAhead:
     def __init__(self, nest: Nest, loop: n.For) -> None:
         self.nest, self.inside = nest, bound_in(loop.body)
         self.stored = {store.target.array for store in find(loop.body, n.Store)}
-        reading = [
-            s.var for s in loop.body if isinstance(s, n.Assign) and loop.var in variables(tuple(find(s.value, n.Load)))
-        ]
+        reading = [s.var for s in find(loop.body, n.Assign) if loop.var in variables(tuple(find(s.value, n.Load)))]
         self.loaded = influenced(loop.body, reading)
         self.rows: list[tuple[n.Array, tuple[n.Expr, ...]]] = []
 
@@ -70,6 +68,7 @@ class _LookAhead:
         """Whether it is a window of several rows, rather than the loop along one."""
         return (
             loop.lanes == 1
+            and self.nest.symbols.is_invariant(loop.stop)
             and any(inner.lanes > 1 for inner in find(loop.body, n.For))
             and not self.nest.irregularity(loop)
         )

@@ -6,7 +6,7 @@ from hybrid.ir import nodes as n
 from hybrid.ir.schedule.disjoint import is_row_loop, separable_loops, thread_disjoint
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.ownership import as_scatter
-from hybrid.ir.schedule.partition import thread_owned
+from hybrid.ir.schedule.partition import holds_tile, thread_owned
 from hybrid.ir.schedule.private import accumulators, thread_private
 from hybrid.ir.traverse import contains, find
 
@@ -32,6 +32,14 @@ def thread_loops(nest: Nest) -> Nest:
     return result
 
 
+def _has_better_stream(nest: Nest, root: n.For) -> bool:
+    """A segment of heavy updates repays threads by itself, and is then filtered and balanced one update at a time."""
+    return root.request != "parallel" and any(
+        not nest.symbols.is_invariant(inner.stop) and holds_tile(inner) and as_scatter(nest, inner)
+        for inner in find(root.body, n.For)
+    )
+
+
 def _threaded(nest: Nest, root: n.For, shared: set[n.Var]) -> n.Block | None:
     """In order of preference. Dividing rows among threads comes last, since they then share every index."""
     if not contains(root.body, n.Store, n.Assign):
@@ -44,6 +52,8 @@ def _threaded(nest: Nest, root: n.For, shared: set[n.Var]) -> n.Block | None:
             shared.add(root.var)
             return thread_private(nest, root, merges)
         if scatter := as_scatter(nest, root):
+            if _has_better_stream(nest, root):
+                return None
             shared.add(root.var)
             return thread_owned(nest, scatter)
     return thread_disjoint(nest, root, separable) if separable else None

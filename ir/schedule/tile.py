@@ -26,7 +26,7 @@ def choose_tiling(nest: Nest, separable: list[n.For]) -> Tiling | None:
     for position, outer in enumerate(separable):
         if any(loop.var is outer.var and loop is not outer for loop in find(nest.body, n.For)):
             continue
-        for inner in separable[position + 1 :]:
+        for inner in separable[position + 1 :] if outer.lanes == 1 else ():
             loops = [loop for loop in find(outer.body, n.For) if loop.var is inner.var]
             confined = loops and len(find(tuple(loops), n.Store)) == len(find(outer.body, n.Store))
             if confined and inner.step == b.ONE and (size := _block_size(nest, outer, inner)):

@@ -16,6 +16,7 @@ from hybrid.ir.schedule.pack import pack, packable
 from hybrid.ir.traverse import blocks, contains, find, map_blocks, substitute
 
 _WORTHWHILE = 0.7  # of the scalar cost
+_SHARED_LOADS = 0.6  # of its cost is left to a tile that is interleaved with others
 _TILE_BYTES = 256
 _TILE_REGISTERS = 8
 
@@ -26,7 +27,7 @@ def vectorize_loops(nest: Nest) -> tuple[n.Block, Nest]:
     _report_refusals(nest, chosen)
     prologue: list[n.Stmt] = []
     jams: dict[int, int] = {}
-    plans: dict[int, n.For] = {}
+    plans: dict[int, tuple[int, dict[n.Load, n.Load]]] = {}
     for loop in chosen:
         lanes = register_lanes(loop, nest.target)
         if _accumulators(loop):
@@ -40,15 +41,17 @@ def vectorize_loops(nest: Nest) -> tuple[n.Block, Nest]:
         copies, replacements = pack(nest, loop, packable(nest, loop) if nest.options.auto else [])
         prologue += copies
         nest.report.did("vectorize", loop, f"vectorised, {lanes} wide")
-        body = (*nest.tally("vectorize"), *substitute(loop.body, replacements))
-        plans[id(loop)] = replace(loop, lanes=lanes, body=body)
+        plans[id(loop)] = lanes, replacements
     if nest.options.auto:
         jams |= {id(loop): 4 for loop in _serial_sums(nest, chosen)}
 
     def annotate(block: n.Block) -> n.Block:
         result = []
         for stmt in block:
-            new = plans.get(id(stmt)) or map_blocks(stmt, annotate)
+            new = map_blocks(stmt, annotate)
+            if id(stmt) in plans and isinstance(new, n.For):
+                lanes, replacements = plans[id(stmt)]
+                new = replace(new, lanes=lanes, body=(*nest.tally("vectorize"), *substitute(new.body, replacements)))
             result.append(
                 replace(new, jam=jams[id(stmt)]) if jams.get(id(stmt), 1) > 1 and isinstance(new, n.For) else new
             )
@@ -110,6 +113,8 @@ def _as_vector(nest: Nest, loop: n.For, otherwise: float, holds_vector_loops: bo
     if lockstep_obstacle(nest, loop):
         return None
     cost = vector_cost(loop, nest.symbols, nest.target, packable(nest, loop))
+    if _accumulators(loop) and choose_jam(nest, loop):
+        cost *= _SHARED_LOADS
     forced = asked or (nest.target.eager and not holds_vector_loops)
     return cost if forced or cost < min(otherwise, _WORTHWHILE * estimate(loop.body)) else None
 

@@ -50,6 +50,7 @@ def test_other_spellings_reach_the_fast_paths(name):
 def test_a_reduction_under_a_scatter_stays_in_registers():
     args = normal(5, 4), normal(1, 4, 20), np.array([0, 9]), integers(5, 9), integers(5, 9)
     assert fired(kernels.rulebook_conv, *args) >= {"promote", "vectorize", "thread_owned", "prefetch"}
+    assert agree(eager(kernels.rulebook_conv), *args)["keys inspected"] == 3 * 9  # pair by pair, on three threads
 
 
 def test_a_loose_bound_does_not_send_valid_calls_to_the_serial_version():

@@ -12,7 +12,9 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/python -m pytest -n auto --dist worksteal $(ARGS)
 
+# Start-up is timed with bytecode in place, as pip leaves it for us and for the peers.
 bench: .venv/installed-bench
+	$(BIN)/python -m compileall -q hybrid ir codegen
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # make fuzz [MINUTES=60] [ARGS="--seed 1"]

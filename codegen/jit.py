@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+import threading
 import weakref
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -13,9 +15,11 @@ import llvmlite.binding as llvm
 from hybrid.codegen import machine, store
 from hybrid.codegen.keys import Key
 from hybrid.codegen.sources import runtime_source
+from hybrid.ir.errors import InternalError
 
 _dropped: list[Any] = []
 _runtime: dict[str, int] = {}
+_build: list[_RuntimeBuild] = []
 
 
 @cache
@@ -33,17 +37,47 @@ def _link(code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> tu
     return engine, library.add_object_img(code).add_current_process().link(engine, "library")
 
 
+class _RuntimeBuild(threading.Thread):
+    """Compiles the runtime, which needs no GIL, while the first kernel goes through the passes."""
+
+    def __init__(self, use_cache: bool) -> None:
+        super().__init__(name="hybrid runtime")
+        self.text, self.use_cache = runtime_source("core", "pool", "gate"), use_cache
+        self.key = Key(machine.host(), "runtime").digest
+        self.code = store.read(self.key) if use_cache else None
+        if not self.code:
+            self.module = machine.parsed([self.text], machine.host(), machine.LIGHT)
+            os.register_at_fork(before=self.wait)
+            try:
+                self.start()
+            except RuntimeError:  # no more threads, or the interpreter is exiting
+                self.run()
+
+    def run(self) -> None:
+        self.code = machine.assemble(self.module, machine.host(), machine.LIGHT)
+        if self.use_cache:
+            store.write(self.key, self.code)
+
+    def wait(self) -> None:
+        if self.is_alive():
+            self.join()
+
+
+def start_runtime(use_cache: bool) -> _RuntimeBuild:
+    if not _build:
+        _build.append(_RuntimeBuild(use_cache))
+    return _build[0]
+
+
 def runtime(use_cache: bool = True) -> Mapping[str, int]:
     """The addresses of the pool, the allocator and the call gate, which are loaded once and for good."""
     if _runtime:
         return _runtime
-    text, host = runtime_source("core", "pool", "gate"), machine.host()
-    key = Key(host, "runtime").digest
-    code = store.read(key) if use_cache else None
+    build = start_runtime(use_cache)
+    build.wait()
+    text, code = build.text, build.code
     if not code:
-        code = machine.object_code(text, host, machine.AS_WRITTEN)
-        if use_cache:
-            store.write(key, code)
+        raise InternalError("the runtime did not compile")
     names = re.findall(r"^(?:define (?!internal).*? )?@(hybrid_\w+)", text, re.MULTILINE)
     engine, library = _link(code, {}, names)
     library.detach()  # workers and arrays outlive every Python object

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hybrid.codegen.builder import Value, literal, llvm_type, sequence, word
-from hybrid.codegen.expressions import CONTEXT, Unit
+from hybrid.codegen.expressions import CONTEXT, STATUS, Unit
 from hybrid.codegen.memory import Descriptor, Ramp, known
 from hybrid.codegen.statements import Statements
 from hybrid.ir import nodes as n
@@ -207,11 +207,15 @@ class Emitter(Statements):
         task.block(loop.body)
         body = task.finish()
         name = f"@task.{len(self.unit.definitions)}"
-        self.unit.definitions.append(
-            f"define internal void {name}(ptr %context, ptr noalias %closure, i64 %task) #0 {{\n{body}\n  ret void\n}}"
-        )
+        signature = f"{name}(ptr %context, ptr noalias %closure, i64 %task)"
+        self.unit.definitions.append(f"define internal void {signature} noinline #0 {{\n{body}\n  ret void\n}}")
         count = self.value(loop.stop)
-        self.leave_if_stopped(self.runtime("run_tasks", "i64", CONTEXT, Value(name, "ptr"), closure, count))
+        alone = b.compare("eq", count, 1)
+        with b.when(alone):
+            b.call(name, "void", CONTEXT, closure, word(0))
+        with b.when(b.negate(alone)):
+            self.runtime("run_tasks", "i64", CONTEXT, Value(name, "ptr"), closure, count)
+        self.leave_if_stopped(self.context(STATUS))
 
 
 def walks_memory(loop: n.For) -> bool:

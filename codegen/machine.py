@@ -16,8 +16,8 @@ from hybrid.codegen.image import NEEDS_VECTORIZER
 from hybrid.ir.errors import InternalError
 from hybrid.ir.target import Options, Target
 
-# How hard LLVM tries. Its passes gain little on the hand-written runtime, and would double the cost of a cold start.
-DEBUGGABLE, AS_WRITTEN, FULL = range(3)
+# How hard LLVM tries. The hand-written runtime needs little, and more would slow a cold start.
+DEBUGGABLE, LIGHT, FULL = range(3)
 
 
 def effort_for(options: Options) -> int:
@@ -93,7 +93,16 @@ def parsed(texts: Sequence[str], target: Target, effort: int) -> Any:
 
 
 def _optimize(module: Any, target: Target, effort: int) -> Any:
-    if effort < FULL:
+    if effort == DEBUGGABLE:
+        return module
+    if effort == LIGHT:
+        with llvm.create_pass_builder(
+            _shared_machine(target, effort), llvm.create_pipeline_tuning_options(1)
+        ) as builder:
+            manager = llvm.create_new_module_pass_manager()
+            manager.add_always_inliner_pass()
+            manager.add_sinking_pass()
+            manager.run(module, builder)
         return module
     functions = [function for function in module.functions if not function.is_declaration]
     # Code that is already scheduled needs only cleaning up, which takes half as long as the whole pipeline.

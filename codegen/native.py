@@ -44,7 +44,7 @@ class Native:
         self.target, self.effort = target or machine.host(), machine.effort_for(options)
         self._recipe = function, options, self.target, steps
         self._lowered: Lowered | None = None
-        jit.runtime(use_cache=options.cache)
+        jit.start_runtime(options.cache)
         self.image = self._cached(Key(self.target, function, options, steps)) if options.cache else self._compiled()
         self.library = jit.Library(self.image.code, ENTRY)
         self.counters = (ctypes.c_int64 * len(self.image.tallies))()

@@ -154,6 +154,7 @@ class Kernel(Generic[P, R]):
     def _compile(self, bound: tuple[Any, ...]) -> Compiled[P, R]:
         from hybrid.compiled import Compiled
 
+        self._start_llvm()
         version, _ = self._version_of(bound)
         self._make_native(version)
         return Compiled(self, version, bound)
@@ -165,8 +166,10 @@ class Kernel(Generic[P, R]):
     def _serve(self, /, *values: Any) -> Any:
         """Serves every call that the gate does not."""
         bound, borrowed = self._borrow(values)
-        version, inputs = self._version_of(bound)
         emulated = settings.is_emulating()
+        if not emulated and not self._versions:
+            self._start_llvm()
+        version, inputs = self._version_of(bound)
         if emulated:
             settings.note_call(self, bound)
         else:
@@ -214,6 +217,13 @@ class Kernel(Generic[P, R]):
             if (inputs := version.inputs(bound)) is not None:
                 return version, inputs
         return None
+
+    def _start_llvm(self) -> None:
+        """Early, so that LLVM's part of a cold start overlaps the front end's."""
+        with compile_lock:
+            from hybrid.codegen.jit import start_runtime
+
+            start_runtime(self._options.cache)
 
     def _make_native(self, version: Version) -> None:
         if version.native:

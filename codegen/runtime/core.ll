@@ -32,7 +32,7 @@ define ptr @hybrid_fault(ptr %context, i64 %site) nounwind {
   ret ptr %values
 }
 
-define internal i64 @stop_if(ptr %context, i1 %wanted) nounwind {
+define internal i64 @stop_if(ptr %context, i1 %wanted) nounwind alwaysinline {
   br i1 %wanted, label %stop, label %done
 stop:
   store atomic i64 -1, ptr %context seq_cst, align 8
@@ -117,7 +117,7 @@ done:
   ret ptr %data
 }
 
-define internal i1 @is_block(ptr %owner) nounwind {
+define internal i1 @is_block(ptr %owner) nounwind alwaysinline {
   %bits = ptrtoint ptr %owner to i64
   %odd = trunc i64 %bits to i1
   %some = icmp ne i64 %bits, 0
@@ -126,7 +126,7 @@ define internal i1 @is_block(ptr %owner) nounwind {
 }
 
 ; Returns the new count, or 1 for an owner that is not counted.
-define internal i64 @count(ptr %owner, i64 %change) nounwind {
+define internal i64 @count(ptr %owner, i64 %change) nounwind alwaysinline {
   %counted = call i1 @is_block(ptr %owner)
   br i1 %counted, label %block, label %other
 block:
@@ -194,7 +194,7 @@ new:
 
 ; ---- Overlap. A descriptor is these words: data, shape, strides in bytes.
 
-define internal { i64, i64 } @axis_of(ptr %descriptor, i64 %rank, i64 %axis) nounwind {
+define internal { i64, i64 } @axis_of(ptr %descriptor, i64 %rank, i64 %axis) nounwind alwaysinline {
   %shape = getelementptr i64, ptr %descriptor, i64 1
   %extent.at = getelementptr i64, ptr %shape, i64 %axis
   %stride.at = getelementptr i64, ptr %extent.at, i64 %rank

@@ -105,7 +105,7 @@ define internal void @numpy_free(ptr %unused, ptr %data, i64 %size) nounwind {
 ; ---- Arguments
 
 ; A new reference to the probe's object, or to the marker for a missing one.
-define internal ptr @fetch(%Probe %probe, ptr %args, ptr %seen) nounwind {
+define internal ptr @fetch(%Probe %probe, ptr %args, ptr %seen) nounwind alwaysinline {
   %source = extractvalue %Probe %probe, 0
   %holder = extractvalue %Probe %probe, 1
   %key = extractvalue %Probe %probe, 2
@@ -149,7 +149,7 @@ borrowed:
 
 ; %format holds, from the lowest byte up: dtype kind, item size, whether the last stride is 1, and the rank.
 ; Returns the words written, or -1.
-define internal i64 @accept_array(ptr %object, i64 %format, i64 %flags.needed, ptr %words) nounwind {
+define internal i64 @accept_array(ptr %object, i64 %format, i64 %flags.needed, ptr %words) nounwind alwaysinline {
 entry:
   %array = load %Ndarray, ptr %object
   %data = extractvalue %Ndarray %array, 1
@@ -210,7 +210,7 @@ refuse:
 }
 
 ; Tests the probe's expectation and writes the input, if it is one. Returns the words written, or -1.
-define internal i64 @accept(%Probe %probe, ptr %object, ptr %words) nounwind {
+define internal i64 @accept(%Probe %probe, ptr %object, ptr %words) nounwind alwaysinline {
 entry:
   %overflow = alloca i32
   %expectation = extractvalue %Probe %probe, 3
@@ -453,7 +453,7 @@ array:
   ret ptr %as.array
 }
 
-define internal ptr @return_value(%Plan %plan, ptr %results, ptr %words, ptr %inputs) nounwind {
+define internal ptr @return_value(%Plan %plan, ptr %results, ptr %words, ptr %inputs) nounwind alwaysinline {
 entry:
   %count = extractvalue %Plan %plan, 3
   %finish = extractvalue %Plan %plan, 5
@@ -561,7 +561,7 @@ define internal i1 @print(ptr %call, i64 %site, ptr %values) nounwind {
 ; ---- The call
 
 ; Runs the kernel without the GIL. Returns false, with an exception set, if it did not finish.
-define internal i1 @run(ptr %plan.at, ptr %arguments, ptr %results) nounwind {
+define internal i1 @run(ptr %plan.at, ptr %arguments, ptr %results) nounwind alwaysinline {
   %call = alloca %Call, align 64
   %plan = load %Plan, ptr %plan.at
   %kernel = extractvalue %Plan %plan, 0

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from hybrid.codegen.builder import Value
 from hybrid.codegen.debug_info import DebugInfo
 from hybrid.codegen.expressions import STATUS, Unit
-from hybrid.codegen.image import ENTRY, NEEDS_VECTORIZER, Site
+from hybrid.codegen.image import ENTRY, SCALAR_LOOPS, Site
 from hybrid.codegen.loops import Emitter
 from hybrid.codegen.memory import Descriptor, stored_type
 from hybrid.codegen.outlining import outline_nests
@@ -48,7 +48,7 @@ def emit_module(function: n.Function, options: Options, target: Target) -> Modul
     entry.block(function.body)
     entry.finish()
     b.end(f"ret {entry.context(STATUS)}")
-    marker = f" {NEEDS_VECTORIZER}" * unit.leaves_sums_to_llvm
+    marker = f" {SCALAR_LOOPS}" * unit.has_hot_scalar_loop
     bits = 8 * target.vector_bytes
     parts = [
         f"define i64 @{ENTRY}(ptr %context, ptr noalias %arguments, ptr noalias %results) #0 {{\n{b.text()}\n}}",

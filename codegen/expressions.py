@@ -35,7 +35,7 @@ class Unit:
     tallies: dict[str, int] = field(default_factory=dict)
     positions: dict[Span, int] = field(default_factory=dict)
 
-    leaves_sums_to_llvm: bool = False
+    has_hot_scalar_loop: bool = False
 
     def __post_init__(self) -> None:
         body = self.function.body

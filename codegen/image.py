@@ -13,7 +13,7 @@ from hybrid.ir.errors import Span
 from hybrid.ir.types import ScalarType
 
 ENTRY = "hybrid_entry"
-NEEDS_VECTORIZER = '"hybrid-reductions"'  # a function attribute
+SCALAR_LOOPS = '"hybrid-scalar-loops"'  # a function attribute
 
 
 @dataclass(frozen=True)

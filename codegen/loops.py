@@ -13,7 +13,6 @@ from hybrid.codegen.memory import Descriptor, Ramp, known
 from hybrid.codegen.statements import Statements
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.lanes import register_lanes, varying
-from hybrid.ir.analysis.reductions import as_update
 from hybrid.ir.traverse import bound_in, contains, find, read_in, variables
 
 _FUEL = 1 << 20  # iterations between two looks at the stop flag
@@ -102,8 +101,8 @@ class Emitter(Statements):
         if bounded and innermost:
             self.burn(count)
         hints = ("unroll.disable", "isvectorized") if loop.cold or self.lanes > 1 or not innermost else ()
-        if not hints and self.is_reorderable_sum(loop):
-            self.unit.leaves_sums_to_llvm = True
+        # The scalar tail of a vector loop is not hot.
+        self.unit.has_hot_scalar_loop |= not hints and not self.varying
         counter, unit_step = b.alloca("i64"), known(step) == 1
         b.store(start if unit_step else word(0), counter)
         limit = ("slt", stop) if unit_step else ("ult", count)
@@ -118,13 +117,6 @@ class Emitter(Statements):
                 self.burn(word(1))
                 self.poll()
             self.block(loop.body)
-
-    def is_reorderable_sum(self, loop: n.For) -> bool:
-        """Sums across lanes are the one kind of vector code that is left to LLVM."""
-        if contains(loop.body, n.Check, n.Break, n.Raise, n.Return):
-            return False
-        updates = (as_update(stmt.var, stmt.value, self.unit.options.fastmath) for stmt in find(loop.body, n.Assign))
-        return any(updates)
 
     def tiers(self, loop: n.For, changing: set[n.Var]) -> list[_Tier]:
         target = self.unit.target

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
-from llvmlite.binding import ffi
+from llvmlite.binding.newpassmanagers import NewPassManager
 
-from hybrid.codegen.image import NEEDS_VECTORIZER
+from hybrid.codegen.image import SCALAR_LOOPS
 from hybrid.ir.errors import InternalError
 from hybrid.ir.target import Options, Target
 
@@ -95,28 +95,32 @@ def parsed(texts: Sequence[str], target: Target, effort: int) -> Any:
 def _optimize(module: Any, target: Target, effort: int) -> Any:
     if effort == DEBUGGABLE:
         return module
-    if effort == LIGHT:
-        with llvm.create_pass_builder(
-            _shared_machine(target, effort), llvm.create_pipeline_tuning_options(1)
-        ) as builder:
+    functions = [function for function in module.functions if not function.is_declaration] if effort == FULL else []
+    # Vector loops need only cleaning up, in half the time of the whole pipeline. Scalar ones gain from its
+    # unrolling, its vector sums and its forwarding of stores.
+    whole = any(SCALAR_LOOPS.encode() in attribute for function in functions for attribute in function.attributes)
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2 if whole else 1)
+    tuning.loop_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = True
+    with llvm.create_pass_builder(_shared_machine(target, effort), tuning) as builder:
+        if effort == LIGHT:
             manager = llvm.create_new_module_pass_manager()
             manager.add_always_inliner_pass()
             manager.add_sinking_pass()
-            manager.run(module, builder)
-        return module
-    functions = [function for function in module.functions if not function.is_declaration]
-    # Code that is already scheduled needs only cleaning up, which takes half as long as the whole pipeline.
-    whole = any(NEEDS_VECTORIZER.encode() in attribute for function in functions for attribute in function.attributes)
-    tuning = llvm.create_pipeline_tuning_options(speed_level=effort if whole else 1)
-    tuning.loop_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = True
-    dispose = ffi.lib.LLVMPY_DisposeNewModulePassManger if whole else ffi.lib.LLVMPY_DisposeNewFunctionPassManger
-    with llvm.create_pass_builder(_shared_machine(target, effort), tuning) as builder:
-        for unit in [module] if whole else functions:
-            manager = builder.getModulePassManager() if whole else builder.getFunctionPassManager()
-            manager.run(unit, builder)
-            dispose(manager)  # llvmlite's own `close` does nothing, because of the order of the class's bases
-            manager.detach()
+            _run_once(manager, module, builder)
+        elif whole:
+            _run_once(builder.getModulePassManager(), module, builder)
+        else:
+            for function in functions:
+                _run_once(builder.getFunctionPassManager(), function, builder)
     return module
+
+
+def _run_once(manager: Any, unit: Any, builder: Any) -> None:
+    """A second run would abort the process."""
+    manager.run(unit, builder)
+    # llvmlite's own `close` frees nothing, because of the order of the class's bases.
+    NewPassManager._dispose(manager)
+    manager.detach()
 
 
 def optimized(text: str, target: Target, effort: int = FULL) -> Any:

@@ -81,7 +81,7 @@ def pack(nest: Nest, loop: n.For, elements: list[n.Load]) -> tuple[n.Block, dict
         # A transposition goes a line of the copy at a time, so that the rows that it reads stay in cache.
         block, transposes = b.temporary("pack"), lane_axis != len(axes) - 1
         row = (block, b.op("min", b.add(block, per_line), extents[-1])) if transposes else (b.ZERO, extents[-1])
-        rows = b.loop(counters[-1], *row, b.store(b.load(copy, *counters), source))
+        rows = replace(b.loop(counters[-1], *row, b.store(b.load(copy, *counters), source)), cold=True)
         if not transposes and array.type.unit_stride:
             rows = replace(rows, lanes=nest.target.vector_bytes // array.type.element.size)
         for counter, extent in reversed(list(zip(counters[:-1], extents, strict=False))):

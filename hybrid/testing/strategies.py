@@ -42,7 +42,8 @@ def argument_strategy(given: Mapping[str, Any]) -> st.SearchStrategy[dict[str, A
         values = {name: draw(strategy) for name, strategy in others.items()}
         values |= {name: draw(_EXTENTS) for name in free}
         special = draw(st.sampled_from([False, False, True]))  # NaN would otherwise swamp every sum
-        layouts = draw(st.sampled_from([("rows",), ("rows",), _LAYOUTS]))  # each mixture is one more compilation
+        # Mostly all alike, since each mixture is one more compilation.
+        layouts = draw(st.sampled_from([("rows",), ("spaced",), ("backwards",), ("rows",), _LAYOUTS]))
         try:
             for name, spec in numbers.items():
                 values[name] = _number(draw, spec, values, special, is_size=name in mentioned)

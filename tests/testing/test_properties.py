@@ -16,7 +16,7 @@ def examples(count=150, **specs):
 
 
 def test_names_tie_extents_together_and_awkward_cases_are_drawn():
-    drawn = examples(rows="float32[e, f]", index="int32[e] < n", out="float32[n + 2, 2 * f]")
+    drawn = examples(400, rows="float32[e, f]", index="int32[e] < n", out="float32[n + 2, 2 * f]")
     for each in drawn:
         (e, f), index, out = each["rows"].shape, each["index"], each["out"]
         assert (index.shape, index.dtype, out.shape[1]) == ((e,), np.int32, 2 * f)

@@ -13,6 +13,7 @@ from hybrid.ir.analysis.variables import reassigned
 from hybrid.ir.errors import InternalError, Span
 from hybrid.ir.target import Options, Target
 from hybrid.ir.traverse import find, variables
+from hybrid.ir.types import ArrayType
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
@@ -69,8 +70,8 @@ class Scope:
     def slot(self, variable: n.Var | n.Array) -> Value:
         lanes = self.width(variable) if isinstance(variable, n.Var) else 1
         if (variable, lanes) not in self.slots:
-            is_array = isinstance(variable, n.Array)
-            element = f"[{Descriptor.words(variable.type)} x i64]" if is_array else llvm_type(variable.type)  # type: ignore[arg-type]
+            type = variable.type
+            element = f"[{Descriptor.words(type)} x i64]" if isinstance(type, ArrayType) else llvm_type(type)
             self.slots[variable, lanes] = self.b.alloca(element, lanes)
         return self.slots[variable, lanes]
 

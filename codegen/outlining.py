@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.control import may_leave
 from hybrid.ir.analysis.variables import mentions
-from hybrid.ir.passes.inline import jumps
 from hybrid.ir.traverse import bound_in, contains, find, map_blocks
 
 MAX_LOOPS = 100  # in one function, counting each version of a nest
@@ -22,7 +22,7 @@ def outline_nests(function: n.Function) -> n.Function:
     everywhere = mentions(function)
 
     def stands_alone(stmt: n.Stmt) -> bool:
-        if contains((stmt,), n.View) or any(jumps((stmt,), kind) for kind in (n.Break, n.Continue, n.Return)):
+        if contains((stmt,), n.View) or may_leave((stmt,)):
             return False
         inside = mentions(stmt)
         return all(inside[variable] == everywhere[variable] for variable in bound_in((stmt,)))

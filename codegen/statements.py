@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +21,7 @@ _FRAME_BYTES = 32768  # for all of one function's
 _NULL = Value("null", "ptr")
 
 
-class Statements(Scope):
+class Statements(Scope, ABC):
     """Each array variable has an owner: a counted block, or an odd number that stands for a parameter."""
 
     def __init__(self, unit: Unit) -> None:
@@ -30,8 +31,8 @@ class Statements(Scope):
         self.jumps: list[tuple[Callable[[], None], Callable[[], None]]] = []  # break and continue, for each loop
         self.stack_left = _FRAME_BYTES
 
-    def loop(self, stmt: n.For | n.While) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def loop(self, stmt: n.For | n.While) -> None: ...
 
     def finish(self) -> str:
         self.b.begin("exit")

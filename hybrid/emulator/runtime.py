@@ -44,7 +44,7 @@ class Wrapper:
 
     def __init__(self, type: ScalarType, site: Site | None) -> None:
         self._class, self._bits, self._site = type.python_class, 8 * type.size, site
-        self._low, self._high = type.limits
+        self._low = type.limits[0]
 
     def wrap(self, exact: int) -> Any:
         wrapped = (exact - self._low) % (1 << self._bits) + self._low

@@ -16,8 +16,8 @@ from hybrid import probes as p
 from hybrid.emulator.naming import Liveness, Variable, choose_names
 from hybrid.ir import build
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.control import never_ends
 from hybrid.ir.errors import CompileError
-from hybrid.ir.passes.inline import never_ends
 from hybrid.ir.traverse import find, read_in, rewrite_statements, variables, walk
 from hybrid.printer.expressions import Expressions, never_negative
 from hybrid.printer.layout import source_of

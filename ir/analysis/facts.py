@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis import polynomials as ps
+from hybrid.ir.analysis.control import may_leave
 from hybrid.ir.analysis.polynomials import Poly
 from hybrid.ir.analysis.symbols import Symbols, plain
-from hybrid.ir.passes.inline import jumps
 from hybrid.ir.traverse import find
 from hybrid.ir.types import INT
 
@@ -143,7 +143,7 @@ class Facts:
 
     def inside(self, loop: n.For | n.While) -> Facts:
         symbols = self.symbols
-        chancy = self.chancy or any(jumps(loop.body, kind) for kind in (n.Break, n.Continue, n.Return))
+        chancy = self.chancy or may_leave(loop.body)
         if isinstance(loop, n.While):
             return replace(self, chancy=True)
         var, start, stop = symbols.atom(loop.var) or {}, symbols.exact(loop.start), symbols.exact(loop.stop)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from hybrid.ir import nodes as n
-from hybrid.ir.traverse import bound_by, operands, statements, variables, walk
+from hybrid.ir.traverse import bound_by, find, operands, statements, variables, walk
 
 Variable = n.Var | n.Array
 
@@ -39,3 +39,9 @@ def influenced(block: n.Block, seeds: Iterable[Variable]) -> set[Variable]:
         size = len(found)
         spread(block, False)
     return found
+
+
+def picked_by(loop: n.For) -> set[Variable]:
+    """The variables of the body that depend on values loaded at the loop's own variable."""
+    reading = [s.var for s in find(loop.body, n.Assign) if loop.var in variables(tuple(find(s.value, n.Load)))]
+    return influenced(loop.body, reading)

@@ -3,15 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.variables import Variable
 from hybrid.ir.traverse import blocks, bound_by, operands, rewrite_statements, statements, variables
-
-
-def remove_dead_code(function: n.Function) -> n.Function:
-    return replace(function, body=live_part(function.body))
 
 
 def live_part(block: n.Block, needed_after: Iterable[Variable] = ()) -> n.Block:

@@ -17,7 +17,7 @@ def fold(node: Any) -> Any:
     match node:
         case n.Op(name, args, type):
             if all(isinstance(arg, n.Const) for arg in args) and not INTRINSICS[name].transcendental:
-                values = [arg.value for arg in args]  # type: ignore[union-attr]
+                values = [arg.value for arg in args if isinstance(arg, n.Const)]
                 return b.constant(INTRINSICS[name].evaluate(args[0].type, type, *values), type)
             simpler = None if args[0].type.is_float else _exact_identity(name, args)
             return node if simpler is None else _retyped(simpler, type)
@@ -30,7 +30,7 @@ def fold(node: Any) -> Any:
         case n.Select(condition, if_true, if_false) if if_true.type.is_bool and (
             logic := _logic(condition, if_true, if_false)
         ):
-            return _retyped(logic, if_true.type)
+            return _retyped(fold(logic), if_true.type)
     return node
 
 
@@ -49,9 +49,9 @@ def preserves_value(cast: n.Cast) -> bool:
 
 def _logic(condition: n.Expr, if_true: n.Expr, if_false: n.Expr) -> n.Expr | None:
     if _is(if_false, 0) or if_false == condition:
-        return fold(b.all_of(condition, if_true))  # type: ignore[no-any-return]
+        return b.all_of(condition, if_true)
     if _is(if_true, 1) or if_true == condition:
-        return fold(b.any_of(condition, if_false))  # type: ignore[no-any-return]
+        return b.any_of(condition, if_false)
     return None
 
 

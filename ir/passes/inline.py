@@ -13,8 +13,9 @@ from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.control import jumps, never_ends
 from hybrid.ir.errors import NOWHERE, Span
-from hybrid.ir.traverse import blocks, contains, map_blocks, rewrite, rewrite_statements, substitute, variables
+from hybrid.ir.traverse import blocks, map_blocks, rewrite, rewrite_statements, substitute, variables
 from hybrid.ir.types import BOOL
 
 _MAX_NESTED_JUMPS = 12  # each nests what follows it; in a block with more, they test a flag one after the other
@@ -34,24 +35,6 @@ def remove_continues(function: n.Function) -> n.Function:
         return stmt
 
     return replace(function, body=rewrite_statements(function.body, restructure))
-
-
-def jumps(block: n.Block, kind: type[n.Stmt]) -> bool:
-    """Whether a statement of this kind leaves `block`."""
-    if kind is n.Return:
-        return contains(block, n.Return)
-    return any(
-        isinstance(stmt, kind) or (isinstance(stmt, n.If) and jumps(stmt.then + stmt.otherwise, kind)) for stmt in block
-    )
-
-
-def never_ends(block: n.Block) -> bool:
-    """Whether control cannot run off the end of `block`."""
-    return any(
-        isinstance(stmt, n.Return | n.Raise | n.Break | n.Continue)
-        or (isinstance(stmt, n.If) and all(map(never_ends, blocks(stmt))))
-        for stmt in block
-    )
 
 
 def _bind(targets: tuple[n.Var | n.Array, ...], values: tuple[n.Expr | n.Array, ...], span: Span) -> n.Block:

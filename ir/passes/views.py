@@ -1,6 +1,6 @@
 """Turn accesses through a view into accesses to its base, so that analyses see one array.
 
-A view is left in place where it is rebound, or its base is while it lives; `remove_dead_code` drops the
+A view is left in place where it is rebound, or its base is while it lives; `simplify` drops the
 views that nothing needs any more.
 """
 

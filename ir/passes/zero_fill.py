@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis import polynomials as ps
+from hybrid.ir.analysis.control import may_leave
 from hybrid.ir.analysis.symbols import Guard, Symbols
 from hybrid.ir.analysis.variables import reassigned
 from hybrid.ir.errors import Span
-from hybrid.ir.passes.inline import jumps
 from hybrid.ir.schedule.report import Report
 from hybrid.ir.traverse import blocks, find, map_blocks, operands, statements, variables
 
@@ -54,10 +54,6 @@ def trim_zero_fills(function: n.Function, report: Report) -> n.Function:
     return replace(function, body=visit(function.body))
 
 
-def _may_leave(block: n.Block) -> bool:
-    return any(jumps(block, kind) for kind in (n.Break, n.Continue, n.Return))
-
-
 def _narrowed(region: Region, axis: int, index: n.Expr) -> Region:
     return *region[:axis], index, *region[axis + 1 :]
 
@@ -92,7 +88,7 @@ class _Fill:
         """Whether `block` writes all of `region`, and until then reads only what is `written`."""
         done: _Written | None = None
         for stmt in block:
-            if _may_leave((stmt,)) or self.escapes(stmt):
+            if may_leave((stmt,)) or self.escapes(stmt):
                 return False
             if self.array not in variables(stmt):
                 continue
@@ -143,7 +139,7 @@ class _Fill:
         position = next((at for at, stmt in enumerate(block) if self.array in variables(stmt)), None)
         if position is None or not isinstance(loop := block[position], n.For):
             return None
-        if _may_leave(block[:position]) or _may_leave(loop.body) or self.escapes(loop):
+        if may_leave(block[:position]) or may_leave(loop.body) or self.escapes(loop):
             return None
         for axis, at in enumerate(region):
             spans_axis = loop.start == b.ZERO and loop.step == b.ONE and self.gap(loop.stop, self.shape[axis]) == 0

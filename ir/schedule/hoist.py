@@ -12,9 +12,9 @@ from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.control import jumps
 from hybrid.ir.analysis.facts import Facts
 from hybrid.ir.analysis.variables import Variable
-from hybrid.ir.passes.inline import jumps
 from hybrid.ir.schedule.nest import Nest, not_empty
 from hybrid.ir.traverse import bound_in, contains, find, operands, substitute, variables
 

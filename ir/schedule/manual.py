@@ -8,9 +8,9 @@ from typing import Literal
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.control import jumps
 from hybrid.ir.analysis.cost import constant_trips, trip_count
 from hybrid.ir.errors import ScheduleError
-from hybrid.ir.passes.inline import jumps
 from hybrid.ir.schedule.jam import lockstep_obstacle
 from hybrid.ir.schedule.nest import Nest, sole_loop
 from hybrid.ir.schedule.ownership import as_scatter

@@ -8,11 +8,11 @@ from functools import cached_property
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.control import jumps
 from hybrid.ir.analysis.dependence import Oracle
 from hybrid.ir.analysis.facts import Facts
 from hybrid.ir.analysis.symbols import Guard, Symbols
 from hybrid.ir.analysis.variables import Variable, mentions, reassigned
-from hybrid.ir.passes.inline import jumps
 from hybrid.ir.passes.simplify import simplified
 from hybrid.ir.schedule.report import Report
 from hybrid.ir.target import Options, Target

@@ -15,9 +15,9 @@ from dataclasses import dataclass, replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.variables import Variable, influenced, reassigned
+from hybrid.ir.analysis.control import jumps
+from hybrid.ir.analysis.variables import Variable, picked_by, reassigned
 from hybrid.ir.passes.dead_code import live_part
-from hybrid.ir.passes.inline import jumps
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.traverse import blocks, bound_by, bound_in, contains, find, map_blocks, operands, renamed, variables
 
@@ -105,8 +105,7 @@ def as_scatter(nest: Nest, loop: n.For) -> Scatter | None:
     if contains(loop.body, n.Continue):
         return None
     inside = bound_in(loop.body)
-    reading = [s.var for s in find(loop.body, n.Assign) if loop.var in variables(tuple(find(s.value, n.Load)))]
-    loaded = influenced(loop.body, reading) - {inner.var for inner in find(loop.body, n.For)}
+    loaded = picked_by(loop) - {inner.var for inner in find(loop.body, n.For)}
     axes: dict[n.Array, int] = {}
     for store in find(loop.body, n.Store):
         if store.target.array not in inside:

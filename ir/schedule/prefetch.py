@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.variables import Variable, influenced
+from hybrid.ir.analysis.variables import Variable, picked_by
 from hybrid.ir.passes.dead_code import live_part
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.pack import LINE_BYTES
@@ -56,8 +56,7 @@ class _LookAhead:
     def __init__(self, nest: Nest, loop: n.For) -> None:
         self.nest, self.inside = nest, bound_in(loop.body)
         self.stored = {store.target.array for store in find(loop.body, n.Store)}
-        reading = [s.var for s in find(loop.body, n.Assign) if loop.var in variables(tuple(find(s.value, n.Load)))]
-        self.loaded = influenced(loop.body, reading)
+        self.loaded = picked_by(loop)
         self.rows: list[tuple[n.Array, tuple[n.Expr, ...]]] = []
 
     def computable(self, root: object, available: set[Variable]) -> bool:

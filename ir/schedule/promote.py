@@ -33,8 +33,10 @@ def promote_accumulators(nest: Nest) -> Nest:
                 nest.report.did("promote", stmt, f"`{element.span.text or element.array.name}` stays in a register")
                 held = b.temporary(element.array.name, element.type)
                 last = result[-1] if result else None
-                first = result.pop().value if isinstance(last, n.Store) and last.target == element else element  # type: ignore[attr-defined]
-                result.append(n.Assign(held, first, span=stmt.span))
+                if isinstance(last, n.Store) and last.target == element:  # the first value need not go through memory
+                    result[-1] = n.Assign(held, last.value, span=last.span)
+                else:
+                    result.append(n.Assign(held, element, span=stmt.span))
                 after.append(n.Store(element, held, span=stmt.span))
                 new = _through(new, element, held)
             result += [new, *after]
@@ -60,7 +62,8 @@ def _accumulators(nest: Nest, loop: n.For, taken: frozenset[n.Array]) -> list[n.
 
 def _through(loop: n.Stmt, element: n.Load, held: n.Var) -> n.Stmt:
     def assign(stmt: n.Stmt) -> n.Stmt:
-        is_update = isinstance(stmt, n.Store) and stmt.target == element
-        return n.Assign(held, stmt.value, span=stmt.span) if is_update and isinstance(stmt, n.Store) else stmt
+        if isinstance(stmt, n.Store) and stmt.target == element:
+            return n.Assign(held, stmt.value, span=stmt.span)
+        return stmt
 
     return map_blocks(loop, lambda body: substitute(rewrite_statements(body, assign), {element: held}))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.control import jumps
 from hybrid.ir.analysis.cost import constant_trips
-from hybrid.ir.passes.inline import jumps
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.traverse import contains, find, renamed, statements, substitute
 

@@ -96,9 +96,10 @@ class Emitter(Statements):
         start, stop, step = (self.value(bound) for bound in (loop.start, loop.stop, loop.step))
         count = self.trip_count(start, stop, step)
         innermost = not contains(loop.body, n.For, n.While)
+        only_hints = bool(loop.body) and all(isinstance(stmt, n.Prefetch) for stmt in loop.body)
         # A loop that walks an array ends soon enough, and so does a tile; they go without a poll of their own.
-        bounded = self.lanes > 1 or (innermost and walks_memory(loop))
-        if bounded and innermost:
+        bounded = self.lanes > 1 or only_hints or (innermost and walks_memory(loop))
+        if bounded and innermost and not only_hints:
             self.burn(count)
         hints = ("unroll.disable", "isvectorized") if loop.cold or self.lanes > 1 or not innermost else ()
         # The scalar tail of a vector loop is not hot.
@@ -123,22 +124,20 @@ class Emitter(Statements):
         narrow = min(loop.lanes, register_lanes(loop, target))
         sizes = [load.type.size for load in find(loop.body, n.Load)]
         can_mask = target.cheap_masks or (target.masked_memory and min(sizes, default=4) >= 4)
-        tail = _Tier(narrow, 1) if can_mask else _Tier(1, 1)
+        whole = [_Tier(lanes, lanes) for lanes in dict.fromkeys((loop.lanes, narrow))]
+        if not can_mask:
+            return [*whole, _Tier(1, 1)]
+        if not contains(loop.body, n.For):
+            # A few elements make up neither for a slow masked store nor for the stall of a load that overlaps one.
+            masked = [_Tier(narrow, max(4, narrow // 2))] if target.cheap_masks and narrow > 4 else []
+            return [*whole, *masked, _Tier(1, 1)]
         if loop.lanes == narrow:
-            if can_mask and not contains(loop.body, n.For):
-                # A load that overlaps a recent masked store stalls, which a few elements cannot make up for.
-                return [
-                    _Tier(narrow, narrow),
-                    *([_Tier(narrow, max(4, narrow // 2))] if narrow > 4 else []),
-                    _Tier(1, 1),
-                ]
-            return [_Tier(narrow, narrow), tail]
+            return [*whole, _Tier(narrow, 1)]
+        # A tile with one accumulator waits on latency, so half of it is worth a copy of its own.
+        halves = [loop.lanes // 2] if loop.lanes > 2 * narrow and len(changing & self.unit.mutable) == 1 else []
         if target.cheap_masks:
-            # A tile with one accumulator waits on latency, so half of it is worth a copy of its own.
-            halves = loop.lanes > 2 * narrow and len(changing & self.unit.mutable) == 1
-            widths = (loop.lanes, loop.lanes // 2) if halves else (loop.lanes,)
-            return [*(_Tier(lanes, lanes - narrow + 1) for lanes in widths), tail]
-        return [_Tier(loop.lanes, loop.lanes), *([] if can_mask else [_Tier(narrow, narrow)]), tail]
+            return [*(_Tier(lanes, lanes - narrow + 1) for lanes in (loop.lanes, *halves)), _Tier(narrow, 1)]
+        return [whole[0], *(_Tier(lanes, narrow + 1) for lanes in halves), _Tier(narrow, 1)]
 
     def vector_loop(self, loop: n.For) -> None:
         b = self.b
@@ -168,7 +167,8 @@ class Emitter(Statements):
             first = b.binary("add", start, b.binary("mul", b.load(done, "i64"), step))
             self.values[loop.var] = Ramp(first, int(step.name), tier.lanes) if tier.lanes > 1 else first
             self.mask = self.first_lanes(remaining(), tier.lanes) if tier.least < tier.lanes else None
-            self.unsure = (tier.lanes - tier.least + 1) * (tier.least > 1 and contains(loop.body, n.For))
+            unsure = tier.lanes - tier.least + 1
+            self.unsure = unsure if 2 * unsure <= tier.lanes and contains(loop.body, n.For) else 0
             if contains(loop.body, n.For):
                 self.poll()
             self.block(loop.body)

@@ -115,6 +115,7 @@ class Access:
         unsure: int = 0,
     ) -> None:
         self.b, self.type, self.unsure = b, array.type.element, unsure
+        self.slow_masks = target.masked_memory and not target.cheap_masks
         self.lanes = lanes = max((index.lanes for index in indices), default=1)
         self.pointer, step = array.address(b, indices, valid=lanes == 1)
         self.mask = mask if lanes > 1 else None
@@ -177,4 +178,11 @@ class Access:
         if self.pointer.lanes > 1 or self.mask:
             self.masked("scatter" if self.pointer.lanes > 1 else "store", value, returns=False)
         else:
-            self.b.store(value, self.pointer, self.type.size)
+            self.b.store(self.opaque(value), self.pointer, self.type.size)
+
+    def opaque(self, value: Value) -> Value:
+        """Keeps LLVM from turning `a[i] = max(a[i], x)` into a masked store, which is several times slower."""
+        if not self.slow_masks or self.lanes == 1 or self.type.size < 4:
+            return value
+        floats = self.b.convert("bitcast", value, "float" if self.type.size == 4 else "double")
+        return self.b.intrinsic("arithmetic.fence", floats)

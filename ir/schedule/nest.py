@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -113,6 +113,9 @@ class Nest:
         if array in self.symbols.local:  # tidying may have dropped the variables that its shape was first written in
             return next(stmt.shape for stmt in find(self.body, n.Allocate) if stmt.array is array)
         return self.shapes.get(array) or b.shape(array)
+
+    def total_bytes(self, arrays: Iterable[n.Array]) -> n.Expr:
+        return b.combined("add", [b.mul(b.product(self.shape(array)), array.type.element.size) for array in arrays])
 
     def in_bounds(self, facts: Facts, element: n.Load) -> bool:
         """Whether the element may be touched where `facts` hold, even if the source would not have."""

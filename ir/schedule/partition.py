@@ -21,7 +21,7 @@ from hybrid.ir.types import BOOL, FLOAT, INT, ScalarType
 MAX_FILTERING_TASKS = 4
 _MAX_TASKS = 64  # one bit each
 _BINS = 512
-_BLOCK = 512
+_BLOCK = 2048  # the look-ahead starts afresh in each
 _MAX_SAMPLES = 2048
 _CYCLES_PER_UPDATE = 12  # below this, filtering costs as much as it saves, unless updates miss the cache
 _CACHES_TO_MISS = 4
@@ -60,8 +60,7 @@ class _Partition:
         nest, wanted = self.nest, b.temporary("tasks")
         count = b.op("min", wanted, _MAX_TASKS if self.buckets else MAX_FILTERING_TASKS)
         heavy = b.test("ge", work(self.loop.body), b.constant(_CYCLES_PER_UPDATE, FLOAT))
-        sizes = [b.mul(b.product(nest.shape(array)), array.type.element.size) for array in self.scatter.axes]
-        large = b.test("gt", b.combined("add", sizes), _CACHES_TO_MISS * nest.target.cache_bytes)
+        large = b.test("gt", nest.total_bytes(self.scatter.axes), _CACHES_TO_MISS * nest.target.cache_bytes)
         pays = b.TRUE if nest.target.eager else b.any_of(heavy, large)
         return *task_count(nest, self.loop, wanted), n.Assign(self.tasks, b.select(pays, count, 1))
 

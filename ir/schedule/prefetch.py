@@ -12,13 +12,14 @@ from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.variables import Variable, picked_by
 from hybrid.ir.passes.dead_code import live_part
-from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.schedule.nest import Nest, not_empty
 from hybrid.ir.schedule.pack import LINE_BYTES
 from hybrid.ir.traverse import bound_in, contains, find, operands, renamed, rewrite_statements, substitute, variables
 
 _MAX_LINES = 8  # of one row; the hardware follows a longer one by itself
 _MAX_ROWS = 8
-_DISTANCE, _TILE_DISTANCE = 12, 3
+_MAX_GATHERED = 32  # rows that one iteration adds up
+_DISTANCE, _TILE_DISTANCE = 8, 3
 
 
 def prefetch_rows(nest: Nest) -> Nest:
@@ -36,10 +37,18 @@ def prefetch_rows(nest: Nest) -> Nest:
         distance = 1 if nest.target.eager else _TILE_DISTANCE if tiled else _DISTANCE
         ahead = substitute(renamed(block, bound_in(block)), {loop.var: b.add(loop.var, distance)})
         nest.report.did("prefetch", loop, "prefetches the rows that its indices pick")
-        return replace(loop, body=(n.If(b.test("gt", b.sub(loop.stop, loop.var), distance), ahead), *loop.body))
+        wanted = b.all_of(b.test("gt", b.sub(loop.stop, loop.var), distance), _outgrows_cache(nest, block))
+        return replace(loop, body=(n.If(wanted, ahead), *loop.body))
 
     in_tiles = {id(inner) for loop in find(nest.body, n.For) if loop.lanes > 1 for inner in find(loop.body, n.For)}
     return nest.becomes(rewrite_statements(nest.body, change))
+
+
+def _outgrows_cache(nest: Nest, block: n.Block) -> n.Expr:
+    arrays = dict.fromkeys(hint.array for hint in find(block, n.Prefetch))
+    if nest.target.eager or any(array in nest.symbols.local for array in arrays):
+        return b.TRUE
+    return b.test("gt", nest.total_bytes(arrays), nest.target.cache_bytes)
 
 
 def _without_repeats(block: n.Block) -> n.Block:
@@ -57,6 +66,7 @@ class _LookAhead:
         self.nest, self.inside = nest, bound_in(loop.body)
         self.stored = {store.target.array for store in find(loop.body, n.Store)}
         self.loaded = picked_by(loop)
+        self.tiles: dict[n.Var, n.For] = {}  # the vector loops that the look-ahead has entered
         self.rows: list[tuple[n.Array, tuple[n.Expr, ...]]] = []
 
     def computable(self, root: object, available: set[Variable]) -> bool:
@@ -72,6 +82,22 @@ class _LookAhead:
             and not self.nest.irregularity(loop)
         )
 
+    def gathers(self, loop: n.For) -> bool:
+        """Whether it loads an index in each iteration, and takes a row of a tile from there."""
+        picked = picked_by(loop)
+        return (
+            loop.lanes == 1
+            and loop.step == b.ONE
+            and not self.nest.irregularity(loop)
+            and any(not picked.isdisjoint(variables(load.indices[:-1])) for load in find(loop.body, n.Load))
+        )
+
+    def in_tile(self, loop: n.For, available: set[Variable]) -> n.Stmt:
+        self.tiles[loop.var] = loop
+        inner = self.block(loop.body, set(available))
+        del self.tiles[loop.var]
+        return n.If(not_empty(loop), inner)
+
     def block(self, block: n.Block, available: set[Variable]) -> n.Block:
         """Follows the block for as long as it can tell which way control goes."""
         result: list[n.Stmt] = []
@@ -83,11 +109,16 @@ class _LookAhead:
             if isinstance(stmt, n.If) and self.computable(stmt.condition, available):
                 result.append(n.If(stmt.condition, self.block(stmt.then, set(available))))
                 continue
-            if isinstance(stmt, n.For) and self.holds_rows(stmt) and self.computable(operands(stmt), available):
-                result += self.hints(stmt, available)  # for the rows that stay the same throughout it
-                inner = self.block(stmt.body, {*available, stmt.var})
-                result.append(replace(stmt, body=inner, cold=True, jam=1))
-                continue
+            if isinstance(stmt, n.For) and self.computable(operands(stmt), available):
+                if stmt.lanes > 1 and any(map(self.gathers, find(stmt.body, n.For))):
+                    result.append(self.in_tile(stmt, available))
+                    continue
+                if self.gathers(stmt) if self.tiles else self.holds_rows(stmt):
+                    result += self.hints(stmt, available)  # for the rows that stay the same throughout it
+                    inner = self.block(stmt.body, {*available, stmt.var})
+                    stop = b.op("min", stmt.stop, b.add(stmt.start, _MAX_GATHERED)) if self.tiles else stmt.stop
+                    result.append(replace(stmt, stop=stop, body=inner, cold=True, jam=1))
+                    continue
             result += self.hints(stmt, available)
             if (
                 isinstance(stmt, n.Assign)
@@ -99,7 +130,7 @@ class _LookAhead:
         return tuple(result)
 
     def hints(self, stmt: n.Stmt, available: set[Variable]) -> n.Block:
-        loops = {inner.var: inner for inner in find(stmt, n.For)}
+        loops = self.tiles | {inner.var: inner for inner in find(stmt, n.For)}
         result: list[n.Stmt] = []
         for element in dict.fromkeys(find(stmt, n.Load)):
             *row, column = element.indices or (b.ZERO,)

@@ -10,15 +10,18 @@ from dataclasses import replace
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import estimate, guessed_trips, scalar_cost, vector_cost
 from hybrid.ir.analysis.lanes import register_lanes
+from hybrid.ir.analysis.variables import picked_by
 from hybrid.ir.schedule.jam import can_jam, choose_jam, lockstep_obstacle
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.pack import pack, packable
-from hybrid.ir.traverse import blocks, contains, find, map_blocks, substitute
+from hybrid.ir.traverse import blocks, contains, find, map_blocks, substitute, variables
 
 _WORTHWHILE = 0.7  # of the scalar cost
+_LIGHT = 8.0  # cycles
 _SHARED_LOADS = 0.6  # of its cost is left to a tile that is interleaved with others
 _TILE_BYTES = 256
 _TILE_REGISTERS = 8
+_ROW_BYTES = 128  # in one step along a picked row: fewer instructions a row leave more rows in flight
 
 
 def vectorize_loops(nest: Nest) -> tuple[n.Block, Nest]:
@@ -38,6 +41,8 @@ def vectorize_loops(nest: Nest) -> tuple[n.Block, Nest]:
                 spare = nest.target.vector_registers - registers - 2
                 jams[id(outer)] = min(6, spare // (registers * len(_accumulators(loop))))
             lanes *= 1 << max(registers, 1).bit_length() - 1
+        elif _along_picked_row(nest, loop):
+            lanes *= max(_ROW_BYTES // nest.target.vector_bytes, 1)
         copies, replacements = pack(nest, loop, packable(nest, loop) if nest.options.auto else [])
         prologue += copies
         nest.report.did("vectorize", loop, f"vectorised, {lanes} wide")
@@ -58,6 +63,14 @@ def vectorize_loops(nest: Nest) -> tuple[n.Block, Nest]:
         return tuple(result)
 
     return tuple(prologue), nest.becomes(annotate(nest.body)) if plans or jams else nest
+
+
+def _along_picked_row(nest: Nest, loop: n.For) -> bool:
+    """Whether it is a light loop that stores to a row which a loaded index picks."""
+    if not nest.options.auto or contains(loop.body, n.For, n.If) or estimate(loop.body) > _LIGHT:
+        return False
+    picked = {var for outer in nest.path(loop) if isinstance(outer, n.For) for var in picked_by(outer)}
+    return any(not picked.isdisjoint(variables(store.target.indices[:-1])) for store in find(loop.body, n.Store))
 
 
 def _accumulators(loop: n.For) -> list[n.Var]:

@@ -13,7 +13,8 @@ from hybrid import HybridWarning, hybrid, output_tensor, parallel, unroll, vecto
 from hybrid.ir import nodes as n
 from hybrid.ir.traverse import find
 from hybrid.testing.agreement import using_threads
-from tests.scheduled import agree, eager, fired, integers, normal
+from tests.fuzz.guards import Guarded
+from tests.scheduled import agree, copied, eager, fired, integers, normal
 
 CSR = np.array([0, 3, 3, 9]), integers(5, 9), normal(9)
 RELATIVES = {
@@ -24,7 +25,7 @@ RELATIVES = {
     "depthwise_conv": ((normal(3, 4, 22), normal(3, 3, 3), normal(3, 2, 20)), {"promote", "vectorize"}),
     "transposed_conv": ((normal(2, 3, 4), normal(2, 3, 3, 3), 2, normal(3, 7, 9)), {"thread_disjoint"}),
     "csr_matvec": ((*CSR, normal(5)), {"hoist_range_check", "promote", "thread_disjoint"}),
-    "csr_matmul": ((*CSR, normal(5, 20)), {"vectorize", "thread_disjoint"}),
+    "csr_matmul": ((*CSR, normal(5, 20)), {"vectorize", "thread_disjoint", "prefetch"}),
     "weighted_histogram": ((integers(4, 40), normal(40), normal(4)), {"thread_owned"}),
     "message_passing": (
         (normal(5, 20), integers(5, 30), integers(4, 30), normal(30), normal(4, 20)),
@@ -51,6 +52,38 @@ def test_a_reduction_under_a_scatter_stays_in_registers():
     args = normal(5, 4), normal(1, 4, 20), np.array([0, 9]), integers(5, 9), integers(5, 9)
     assert fired(kernels.rulebook_conv, *args) >= {"promote", "vectorize", "thread_owned", "prefetch"}
     assert agree(eager(kernels.rulebook_conv), *args)["keys inspected"] == 3 * 9  # pair by pair, on three threads
+
+
+@pytest.mark.parametrize("machine", ["avx512", "avx2", "neon"])
+def test_rows_of_every_width_stay_within_their_arrays(machine):
+    """Each width ends in another mix of whole, masked and scalar steps."""
+    for width in range(140):
+        jobs = {
+            relatives.csr_matmul: (*CSR[:1], np.array([4, 0, 4, 1, 2, 3, 4, 0, 4]), CSR[2], normal(5, width)),
+            kernels.scatter_max_rows: (normal(3, width), np.array([1, 0, 1]), normal(2, width)),
+        }
+        for kernel, args in jobs.items():
+            ours, theirs = Guarded(at_end=True).copy(args), copied(args)
+            np.testing.assert_array_equal(eager(kernel, machine)(*ours), kernel.py_func(*theirs))
+            np.testing.assert_array_equal(ours[-1], theirs[-1])
+
+
+@pytest.mark.parametrize("starts", [[0, 3, 2**40], [0, -(2**40), 9], [0, 2**63 - 2, 2**63 - 1], [0, 9, 10]])
+def test_looking_ahead_to_a_stray_row_reads_nothing(starts):
+    args = Guarded(at_end=True).copy((np.array([0, 0, 0, 0, *starts]), *CSR[1:], normal(5, 20)))
+    with using_threads(1), pytest.raises(IndexError):
+        eager(relatives.csr_matmul)(*args)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_running_maximum_is_not_stored_under_a_slow_mask(dtype):
+    @hybrid
+    def raise_to(x, floor):
+        for i in range(len(x)):
+            x[i] = max(x[i], floor[i])
+
+    assembly = eager(raise_to, "avx2").compile(normal(9, dtype=dtype), normal(9, dtype=dtype)).asm()
+    assert "maskmov" not in assembly
 
 
 def test_a_loose_bound_does_not_send_valid_calls_to_the_serial_version():

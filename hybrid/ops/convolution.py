@@ -65,7 +65,7 @@ def conv2d(
     image = apart_from(target, converted("x", image, dtype))
     filters = apart_from(target, converted("weight", filters, dtype))
     if any(g.before + g.after):
-        image = extend(image, (0, 0, *g.before), (0, 0, *g.after), "constant", False)
+        image = extend(image, ((0, 0), (0, 0), *zip(g.before, g.after, strict=True)), "constant", False)
     out = target.astype(dtype, copy=False)
     if bias is not None:
         offsets = converted("bias", as_array("bias", bias), dtype)

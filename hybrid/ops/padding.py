@@ -12,6 +12,7 @@ from hybrid.ops.arguments import LARGEST, Array, Shape, as_array, as_int, first_
 from hybrid.ops.tensors import tensors_for_tensors
 
 Mode = Literal["constant", "edge", "reflect", "wrap"]
+Widths = tuple[tuple[int, int], ...]  # before and after, on each axis
 
 
 def inside(at: Shape, shape: Shape) -> bool:
@@ -30,10 +31,10 @@ def _stand_in(i: int, size: int, mode: str) -> int:
 
 
 @hybrid
-def extend(x: Array, before: Shape, after: Shape, mode: str, constant: Any) -> Array:
-    out = np.empty(tuple(before[d] + x.shape[d] + after[d] for d in range(x.ndim)), x.dtype)
+def extend(x: Array, widths: Widths, mode: str, constant: Any) -> Array:
+    out = np.empty(tuple(widths[d][0] + x.shape[d] + widths[d][1] for d in range(x.ndim)), x.dtype)
     for at in np.ndindex(out.shape):
-        source = tuple(at[d] - before[d] for d in range(x.ndim))
+        source = tuple(at[d] - widths[d][0] for d in range(x.ndim))
         if inside(source, x.shape):
             out[at] = x[source]
         elif mode == "constant":
@@ -47,49 +48,45 @@ def extend(x: Array, before: Shape, after: Shape, mode: str, constant: Any) -> A
 def pad(x: ArrayLike, pad_width: ArrayLike, mode: Mode = "constant", constant_values: ArrayLike = 0) -> Array:
     """As `np.pad`. `pad_width` and `constant_values` are a number, a (before, after) pair, or a pair for each axis."""
     array = as_array("x", x)
-    before, after = _widths(pad_width, array.ndim)
+    widths = _widths(pad_width, array.ndim)
     if mode not in ("constant", "edge", "reflect", "wrap"):
         raise ValueError(f"`mode` must be one of constant, edge, reflect and wrap, not {mode!r}")
     if mode != "constant" and not array.size:
         for axis, size in enumerate(array.shape):
-            if not size and before[axis] + after[axis]:
+            if not size and any(widths[axis]):
                 raise ValueError(f"axis {axis} of `x` is empty, so mode {mode!r} has nothing to extend it with")
     if type(constant_values) is int and constant_values == 0:
-        return extend(array, before, after, mode, False)
+        return extend(array, widths, mode, False)
     constants = _constants(constant_values, array.dtype)
     if mode != "constant" and constants.any():
         raise ValueError(f"`constant_values` is {constant_values!r}, but mode {mode!r} uses no constant")
     if mode != "constant":
-        return extend(array, before, after, mode, False)
+        return extend(array, widths, mode, False)
     if not constants.ndim:
-        return extend(array, before, after, mode, constants[()])
+        return extend(array, widths, mode, constants[()])
     pairs = _pairs("constant_values", constants, array.ndim)
-    out = extend(array, before, after, mode, False)
+    out = extend(array, widths, mode, False)
     for axis, (first, last) in enumerate(pairs):  # The corners belong to the later axis.
-        along = np.moveaxis(out, axis, 0)
-        along[: before[axis]], along[len(along) - after[axis] :] = first, last
+        along, (before, after) = np.moveaxis(out, axis, 0), widths[axis]
+        along[:before], along[len(along) - after :] = first, last
     return out
 
 
-def _widths(pad_width: Any, rank: int) -> tuple[Shape, Shape]:
+def _widths(pad_width: Any, rank: int) -> Widths:
     """The usual spellings skip NumPy, whose overhead would exceed the time to pad a small array."""
     if type(pad_width) is int:
         pad_width = ((pad_width, pad_width),) * rank
     if type(pad_width) in (tuple, list) and len(pad_width) == rank:
-        before: Shape = ()
-        after: Shape = ()
         for pair in pad_width:
             if type(pair) is not tuple or len(pair) != 2:
                 break
             first, last = pair
             if not (type(first) is type(last) is int and 0 <= first | last < LARGEST):
                 break
-            before, after = (*before, first), (*after, last)
         else:
-            return before, after
+            return tuple(pad_width)
     pairs = _pairs("pad_width", as_array("pad_width", pad_width), rank).tolist()
-    before, after = (tuple(as_int("pad_width", pair[side], 0) for pair in pairs) for side in (0, 1))
-    return before, after
+    return tuple((as_int("pad_width", before, 0), as_int("pad_width", after, 0)) for before, after in pairs)
 
 
 def _pairs(name: str, array: Array, rank: int) -> Array:

@@ -57,6 +57,12 @@ def scatter_slices(out: Array, index: Array, values: Array, axis: int, combine: 
 
 
 @hybrid
+def scatter_one_value(out: Array, index: Array, value: Any, combine: Combine = np.add) -> None:
+    for i in index:
+        out[i] = combine(out[i], value)
+
+
+@hybrid
 def scatter_elements(out: Array, index: Array, values: Array, axis: int, combine: Combine = np.add) -> None:
     for at in np.ndindex(values.shape):
         to = (*at[:axis], index[at], *at[axis + 1 :])
@@ -116,7 +122,10 @@ def scatter(
     def update(into: Array, updates: Array, combine: Combine) -> None:
         if picks.ndim == 1:
             merged_axis, (into, updates) = merged_around(axis, into, updates)
-            scatter_slices(into, picks, updates, merged_axis, combine)
+            if updates.strides == (0,) and updates.size:  # as in counting
+                scatter_one_value(into, picks, updates[0], combine)
+            else:
+                scatter_slices(into, picks, updates, merged_axis, combine)
         else:
             scatter_elements(into, picks, updates, axis, combine)
 

@@ -93,7 +93,7 @@ def test_native_code_agrees_with_the_emulator_and_with_itself_on_threads(call):
 @pytest.mark.parametrize(
     ("kernel", "args"),
     [
-        (extend, (normal(2, 2, 2, 2), (1, 1, 1, 1), (1, 1, 1, 1), "constant", False)),
+        (extend, (normal(2, 2, 2, 2), ((1, 1),) * 4, "constant", False)),
         (cut_patches, (normal(1, 2, 3, 37), (1, 2, 2, 3, 4, 19), (1, 2), (1, 2), (1, 1))),
         (add_patches, (normal(1, 2, 3, 3, 2, 19), (3, 37), (2, 2), (1, 1), (1, 1), None)),
     ],
@@ -104,7 +104,7 @@ def test_the_interior_runs_without_the_border_test(kernel, args):
 
 @pytest.mark.parametrize("mode", ["edge", "reflect", "wrap"])
 def test_no_mode_of_pad_falls_back_to_the_serial_version(mode):
-    args = normal(5), (7,), (7,), mode, False
+    args = normal(5), ((7, 7),), mode, False
     compiled = extend.compile(*args)
     assert_same(compiled(*args), np.pad(args[0], 7, mode))
     assert "The serial version ran" not in compiled.explain()

@@ -88,6 +88,14 @@ def test_arguments_that_share_memory_with_out_are_read_first(emulated):
     assert_same(ops.scatter(out, out, out), np.array([2, 1, 3]))
 
 
+@pytest.mark.parametrize("reduce", [*UFUNCS, "mean", "assign"])
+@pytest.mark.parametrize("count", [0, 5])
+def test_one_broadcast_value(reduce, count, emulated):
+    out, index = np.array([1.0, 2.0, 7.0, 4.0]), np.array([2, 0, 2, 2, 1])[:count]
+    expected = combined(out, [((i,), np.float64(3)) for i in index], reduce, include_self=True)
+    assert_same(ops.scatter(out, index, np.broadcast_to(3.0, count), reduce=reduce), expected)
+
+
 def test_a_broadcast_index_picks_elements(emulated):
     index = np.broadcast_to(np.array([[1], [1], [0]]), (3, 2))
     assert ops.scatter(np.zeros((2, 3)), index, np.ones((3, 2))).tolist() == [[1, 1, 0], [2, 2, 0]]

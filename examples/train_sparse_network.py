@@ -1,6 +1,6 @@
 """Train a small sparse network to tell spheres, cubes and cylinders apart, from points on their surfaces.
 
-python examples/train_sparse_network.py      needs hybrid-script[torch]
+python examples/train_sparse_network.py      needs PyTorch
 """
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""Operators with autograd, as `torch.library` custom ops in the namespace `hybrid`. Install `hybrid-script[torch]`.
+"""Operators with autograd, as `torch.library` custom ops in the namespace `hybrid`. Needs PyTorch.
 
 Each one's gradient is another of these ops, so they can be differentiated any number of times.
 """
@@ -13,7 +13,7 @@ import numpy as np
 try:
     import torch
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError("hybrid.torch needs PyTorch: install hybrid-script[torch]", name="torch") from error
+    raise ModuleNotFoundError("hybrid.torch needs PyTorch: pip install torch", name="torch") from error
 from torch import Tensor
 from torch.library import custom_op
 

@@ -131,4 +131,4 @@ def test_without_pytorch_the_import_says_what_to_install(run_python):
         except ImportError as error:
             print(error)
     """
-    assert "hybrid-script[torch]" in run_python(source)
+    assert "pip install torch" in run_python(source)

@@ -1,4 +1,4 @@
-"""Cross-checks for your own kernels. `arguments` and `check` need Hypothesis: install `hybrid-script[testing]`."""
+"""Cross-checks for your own kernels. `arguments` and `check` need Hypothesis."""
 
 from hybrid.testing.agreement import assert_agree
 from hybrid.testing.properties import arguments, check

@@ -25,9 +25,7 @@ def arguments(**specs: Any) -> SearchStrategy[dict[str, Any]]:
     try:
         from hybrid.testing.strategies import argument_strategy
     except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            "this needs Hypothesis: pip install 'hybrid-script[testing]'", name=error.name
-        ) from None
+        raise ModuleNotFoundError("this needs Hypothesis: pip install hypothesis", name=error.name) from None
     return argument_strategy(specs)
 
 

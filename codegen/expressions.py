@@ -59,6 +59,7 @@ class Scope:
         self.varying: set[n.Var] = set()
         self.mask: Value | None = None  # the lanes that are running
         self.unsure = 0  # how many lanes of a tile may be past the end of the loop
+        self.around_loops = False  # outside the innermost loops, which take the time
         self.diverged = False  # whether lanes outside the mask will run again
 
     def context(self, position: int, element: str = "i64") -> Value:
@@ -95,8 +96,9 @@ class Scope:
 
     def access(self, element: n.Load) -> Access:
         indices = [self.operand(index) for index in element.indices]
+        unsure = 0 if self.diverged else self.unsure
         return Access(
-            self.b, self.unit.target, self.array(element.array), indices, self.mask, 0 if self.diverged else self.unsure
+            self.b, self.unit.target, self.array(element.array), indices, self.mask, unsure, self.around_loops
         )
 
     def value(self, expr: n.Expr, lanes: int = 0) -> Value:

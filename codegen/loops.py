@@ -117,7 +117,9 @@ class Emitter(Statements):
             if not bounded:
                 self.burn(word(1))
                 self.poll()
+            around_loops, self.around_loops = self.around_loops, not innermost
             self.block(loop.body)
+            self.around_loops = around_loops
 
     def tiers(self, loop: n.For, changing: set[n.Var]) -> list[_Tier]:
         target = self.unit.target
@@ -145,11 +147,11 @@ class Emitter(Statements):
         count, done = self.trip_count(start, stop, step), b.alloca("i64")
         b.store(word(0), done)
         self.burn(count)
-        self.varying = varying(loop)
+        self.varying, self.around_loops = varying(loop), contains(loop.body, n.For)
         for tier in self.tiers(loop, self.varying):
             self.lanes = tier.lanes
             self.tier(loop, tier, start, count, done)
-        self.lanes, self.varying, self.mask, self.unsure = 1, set(), None, 0
+        self.lanes, self.varying, self.mask, self.unsure, self.around_loops = 1, set(), None, 0, False
 
     def tier(self, loop: n.For, tier: _Tier, start: Value, count: Value, done: Value) -> None:
         b, step = self.b, self.value(loop.step)

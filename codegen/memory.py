@@ -102,7 +102,7 @@ class Descriptor:
 class Access:
     """One element in each lane. Lanes that `mask` leaves out are not touched; at least one is left in.
 
-    If `unsure` is not 0, only so many lanes at the end may be left out.
+    If `unsure` is not 0, only so many lanes at the end may be left out. A `rare` access may cost a call.
     """
 
     def __init__(
@@ -113,9 +113,11 @@ class Access:
         indices: Sequence[Operand],
         mask: Value | None,
         unsure: int = 0,
+        rare: bool = False,
     ) -> None:
         self.b, self.type, self.unsure = b, array.type.element, unsure
         self.slow_masks = target.masked_memory and not target.cheap_masks
+        self.outlined = rare and not target.cheap_masks
         self.lanes = lanes = max((index.lanes for index in indices), default=1)
         self.pointer, step = array.address(b, indices, valid=lanes == 1)
         self.mask = mask if lanes > 1 else None
@@ -140,13 +142,28 @@ class Access:
 
     def masked(self, name: str, model: Value, returns: bool) -> Value:
         mask = self.mask or literal(1, "i1", self.lanes)
-        name = f"@llvm.masked.{name}.{model.suffix}.{self.pointer.suffix}"
-        pointer = f"{self.pointer.type} align {self.type.size} {self.pointer.name}"
+        operands = (self.pointer, mask, model) if returns else (model, self.pointer, mask)
+        result = model.type if returns else "void"
+        function = f"@llvm.masked.{name}.{model.suffix}.{self.pointer.suffix}"
+        self.b.declarations[f"declare {result} {function}({', '.join(each.type for each in operands)})"] = None
+
+        def listed(names: Sequence[str]) -> str:
+            return ", ".join(
+                f"{each.type}{f' align {self.type.size}' * (each is self.pointer)} {given}"
+                for each, given in zip(operands, names, strict=True)
+            )
+
+        if self.outlined and self.mask and self.pointer.lanes > 1:
+            # LLVM writes a branch for each lane, which is slow to compile. One copy serves the whole module.
+            parameters, wrapper = listed(("%a", "%b", "%c")), function.replace("@llvm.", "@")
+            body = f"call {result} {function}({parameters})"
+            body = f"%result = {body}\n  ret {result} %result" if returns else f"{body}\n  ret void"
+            self.b.declarations[f"define internal {result} {wrapper}({parameters}) noinline #0 {{\n  {body}\n}}"] = None
+            function = wrapper
+        call = f"call {result} {function}({listed([each.name for each in operands])})"
         if returns:
-            self.b.declarations[f"declare {model.type} {name}({self.pointer.type}, {mask.type}, {model.type})"] = None
-            return self.b.make(f"call {model.type} {name}({pointer}, {mask}, {model})", model.element, model.lanes)
-        self.b.declarations[f"declare void {name}({model.type}, {self.pointer.type}, {mask.type})"] = None
-        self.b.do(f"call void {name}({model}, {pointer}, {mask})")
+            return self.b.make(call, model.element, model.lanes)
+        self.b.do(call)
         return model
 
     def in_pieces(self, mask: Value, element: str) -> Value:

@@ -18,8 +18,9 @@ from hybrid.ir.traverse import bound_in, contains, find, operands, renamed, rewr
 
 _MAX_LINES = 8  # of one row; the hardware follows a longer one by itself
 _MAX_ROWS = 8
+_MAX_COLUMNS = 2  # of one row, since neighbours may lie on either side of a line's end
 _MAX_GATHERED = 32  # rows that one iteration adds up
-_DISTANCE, _TILE_DISTANCE = 8, 3
+_POINT_DISTANCE, _ROW_DISTANCE, _TILE_DISTANCE = 16, 8, 3  # the less an iteration does, the further ahead
 
 
 def prefetch_rows(nest: Nest) -> Nest:
@@ -33,8 +34,7 @@ def prefetch_rows(nest: Nest) -> Nest:
         # The processor itself runs far enough ahead of a short, straight body.
         if len(find(block, n.Prefetch)) < (1 if contains(loop.body, n.For) else 3):
             return loop
-        tiled = any(contains(inner.body, n.For) for inner in find(loop.body, n.For))
-        distance = 1 if nest.target.eager else _TILE_DISTANCE if tiled else _DISTANCE
+        distance = 1 if nest.target.eager else _distance(loop)
         ahead = substitute(renamed(block, bound_in(block)), {loop.var: b.add(loop.var, distance)})
         nest.report.did("prefetch", loop, "prefetches the rows that its indices pick")
         wanted = b.all_of(b.test("gt", b.sub(loop.stop, loop.var), distance), _outgrows_cache(nest, block))
@@ -42,6 +42,13 @@ def prefetch_rows(nest: Nest) -> Nest:
 
     in_tiles = {id(inner) for loop in find(nest.body, n.For) if loop.lanes > 1 for inner in find(loop.body, n.For)}
     return nest.becomes(rewrite_statements(nest.body, change))
+
+
+def _distance(loop: n.For) -> int:
+    inner = find(loop.body, n.For)
+    if any(contains(each.body, n.For) for each in inner):
+        return _TILE_DISTANCE
+    return _ROW_DISTANCE if inner else _POINT_DISTANCE
 
 
 def _outgrows_cache(nest: Nest, block: n.Block) -> n.Expr:
@@ -67,7 +74,7 @@ class _LookAhead:
         self.stored = {store.target.array for store in find(loop.body, n.Store)}
         self.loaded = picked_by(loop)
         self.tiles: dict[n.Var, n.For] = {}  # the vector loops that the look-ahead has entered
-        self.rows: list[tuple[n.Array, tuple[n.Expr, ...]]] = []
+        self.rows: dict[tuple[n.Array, tuple[n.Expr, ...]], set[n.Expr]] = {}  # and the columns asked for in each
 
     def computable(self, root: object, available: set[Variable]) -> bool:
         reads_stores = any(load.array in self.stored for load in find(root, n.Load))
@@ -135,7 +142,9 @@ class _LookAhead:
         for element in dict.fromkeys(find(stmt, n.Load)):
             *row, column = element.indices or (b.ZERO,)
             key = element.array, tuple(row)
-            if self.loaded.isdisjoint(variables(key[1])) or key in self.rows or len(self.rows) == _MAX_ROWS:
+            columns = self.rows.get(key, set())
+            full = len(columns) == _MAX_COLUMNS if columns else len(self.rows) == _MAX_ROWS
+            if self.loaded.isdisjoint(variables(key[1])) or column in columns or full:
                 continue
             if find(element.indices, n.Load) or not self.computable(key, available):
                 continue
@@ -150,5 +159,5 @@ class _LookAhead:
                 result.append(n.Prefetch(element.array, element.indices))
             else:
                 continue
-            self.rows.append(key)
+            self.rows[key] = {*columns, column}
         return tuple(result)

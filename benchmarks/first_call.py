@@ -19,6 +19,8 @@ import numpy as np
 
 from benchmarks.timing import ms, table
 
+_ROUNDS = 3
+
 
 def _small_arguments(name: str) -> tuple[Any, ...]:
     """Of the same kinds as the full-size ones, so that the same code is compiled and next to none of it runs."""
@@ -75,8 +77,9 @@ def main(labels: Sequence[str]) -> None:
 
     def rows() -> Iterator[Sequence[str]]:
         for label in labels:
+            rounds = [{who: _time_in_fresh_process(who, label) for who in seconds} for _ in range(_ROUNDS)]
             for who, times in seconds.items():
-                times.append(_time_in_fresh_process(who, label))
+                times.append(statistics.median(each[who] for each in rounds))
             yield label, *(ms(times[-1]) for times in seconds.values())
         yield "median", *(ms(statistics.median(times)) for times in seconds.values())
 

@@ -16,6 +16,7 @@ from hybrid.ir.analysis.lanes import register_lanes, varying
 from hybrid.ir.traverse import bound_in, contains, find, read_in, variables
 
 _FUEL = 1 << 20  # iterations between two looks at the stop flag
+_UNROLL, _SHORT_BODY = 4, 4  # copies, and statements in each
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,8 @@ class Emitter(Statements):
         self.unit.has_hot_scalar_loop |= not hints and not self.varying
         counter, unit_step = b.alloca("i64"), known(step) == 1
         b.store(start if unit_step else word(0), counter)
+        if unit_step and bounded and not hints and not self.unit.options.debug and _is_short_and_checked(loop):
+            self.several_at_a_time(loop, counter, b.binary("add", start, count))
         limit = ("slt", stop) if unit_step else ("ult", count)
 
         def advance() -> None:
@@ -120,6 +123,18 @@ class Emitter(Statements):
             around_loops, self.around_loops = self.around_loops, not innermost
             self.block(loop.body)
             self.around_loops = around_loops
+
+    def several_at_a_time(self, loop: n.For, counter: Value, stop: Value) -> None:
+        """Runs all but the last few iterations, in order. LLVM does not unroll a loop that a check can leave."""
+        b = self.b
+        with self.repeat(
+            lambda: b.compare("uge", b.binary("sub", stop, b.load(counter, "i64")), _UNROLL),
+            lambda: b.store(b.binary("add nsw", b.load(counter, "i64"), _UNROLL), counter),
+            ("unroll.disable",),
+        ):
+            for offset in range(_UNROLL):
+                self.values[loop.var] = b.binary("add nsw", b.load(counter, "i64"), offset)
+                self.block(loop.body)
 
     def tiers(self, loop: n.For, changing: set[n.Var]) -> list[_Tier]:
         target = self.unit.target
@@ -210,6 +225,12 @@ class Emitter(Statements):
         with b.when(b.negate(alone)):
             self.runtime("run_tasks", "i64", CONTEXT, Value(name, "ptr"), closure, count)
         self.leave_if_stopped(self.context(STATUS))
+
+
+def _is_short_and_checked(loop: n.For) -> bool:
+    """Whether counting and branching take much of its time, as in a histogram."""
+    kinds = {type(stmt) for stmt in loop.body}
+    return len(loop.body) <= _SHORT_BODY and {n.Check, n.Store} <= kinds <= {n.Assign, n.Check, n.Store}
 
 
 def walks_memory(loop: n.For) -> bool:

@@ -1,7 +1,9 @@
 """What the automatic scheduler does, and the places where doing it could go wrong in silence."""
 
+import itertools
 import traceback
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -84,6 +86,21 @@ def test_a_running_maximum_is_not_stored_under_a_slow_mask(dtype):
 
     assembly = eager(raise_to, "avx2").compile(normal(9, dtype=dtype), normal(9, dtype=dtype)).asm()
     assert "maskmov" not in assembly
+
+
+def test_a_short_checked_loop_stops_at_the_very_iteration_that_fails():
+    @hybrid
+    def running(start, index, out):
+        for i in range(start, len(index)):
+            out[index[i]] = out[index[i]] * 2 + i
+
+    for start, length, stray in itertools.product((0, 1, 12), range(11), range(12)):
+        index, got, expected = np.arange(length) % 3, np.zeros(3), np.zeros(3)
+        index[stray : stray + 1] = 3
+        for run, out in (running, got), (running.py_func, expected):
+            with pytest.raises(IndexError) if start <= stray < length else nullcontext():
+                run(start, index, out)
+        np.testing.assert_array_equal(got, expected)
 
 
 def test_a_loose_bound_does_not_send_valid_calls_to_the_serial_version():

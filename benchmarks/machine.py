@@ -17,6 +17,7 @@ from benchmarks.timing import race
 
 _STREAM_BYTES = 256 << 20  # well past the caches
 _MATRIX = 1536
+_TRIES = 15
 
 
 def description() -> str:
@@ -54,6 +55,11 @@ class Limits:
         return f"{max(memory, arithmetic) / seconds:.0%} of {'bandwidth' if memory >= arithmetic else 'arithmetic'}"
 
 
+def _best_seconds(calls: dict[str, Callable[[], object]]) -> float:
+    """A limit is what the machine does at its best, not on average."""
+    return min(seconds for _ in range(_TRIES) for seconds in race(calls, rounds=1).values())
+
+
 def measure_limits() -> Limits:
     """Both probes are NumPy's code, so that the compiler is not its own yardstick."""
     threads = hybrid.get_num_threads()
@@ -67,7 +73,7 @@ def measure_limits() -> Limits:
             "copy": on_all_threads(np.copyto, target, source),
             "update": on_all_threads(np.negative, target, target),
         }
-        stream_seconds = min(race(streams, rounds=3).values())
+        stream_seconds = _best_seconds(streams)
     a, b, product = np.ones((3, _MATRIX, _MATRIX), np.float32)
-    product_seconds = race({"product": lambda: np.matmul(a, b, out=product)}, rounds=3)["product"]
+    product_seconds = _best_seconds({"product": lambda: np.matmul(a, b, out=product)})
     return Limits(2 * _STREAM_BYTES / stream_seconds, 2 * _MATRIX**3 / product_seconds)

@@ -48,7 +48,8 @@ def source_of(function: FunctionType, caller: Span | None) -> Source:
         source = _search(function)
     if source is not None:
         return source
-    if versions_of(function):
+    # A name such as "<string>" is shared by unrelated texts, so another text there does not mean an edit.
+    if versions_of(function) and not code.co_filename.startswith("<"):
         raise CompileError(
             f"the source of `{code.co_name}` in {code.co_filename} has changed since Python loaded it",
             caller,

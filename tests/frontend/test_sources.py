@@ -1,6 +1,7 @@
 """Wherever a kernel is typed, its source is found, and is the source that Python ran."""
 
 import importlib.util
+import linecache
 import os
 import subprocess
 import sys
@@ -84,7 +85,10 @@ def test_a_helper_that_is_edited_before_its_source_is_read_is_refused(tmp_path, 
         hybrid(lambda x: helper(x)).emulate(1)
 
 
-def test_without_source_the_error_says_what_to_do():
+@pytest.mark.parametrize("under_dash_c", [False, True])
+def test_without_source_the_error_says_what_to_do(under_dash_c, monkeypatch):
+    if under_dash_c:  # Python 3.13 files the text of `python -c` under the name that `eval` uses
+        monkeypatch.setitem(linecache.cache, "<string>", (5, None, ["pass\n"], "<string>"))
     kernel = hybrid(eval("lambda x: x"))
     with pytest.raises(CompileError, match="from_source"):
         kernel.emulate(1)

@@ -45,3 +45,8 @@ def picked_by(loop: n.For) -> set[Variable]:
     """The variables of the body that depend on values loaded at the loop's own variable."""
     reading = [s.var for s in find(loop.body, n.Assign) if loop.var in variables(tuple(find(s.value, n.Load)))]
     return influenced(loop.body, reading)
+
+
+def in_picked_row(element: n.Load, picked: set[Variable]) -> bool:
+    """Whether an index before its last depends on one of `picked`."""
+    return not picked.isdisjoint(variables(element.indices[:-1]))

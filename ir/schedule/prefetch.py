@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.variables import Variable, picked_by
+from hybrid.ir.analysis.variables import Variable, in_picked_row, picked_by
 from hybrid.ir.passes.dead_code import live_part
 from hybrid.ir.schedule.nest import Nest, not_empty
 from hybrid.ir.schedule.pack import LINE_BYTES
@@ -96,7 +96,7 @@ class _LookAhead:
             loop.lanes == 1
             and loop.step == b.ONE
             and not self.nest.irregularity(loop)
-            and any(not picked.isdisjoint(variables(load.indices[:-1])) for load in find(loop.body, n.Load))
+            and any(in_picked_row(load, picked) for load in find(loop.body, n.Load))
         )
 
     def in_tile(self, loop: n.For, available: set[Variable]) -> n.Stmt:
@@ -144,7 +144,7 @@ class _LookAhead:
             key = element.array, tuple(row)
             columns = self.rows.get(key, set())
             full = len(columns) == _MAX_COLUMNS if columns else len(self.rows) == _MAX_ROWS
-            if self.loaded.isdisjoint(variables(key[1])) or column in columns or full:
+            if not in_picked_row(element, self.loaded) or column in columns or full:
                 continue
             if find(element.indices, n.Load) or not self.computable(key, available):
                 continue

@@ -10,11 +10,11 @@ from dataclasses import replace
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import estimate, guessed_trips, scalar_cost, vector_cost
 from hybrid.ir.analysis.lanes import register_lanes
-from hybrid.ir.analysis.variables import picked_by
+from hybrid.ir.analysis.variables import in_picked_row, picked_by
 from hybrid.ir.schedule.jam import can_jam, choose_jam, lockstep_obstacle
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.pack import pack, packable
-from hybrid.ir.traverse import blocks, contains, find, map_blocks, substitute, variables
+from hybrid.ir.traverse import blocks, contains, find, map_blocks, substitute
 
 _WORTHWHILE = 0.7  # of the scalar cost
 _LIGHT = 8.0  # cycles
@@ -70,7 +70,7 @@ def _along_picked_row(nest: Nest, loop: n.For) -> bool:
     if not nest.options.auto or contains(loop.body, n.For, n.If) or estimate(loop.body) > _LIGHT:
         return False
     picked = {var for outer in nest.path(loop) if isinstance(outer, n.For) for var in picked_by(outer)}
-    return any(not picked.isdisjoint(variables(store.target.indices[:-1])) for store in find(loop.body, n.Store))
+    return any(in_picked_row(store.target, picked) for store in find(loop.body, n.Store))
 
 
 def _accumulators(loop: n.For) -> list[n.Var]:

@@ -1,4 +1,8 @@
-"""Loads object code into this process. Callers hold the compile lock."""
+"""Loads object code into this process. Callers hold the compile lock.
+
+LLVM has two linkers. JITLink maps an object in one piece, but does not tell gdb of it. RuntimeDyld does, but maps
+each section wherever there is room, and aborts if the code cannot reach that far. So it gets only `far` code.
+"""
 
 from __future__ import annotations
 
@@ -27,9 +31,10 @@ def _machine() -> Any:
     return machine.target_machine(machine.host())
 
 
-def _link(code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> tuple[Any, Any]:
+def _link(code: bytes, imports: Mapping[str, int], exports: Iterable[str], far: bool = False) -> tuple[Any, Any]:
     """An engine and its one library. An engine that served many would keep some kilobytes of each for good."""
-    engine, library = llvm.create_lljit_compiler(_machine(), suppress_errors=True), llvm.JITLibraryBuilder()
+    engine = llvm.create_lljit_compiler(_machine(), use_jit_link=not far, suppress_errors=True)
+    library = llvm.JITLibraryBuilder()
     for name, address in imports.items():
         library.import_symbol(name, address)
     for name in exports:
@@ -92,11 +97,11 @@ class Library:
     The garbage collector must not do that itself: it runs in any thread, and a fork would not wait for it.
     """
 
-    def __init__(self, code: bytes, symbol: str) -> None:
+    def __init__(self, code: bytes, symbol: str, far: bool) -> None:
         while _dropped:
             engine, library = _dropped.pop()
             library.close()
             engine.close()
-        engine, library = _link(code, runtime(), [symbol])
+        engine, library = _link(code, runtime(), [symbol], far)
         self.address = int(library[symbol])
         weakref.finalize(self, _dropped.append, (engine, library))

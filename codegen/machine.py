@@ -69,8 +69,9 @@ def target_machine(target: Target, effort: int = FULL) -> Any:
     if target.triple != llvm.get_process_triple():
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
+    reloc, model = ("static", "large") if target.far else ("pic", "small")  # ARM has no large model for "pic"
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        target.cpu, target.features, opt=effort, reloc="pic", codemodel="small"
+        target.cpu, target.features, opt=effort, reloc=reloc, codemodel=model
     )
 
 

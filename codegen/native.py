@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from hybrid.codegen import jit, machine, store
@@ -41,12 +42,12 @@ class Native:
     """Make one only while holding the compile lock."""
 
     def __init__(self, function: n.Function, options: Options, target: Target | None, steps: tuple[Step, ...]) -> None:
-        self.target, self.effort = target or machine.host(), machine.effort_for(options)
+        self.target, self.effort = replace(target or machine.host(), far=options.debug), machine.effort_for(options)
         self._recipe = function, options, self.target, steps
         self._lowered: Lowered | None = None
         jit.start_runtime(options.cache)
         self.image = self._cached(Key(self.target, function, options, steps)) if options.cache else self._compiled()
-        self.library = jit.Library(self.image.code, ENTRY)
+        self.library = jit.Library(self.image.code, ENTRY, self.target.far)
         self.counters = (ctypes.c_int64 * len(self.image.tallies))()
 
     @property

@@ -19,6 +19,8 @@ class Target:
     fma: bool = False
     cores: int = 2
     cache_bytes: int = 1 << 19  # what one core keeps to itself
+    scratch_bytes: int = 1 << 25  # the most that one transformation of a nest may allocate
+    far: bool = False  # code and its constants may be loaded any distance apart
     eager: bool = False  # for tests: thread and vectorise whatever is legal, and tally what runs
 
 

@@ -136,8 +136,9 @@ def scatter(
     if target.flags.c_contiguous and source.size and 8 * target.nbytes < picks.nbytes and not wraparound:
         # As in a histogram, trying on a copy of the target costs less than reading the index twice.
         with suppress(IndexError):
-            _reduce(update, trial := target.copy(), source, reduce, include_self, *shapes)
-            target[...] = trial
+            before, bits = target.copy(), f"u{target.itemsize}"
+            _reduce(update, trial := before.copy(), source, reduce, include_self, *shapes)
+            np.copyto(target, trial, where=trial.view(bits) != before.view(bits))  # the rest may be another thread's
             return out
     picks = checked_index(picks, target.shape[axis], f"axis {axis} of `out`", wraparound)
     _reduce(update, target, source, reduce, include_self, *shapes)

@@ -35,14 +35,15 @@ def schedule_nests(
     everywhere, changing = mentions(function), reassigned(function.body, function.params)
     shapes = {stmt.array: stmt.shape for stmt in find(function.body, n.Allocate) if stmt.array not in changing}
     memory, resolved = sources(function), resolve_steps(function, steps)
+    given = frozenset(array for array, origins in memory.items() if not origins.isdisjoint(function.params))
 
     def visit(block: n.Block) -> n.Block:
         result: list[n.Stmt] = []
         for stmt in block:
             if isinstance(stmt, n.For) and _is_nest(stmt, changing):
-                nest = Nest((stmt,), _outside(stmt, everywhere), options, target, report, shapes)
+                nest = Nest((stmt,), _outside(stmt, everywhere), options, target, report, shapes, given)
                 own = [step for step in resolved if step.origin in bound_in((stmt,))]
-                result += _guarded(stmt, nest, _fast(nest, own), memory, function.params)
+                result += _guarded(stmt, nest, _fast(nest, own), memory)
             elif isinstance(stmt, n.If) and _expects_no_overlap(stmt.condition):
                 result.append(replace(stmt, then=visit(stmt.then), otherwise=_cold(stmt.otherwise)))
             else:
@@ -102,20 +103,17 @@ def _cold(block: n.Block) -> n.Block:
     return rewrite_statements(block, lambda stmt: replace(stmt, cold=True) if isinstance(stmt, n.For) else stmt)
 
 
-def _guarded(
-    loop: n.For, nest: Nest, fast: n.Block, memory: dict[n.Array, set[n.Array]], params: tuple[Variable, ...]
-) -> n.Block:
+def _guarded(loop: n.For, nest: Nest, fast: n.Block, memory: dict[n.Array, set[n.Array]]) -> n.Block:
     if fast == (loop,):
         return fast
     inside = bound_in((loop,))
     arrays = list(dict.fromkeys(load.array for load in find(loop, n.Load) if load.array not in inside))
     written = [array for array in arrays if array in nest.written]
     for position, array in enumerate(written):
-        fresh = memory[array].isdisjoint(params)
-        if not fresh and array.type.rank:
+        if array in nest.given and array.type.rank:
             nest.guard.assume(n.Disjoint((array,)), f"`{array.name}` overlaps itself")
         for other in arrays:
-            both_given = not fresh and not memory[other].isdisjoint(params)
+            both_given = {array, other} <= nest.given
             if other not in written[: position + 1] and (both_given or memory[array] & memory[other]):
                 nest.guard.assume(n.Disjoint((array, other)), f"`{array.name}` and `{other.name}` overlap")
     clauses = nest.guard.clauses()

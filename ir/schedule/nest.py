@@ -27,6 +27,7 @@ class Nest:
     target: Target
     report: Report
     shapes: dict[n.Array, tuple[n.Expr, ...]]  # of arrays that are allocated once
+    given: frozenset[n.Array]  # may be the caller's memory, which other threads of the caller may be using
     guard: Guard = field(default_factory=Guard)
 
     def becomes(self, body: n.Block) -> Nest:

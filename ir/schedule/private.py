@@ -68,7 +68,7 @@ class _Copies:
         self.hand_in.append(b.store(b.load(parts, self.task), own))
         self.merge.append(n.Assign(var, b.op(operator, var, b.cast(b.load(parts, self.merged), var.type))))
 
-    def add_array(self, array: n.Array, shape: tuple[n.Expr, ...], operator: str) -> None:
+    def add_array(self, array: n.Array, shape: tuple[n.Expr, ...], operator: str, given: bool) -> None:
         element = array.type.element
         parts = self.of[array] = b.scratch(f"{array.name}_parts", element, len(shape) + 2)
         # An unused second axis keeps small copies off each other's cache lines.
@@ -79,7 +79,10 @@ class _Copies:
         )
 
         def merge(at: list[n.Var]) -> n.Stmt:
-            return b.store(b.load(array, *at), b.op(operator, b.load(array, *at), b.load(parts, self.merged, 0, *at)))
+            whole, part = b.load(array, *at), b.load(parts, self.merged, 0, *at)
+            update = b.store(whole, b.op(operator, whole, part))
+            # An element that the loop never touched may belong to another thread of the caller.
+            return n.If(b.test("ne", part, identity(operator, element)), (update,)) if given else update
 
         self.merge.append(b.over(shape, merge))
 
@@ -96,7 +99,7 @@ def thread_private(nest: Nest, loop: n.For, merges: dict[Variable, str]) -> n.Bl
         if isinstance(place, n.Var):
             copies.add_scalar(place, operator)
         else:
-            copies.add_array(place, nest.shape(place), operator)
+            copies.add_array(place, nest.shape(place), operator, place in nest.given)
             elements = b.add(elements, b.product(nest.shape(place)))
     price = b.op("mul", b.cast(elements, FLOAT), b.constant(_CYCLES_PER_COPIED_ELEMENT, FLOAT))
     affordable = b.cast(b.op("min", b.cast(wanted, FLOAT), b.op("div", work((loop,)), price)), INT)

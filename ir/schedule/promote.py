@@ -1,7 +1,8 @@
 """Keep an element in a variable while a loop updates it again and again.
 
 Legal when the loop reaches the array only through that element, the element exists even if no iteration
-touches it, and the loop ends only by running out, breaking or faulting.
+touches it, and the loop ends only by running out, breaking or faulting. An argument's element is
+written back only if the loop stored to it, since it may otherwise belong to another thread.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from hybrid.ir.traverse import (
     substitute,
     variables,
 )
+from hybrid.ir.types import BOOL
 
 
 def promote_accumulators(nest: Nest) -> Nest:
@@ -33,12 +35,18 @@ def promote_accumulators(nest: Nest) -> Nest:
                 nest.report.did("promote", stmt, f"`{element.span.text or element.array.name}` stays in a register")
                 held = b.temporary(element.array.name, element.type)
                 last = result[-1] if result else None
+                write_back: n.Stmt = n.Store(element, held, span=stmt.span)
+                note: n.Block = ()
                 if isinstance(last, n.Store) and last.target == element:  # the first value need not go through memory
                     result[-1] = n.Assign(held, last.value, span=last.span)
                 else:
                     result.append(n.Assign(held, element, span=stmt.span))
-                after.append(n.Store(element, held, span=stmt.span))
-                new = _through(new, element, held)
+                    if element.array in nest.given:
+                        stored = b.temporary("stored", BOOL)
+                        result.append(n.Assign(stored, b.FALSE, span=stmt.span))
+                        note, write_back = (_raised(stored),), n.If(stored, (write_back,), span=stmt.span)
+                after.append(write_back)
+                new = _through(new, element, held, note)
             result += [new, *after]
         return same_or_new(block, result)
 
@@ -60,10 +68,19 @@ def _accumulators(nest: Nest, loop: n.For, taken: frozenset[n.Array]) -> list[n.
     ]
 
 
-def _through(loop: n.Stmt, element: n.Load, held: n.Var) -> n.Stmt:
-    def assign(stmt: n.Stmt) -> n.Stmt:
+def _raised(flag: n.Var) -> n.Assign:
+    """As an update, which threads can merge."""
+    return n.Assign(flag, b.op("or", flag, b.TRUE))
+
+
+def notes_a_store(stmt: n.Assign) -> bool:
+    return stmt == _raised(stmt.var)
+
+
+def _through(loop: n.Stmt, element: n.Load, held: n.Var, note: n.Block) -> n.Stmt:
+    def assign(stmt: n.Stmt) -> n.Stmt | n.Block:
         if isinstance(stmt, n.Store) and stmt.target == element:
-            return n.Assign(held, stmt.value, span=stmt.span)
+            return n.Assign(held, stmt.value, span=stmt.span), *note
         return stmt
 
     return map_blocks(loop, lambda body: substitute(rewrite_statements(body, assign), {element: held}))

@@ -14,6 +14,7 @@ from hybrid.ir.analysis.variables import in_picked_row, picked_by
 from hybrid.ir.schedule.jam import can_jam, choose_jam, lockstep_obstacle
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.pack import pack, packable
+from hybrid.ir.schedule.promote import notes_a_store
 from hybrid.ir.traverse import blocks, contains, find, map_blocks, substitute
 
 _WORTHWHILE = 0.7  # of the scalar cost
@@ -73,12 +74,13 @@ def _along_picked_row(nest: Nest, loop: n.For) -> bool:
     return any(in_picked_row(store.target, picked) for store in find(loop.body, n.Store))
 
 
-def _accumulators(loop: n.For) -> list[n.Var]:
-    """The variables that the loops inside carry."""
-    outside = [stmt.var for stmt in _outside_loops(loop.body) if isinstance(stmt, n.Assign)]
-    inside = {stmt.var for inner in find(loop.body, n.For) for stmt in find(inner.body, n.Assign)}
-    nested = [var for inner in find(loop.body, n.For) for var in _accumulators(inner)]
-    return list(dict.fromkeys([var for var in outside if var in inside] + nested))
+def _accumulators(loop: n.For | n.While) -> list[n.Var]:
+    """The variables that the loops inside carry, and that take a vector register."""
+    outside = _outside_loops(loop.body)
+    inner = tuple(stmt for stmt in outside if isinstance(stmt, n.For | n.While))
+    inside = {stmt.var for stmt in find(inner, n.Assign) if not notes_a_store(stmt)}
+    own = [stmt.var for stmt in outside if isinstance(stmt, n.Assign) and stmt.var in inside]
+    return list(dict.fromkeys(own + [var for each in inner for var in _accumulators(each)]))
 
 
 def _outside_loops(block: n.Block) -> list[n.Stmt]:

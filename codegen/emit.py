@@ -9,7 +9,7 @@ shape and its strides in bytes; as a result, it has its owner before those (see 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from hybrid.codegen.builder import Value
 from hybrid.codegen.debug_info import DebugInfo
@@ -19,7 +19,6 @@ from hybrid.codegen.loops import Emitter
 from hybrid.codegen.memory import Descriptor, stored_type
 from hybrid.codegen.outlining import outline_nests
 from hybrid.codegen.sources import runtime_source
-from hybrid.codegen.strips import in_strips
 from hybrid.ir import nodes as n
 from hybrid.ir.target import Options, Target
 
@@ -32,7 +31,7 @@ class Module:
 
 
 def emit_module(function: n.Function, options: Options, target: Target) -> Module:
-    function = outline_nests(replace(function, body=in_strips(function.body)))
+    function = outline_nests(function)
     unit = Unit(function, options, target)
     entry = Emitter(unit)
     b, at = entry.b, Value("%arguments", "ptr")

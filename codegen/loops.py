@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 from hybrid.codegen.builder import Value, literal, llvm_type, sequence, word
-from hybrid.codegen.expressions import CONTEXT, STATUS, Unit
+from hybrid.codegen.expressions import CONTEXT, STATUS
 from hybrid.codegen.memory import Descriptor, Ramp, known
-from hybrid.codegen.statements import Statements
+from hybrid.codegen.polling import FUEL, Polling
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.lanes import register_lanes, varying
-from hybrid.ir.traverse import bound_in, contains, find, read_in, variables
+from hybrid.ir.traverse import bound_in, contains, find, read_in
 
-_FUEL = 1 << 20  # iterations between two looks at the stop flag
 _UNROLL, _SHORT_BODY = 4, 4  # copies, and statements in each
 
 
@@ -27,18 +25,13 @@ class _Tier:
     least: int
 
 
-class Emitter(Statements):
+class Emitter(Polling):
     """Emits one native function."""
-
-    def __init__(self, unit: Unit) -> None:
-        super().__init__(unit)
-        self.fuel = self.b.alloca("i64", initial=str(_FUEL))
 
     def loop(self, stmt: n.For | n.While) -> None:
         if isinstance(stmt, n.While):
             with self.repeat(lambda: self.value(stmt.condition), lambda: None, ("unroll.disable",)):
-                self.burn(word(1))
-                self.poll()
+                self.pay_for_iteration(stmt)
                 self.block(stmt.body)
         elif stmt.threaded:
             self.fork(stmt)
@@ -73,14 +66,6 @@ class Emitter(Statements):
         self.unit.metadata.append(f"!{number} = distinct !{{!{number}{nodes}}}")
         return f", !llvm.loop !{number}"
 
-    def burn(self, iterations: Value) -> None:
-        self.b.store(self.b.binary("sub", self.b.load(self.fuel, "i64"), iterations), self.fuel)
-
-    def poll(self) -> None:
-        with self.b.when(self.b.compare("ugt", self.b.load(self.fuel, "i64"), _FUEL)):
-            self.b.store(word(_FUEL), self.fuel)
-            self.leave_if_stopped(self.runtime("poll", "i64", CONTEXT, cold=True))
-
     def trip_count(self, start: Value, stop: Value, step: Value) -> Value:
         """Unsigned, so that no range overflows it."""
         b = self.b
@@ -97,32 +82,26 @@ class Emitter(Statements):
         start, stop, step = (self.value(bound) for bound in (loop.start, loop.stop, loop.step))
         count = self.trip_count(start, stop, step)
         innermost = not contains(loop.body, n.For, n.While)
-        only_hints = bool(loop.body) and all(isinstance(stmt, n.Prefetch) for stmt in loop.body)
-        # A loop that walks an array ends soon enough, and so does a tile; they go without a poll of their own.
-        bounded = self.lanes > 1 or only_hints or (innermost and walks_memory(loop))
-        if bounded and innermost and not only_hints:
-            self.burn(count)
         hints = ("unroll.disable", "isvectorized") if loop.cold or self.lanes > 1 or not innermost else ()
         # The scalar tail of a vector loop is not hot.
         self.unit.has_hot_scalar_loop |= not hints and not self.varying
         counter, unit_step = b.alloca("i64"), known(step) == 1
         b.store(start if unit_step else word(0), counter)
-        if unit_step and bounded and not hints and not self.unit.options.debug and _is_short_and_checked(loop):
-            self.several_at_a_time(loop, counter, b.binary("add", start, count))
-        limit = ("slt", stop) if unit_step else ("ult", count)
 
         def advance() -> None:
             b.store(b.binary("add nsw" if unit_step else "add nuw", b.load(counter, "i64"), 1), counter)
 
-        with self.repeat(lambda: b.compare(limit[0], b.load(counter, "i64"), limit[1]), advance, hints):
-            position = b.load(counter, "i64")
-            self.values[loop.var] = position if unit_step else b.binary("add", start, b.binary("mul", position, step))
-            if not bounded:
-                self.burn(word(1))
-                self.poll()
-            around_loops, self.around_loops = self.around_loops, not innermost
-            self.block(loop.body)
-            self.around_loops = around_loops
+        with self.strips(loop, counter, b.binary("add", start, count) if unit_step else count) as end:
+            if unit_step and not hints and not self.unit.options.debug and _is_short_and_checked(loop):
+                self.several_at_a_time(loop, counter, end)
+            below = "slt" if unit_step else "ult"
+            with self.repeat(lambda: b.compare(below, b.load(counter, "i64"), end), advance, hints):
+                at = b.load(counter, "i64")
+                self.values[loop.var] = at if unit_step else b.binary("add", start, b.binary("mul", at, step))
+                self.pay_for_iteration(loop)
+                around_loops, self.around_loops = self.around_loops, not innermost
+                self.block(loop.body)
+                self.around_loops = around_loops
 
     def several_at_a_time(self, loop: n.For, counter: Value, stop: Value) -> None:
         """Runs all but the last few iterations, in order. LLVM does not unroll a loop that a check can leave."""
@@ -161,11 +140,11 @@ class Emitter(Statements):
         start, stop, step = (self.value(bound) for bound in (loop.start, loop.stop, loop.step))
         count, done = self.trip_count(start, stop, step), b.alloca("i64")
         b.store(word(0), done)
-        self.burn(count)
         self.varying, self.around_loops = varying(loop), contains(loop.body, n.For)
-        for tier in self.tiers(loop, self.varying):
-            self.lanes = tier.lanes
-            self.tier(loop, tier, start, count, done)
+        with self.strips(loop, done, count) as end:
+            for tier in self.tiers(loop, self.varying):
+                self.lanes = tier.lanes
+                self.tier(loop, tier, start, end, done)
         self.lanes, self.varying, self.mask, self.unsure, self.around_loops = 1, set(), None, 0, False
 
     def tier(self, loop: n.For, tier: _Tier, start: Value, count: Value, done: Value) -> None:
@@ -186,8 +165,7 @@ class Emitter(Statements):
             self.mask = self.first_lanes(remaining(), tier.lanes) if tier.least < tier.lanes else None
             unsure = tier.lanes - tier.least + 1
             self.unsure = unsure if 2 * unsure <= tier.lanes and contains(loop.body, n.For) else 0
-            if contains(loop.body, n.For):
-                self.poll()
+            self.pay_for_iteration(loop, tier.lanes)
             self.block(loop.body)
 
     def first_lanes(self, count: Value, lanes: int) -> Value:
@@ -222,28 +200,14 @@ class Emitter(Statements):
         alone = b.compare("eq", count, 1)
         with b.when(alone):
             b.call(name, "void", CONTEXT, closure, word(0))
+            self.burn(word(FUEL // 8))  # it has a tank of its own, and may have used nearly all without a poll
         with b.when(b.negate(alone)):
             self.runtime("run_tasks", "i64", CONTEXT, Value(name, "ptr"), closure, count)
         self.leave_if_stopped(self.context(STATUS))
+        self.poll()
 
 
 def _is_short_and_checked(loop: n.For) -> bool:
     """Whether counting and branching take much of its time, as in a histogram."""
     kinds = {type(stmt) for stmt in loop.body}
     return len(loop.body) <= _SHORT_BODY and {n.Check, n.Store} <= kinds <= {n.Assign, n.Check, n.Store}
-
-
-def walks_memory(loop: n.For) -> bool:
-    def is_affine(index: Any) -> bool:
-        return all(op.name in ("add", "sub", "mul", "neg") for op in find(index, n.Op))
-
-    if (
-        isinstance(loop.start, n.Const)
-        and isinstance(loop.stop, n.Const)
-        and abs(loop.stop.value - loop.start.value) < _FUEL
-    ):
-        return True
-    always = tuple(stmt for stmt in loop.body if not isinstance(stmt, n.If)) or loop.body
-    return isinstance(loop.stop, n.Extent) or any(
-        loop.var in variables(index) and is_affine(index) for load in find(always, n.Load) for index in load.indices
-    )

@@ -216,13 +216,11 @@ alone:
   %running = icmp eq i64 %so.far, 0
   %more = icmp slt i64 %task, %count
   %goes.on = and i1 %running, %more
-  br i1 %goes.on, label %run, label %ran
+  br i1 %goes.on, label %run, label %report
 run:
   call void %function(ptr %context, ptr %closure, i64 %task)
   %task.1 = add i64 %task, 1
   br label %alone
-ran:
-  ret i64 %so.far
 offer:
   %with.function = insertvalue %Job poison, ptr %function, 0
   %with.context = insertvalue %Job %with.function, ptr %context, 1
@@ -246,6 +244,8 @@ rest:
   br label %join
 done:
   store atomic i64 0, ptr @busy release, align 8
+  br label %report
+report:
   %status = call i64 @hybrid_poll(ptr %context)
   ret i64 %status
 }

@@ -25,7 +25,7 @@ def separable_loops(nest: Nest, root: n.For) -> list[n.For]:
     inside = bound_in((root,))
     found: list[n.For] = []
     stores = len(find(root, n.Store))
-    for var in dict.fromkeys(loop.var for loop in find(root, n.For)):
+    for var in [root.var] if nest.may_stall(root) else dict.fromkeys(loop.var for loop in find(root, n.For)):
         loops = [loop for loop in find(root, n.For) if loop.var is var]
         bounds = {(loop.start, loop.stop, loop.step) for loop in loops}
         if len(find(tuple(loops), n.Store)) < stores or len(bounds) > 1 or len(found) == _MAX_LEVELS:

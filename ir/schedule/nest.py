@@ -16,7 +16,7 @@ from hybrid.ir.analysis.variables import Variable, mentions, reassigned
 from hybrid.ir.passes.simplify import simplified
 from hybrid.ir.schedule.report import Report
 from hybrid.ir.target import Options, Target
-from hybrid.ir.traverse import bound_in, contains, find, map_blocks, renamed, same_or_new, statements
+from hybrid.ir.traverse import bound_in, contains, find, map_blocks, renamed, same_or_new, statements, variables
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +97,21 @@ class Nest:
         if jumps(loop.body, n.Break) or contains(loop.body, n.Return):
             return "it may end early (break or return)"
         return "it prints" if contains(loop.body, n.Print) else None
+
+    def may_stall(self, loop: n.For) -> bool:
+        """Whether running its work out of order could meet an endless loop, from which a fault saves the serial run.
+
+        Ranges of the outermost loop are safe: the first to fault starts before the later ones, and stops them.
+        """
+        endless = any(map(self._may_be_endless, find(loop.body, n.For))) or contains(loop.body, n.While)
+        return endless and contains(loop.body, n.Check, n.Raise, n.Allocate)
+
+    def _may_be_endless(self, loop: n.For) -> bool:
+        """Whether data gives its length, and no array's end would stop it."""
+        bounds = variables((loop.start, loop.stop, loop.step))
+        if all(variable not in self.symbols.local or variable in self.symbols.loops for variable in bounds):
+            return False
+        return loop.var not in variables(tuple(element.indices for element in find(loop.body, n.Load)))
 
     def obstacle(self, root: n.For, var: n.Var | None = None) -> str | None:
         """Why iterations with different values of `var` cannot run in any order, within one run of `root`."""

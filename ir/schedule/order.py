@@ -69,7 +69,7 @@ def interchange_loops(nest: Nest) -> Nest:
         body = chain[-1].body
         if len(chain) == 1 or any(loop.request for loop in chain) or not contains(body, n.Store):
             return None
-        if any(nest.irregularity(loop) for loop in chain) or contains(body, n.Continue):
+        if any(nest.irregularity(loop) for loop in chain) or contains(body, n.Continue) or nest.may_stall(root):
             return None
         free = [loop for loop in chain if _depth(loop.var, body) < 99 and not nest.obstacle(root, loop.var)]
         bound = [loop for loop in chain if not any(loop is other for other in free)]
@@ -126,7 +126,7 @@ def sink_row_loops(nest: Nest) -> Nest:
         if not _runs_along_rows(loop.var, loop.body) or not _has_steady_bounds(loop, set(bound_in(loop.body))):
             return None
         block = sunk(loop, loop.body, _enclosing(nest, loop))
-        if not block or nest.obstacle(loop):
+        if not block or nest.obstacle(loop) or nest.may_stall(loop):
             return None
         nest.report.did("distribute", loop, "moved inside the loops that it held, to run along rows")
         return block

@@ -84,7 +84,7 @@ class _LookAhead:
         """Whether it is a window of several rows, rather than the loop along one."""
         return (
             loop.lanes == 1
-            and self.nest.symbols.is_invariant(loop.stop)
+            and all(map(self.nest.symbols.is_invariant, (loop.start, loop.stop, loop.step)))
             and any(inner.lanes > 1 for inner in find(loop.body, n.For))
             and not self.nest.irregularity(loop)
         )

@@ -11,6 +11,7 @@ from hybrid.ir.schedule.private import accumulators, thread_private
 from hybrid.ir.traverse import contains, find
 
 _UNCOUNTABLE = "its step is not a constant, or its bounds come from 64-bit data"
+_MAY_STALL = "threads could run ahead of an error, into a loop inside that never ends"
 
 
 def thread_loops(nest: Nest) -> Nest:
@@ -52,6 +53,9 @@ def _threaded(nest: Nest, root: n.For, shared: set[n.Var]) -> n.Block | None:
             shared.add(root.var)
             return thread_private(nest, root, merges)
         if scatter := as_scatter(nest, root):
+            if nest.may_stall(root):
+                nest.report.refused("thread", root, f"not threaded: {_MAY_STALL}")
+                return None
             if _has_better_stream(nest, root):
                 return None
             shared.add(root.var)

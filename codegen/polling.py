@@ -99,7 +99,7 @@ class Polling(Statements):
         with self.after_poll(), b.when(b.compare("eq", ran, length)):  # a whole strip always empties the tank
             b.jump(again)
 
-    def on_heap(self, stmt: n.Allocate, shape: tuple[Value, ...], size: Value) -> Value:
-        data = super().on_heap(stmt, shape, size)
+    def on_heap(self, stmt: n.Allocate, size: Value) -> Value:
+        data = super().on_heap(stmt, size)
         self.burn(self.b.binary("lshr", size, 4))  # it may have been cleared
         return data

@@ -52,6 +52,10 @@ class Statements(Scope, ABC):
         for stmt in block:
             with self.b.at(stmt.span):
                 self.statement(stmt)
+        for stmt in block if not self.jumps else ():  # in a loop, the next iteration takes scratch over
+            if isinstance(stmt, n.Allocate) and stmt.limit and stmt.array in self.counted:
+                self.runtime("release", "void", self.b.load(self.owner(stmt.array), "ptr"))
+                self.b.store(_NULL, self.owner(stmt.array))
 
     def statement(self, stmt: n.Stmt) -> None:
         b = self.b
@@ -157,38 +161,53 @@ class Statements(Scope, ABC):
             strides.append(size)
             size = times(b, size, extent)
         extents: list[Any] = [known(extent) for extent in shape]
+        room = min(n.SURE_BYTES, stmt.limit) if stmt.limit else min(_STACK_BYTES, self.stack_left)
         is_small = all(extent is not None and extent > 0 for extent in extents) and (
-            math.prod(extents) * array.type.element.size <= min(_STACK_BYTES, self.stack_left)
+            math.prod(extents) * array.type.element.size <= room
         )
         if is_small and array not in self.unit.escaping and array not in self.unit.mutable:
-            self.stack_left -= math.prod(extents) * array.type.element.size
+            self.stack_left -= 0 if stmt.limit else math.prod(extents) * array.type.element.size
             layout = f"[{math.prod(extents)} x {stored_type(array.type.element)}]"
-            data = b.alloca(layout, initial="")
+            data = b.alloca(layout + ", align 64" * bool(stmt.limit), initial="")
             if stmt.zeroed:
                 b.external("llvm.memset.p0.i64", "void", data, literal(0, "i8"), size, literal(0, "i1"))
+        elif stmt.limit:
+            fits = b.compare("ole", self.reach(array, shape), stmt.limit)
+            data = self.on_heap(stmt, b.select(fits, size, 0))
+            granted = b.binary("and", fits, b.compare("ne", data, _NULL))
+            shape = tuple(b.select(granted, extent, 0) for extent in shape)
         else:
-            data = self.on_heap(stmt, shape, size)
+            data = self.on_heap_or_fail(stmt, shape, size)
         self.bind(array, Descriptor(array.type, data, shape, tuple(reversed(strides))))
 
-    def on_heap(self, stmt: n.Allocate, shape: tuple[Value, ...], size: Value) -> Value:
-        b, owner = self.b, self.owner(stmt.array)
+    def reach(self, array: n.Array, shape: tuple[Value, ...]) -> Value:
+        """Its bytes as a float, which cannot wrap. As in NumPy, an extent of 0 does not excuse the others."""
+        b, total = self.b, literal(array.type.element.size, "double")
+        for extent in shape:
+            total = b.binary("fmul", total, b.convert("sitofp", b.intrinsic("smax", extent, 1), "double"))
+        return total
+
+    def on_heap(self, stmt: n.Allocate, size: Value) -> Value:
+        owner = self.owner(stmt.array)
         self.counted[stmt.array] = None
+        data = self.runtime("allocate", "ptr", self.b.load(owner, "ptr"), size, word(stmt.zeroed))
+        self.b.store(data, owner)
+        return data
+
+    def on_heap_or_fail(self, stmt: n.Allocate, shape: tuple[Value, ...], size: Value) -> Value:
+        b = self.b
         if shape:
             dimensions: n.Text = ("(", *[part for e in stmt.shape for part in (n.Formatted(e), ", ")][:-1], ")")
             dimensions = dimensions if len(shape) <= MAX_FAULT_VALUES else ("that",)
-            # In floats, which cannot wrap. As in NumPy, an extent of 0 does not excuse the others.
-            invalid, reach = literal(0, "i1"), literal(stmt.array.type.element.size, "double")
+            invalid = b.compare("oge", self.reach(stmt.array, shape), 2.0**63 - 2**20)
             for extent in shape:
                 invalid = b.binary("or", invalid, b.compare("slt", extent, 0))
-                reach = b.binary("fmul", reach, b.convert("sitofp", b.intrinsic("smax", extent, 1), "double"))
-            invalid = b.binary("or", invalid, b.compare("oge", reach, 2.0**63 - 2**20))
             self.fail_if(
                 invalid, n.Fault(ValueError, ("the shape ", *dimensions, " is negative or too big")), stmt.span
             )
         else:
             dimensions = ("()",)
-        data = self.runtime("allocate", "ptr", b.load(owner, "ptr"), size, word(stmt.zeroed))
-        b.store(data, owner)
+        data = self.on_heap(stmt, size)
         no_memory = n.Fault(MemoryError, ("cannot allocate an array of shape ", *dimensions))
         self.fail_if(b.compare("eq", data, _NULL), no_memory, stmt.span)
         return data

@@ -88,6 +88,11 @@ def scratch(name: str, element: ScalarType, rank: int = 1) -> n.Array:
     return n.Array(name, ArrayType(ScalarType(element.name), rank), temporary=True)
 
 
+def granted(array: n.Array) -> n.Expr:
+    """Whether an allocation with a limit got its memory."""
+    return test("gt", n.Extent(array, array.type.rank - 1), 0)
+
+
 def shape(array: n.Array) -> tuple[n.Expr, ...]:
     return tuple(n.Extent(array, axis) for axis in range(array.type.rank))
 

@@ -225,11 +225,19 @@ class Store(Stmt):
 
 @dataclass(frozen=True, slots=True)
 class Allocate(Stmt):
-    """A new C-ordered array. Raises ValueError for a negative or overflowing shape, and MemoryError."""
+    """A new C-ordered array. Raises ValueError for a negative or overflowing shape, and MemoryError.
+
+    The scheduler's scratch has a `limit`, and never raises. If it would take more bytes than that, or if there is
+    no memory, all its extents are 0. A constant shape within `SURE_BYTES` and the limit is always granted.
+    """
 
     array: Array
     shape: tuple[Expr, ...]
     zeroed: bool
+    limit: int = 0
+
+
+SURE_BYTES = 1 << 14
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,9 @@ iterations that claim to be independent run backwards.
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,8 +43,10 @@ def _view(base: NDArray, origin: Sequence[int], axes: Sequence[tuple[int | None,
     return runtime.view(base, origin, axes)
 
 
-def _poisoned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray:
-    return np.full(shape, {"f": -12345.0, "b": True}.get(dtype.kind, 0x5A), dtype)
+def _new(shape: tuple[int, ...], dtype: np.dtype[Any], zeroed: bool, limit: int) -> NDArray:
+    if 0 < limit < math.prod(max(int(extent), 1) for extent in shape) * dtype.itemsize:
+        shape = (0,) * len(shape)
+    return np.zeros(shape, dtype) if zeroed else np.full(shape, {"f": -12345.0, "b": True}.get(dtype.kind, 0x5A), dtype)
 
 
 class _Expressions(Expressions):
@@ -74,11 +78,9 @@ class _Builder(Builder):
         return [self.line("a[i] = v", a=self.value(store.target.array), i=index, v=self.value(store.value))]
 
     def allocate(self, allocation: n.Allocate) -> list[ast.stmt]:
-        if allocation.zeroed:
-            return super().allocate(allocation)
         array, shape = allocation.array, [self.value(extent) for extent in allocation.shape]
-        dtype = array.type.element.dtype
-        return [self.line("v = new(shape, dtype)", v=self.value(array), new=_poisoned, shape=shape, dtype=dtype)]
+        new = partial(_new, dtype=array.type.element.dtype, zeroed=allocation.zeroed, limit=allocation.limit)
+        return [self.line("v = new(shape)", v=self.value(array), new=new, shape=shape)]
 
     def view(self, base: ast.expr, view: n.View) -> ast.expr:
         return self.general_view(_view, base, view)

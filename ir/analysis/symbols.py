@@ -17,7 +17,7 @@ from hybrid.ir.analysis import polynomials as ps
 from hybrid.ir.analysis.polynomials import Monomial, Poly
 from hybrid.ir.analysis.variables import Variable
 from hybrid.ir.passes.fold import preserves_value
-from hybrid.ir.traverse import bound_in, find, variables
+from hybrid.ir.traverse import bound_in, find, substitute, variables
 from hybrid.ir.types import FLOAT, INT
 
 _TERM_LIMIT = 1 << 52  # with at most _MAX_TERMS terms, sums and differences stay far from 2**63
@@ -31,6 +31,7 @@ class Guard:
 
     conditions: dict[n.Expr, str] = field(default_factory=dict)  # each with what its failure means
     factors: dict[tuple[n.Expr, ...], int] = field(default_factory=dict)  # products, and their largest coefficient
+    ceilings: dict[n.Var, n.Expr] = field(default_factory=dict)  # for factors that are set only after the guard
 
     def assume(self, condition: n.Expr, otherwise: str) -> None:
         if condition != b.TRUE:
@@ -42,7 +43,7 @@ class Guard:
         extents: dict[n.Expr, int] = {}
         small = []
         for factors, coefficient in self.factors.items():
-            limit = _TERM_LIMIT >> coefficient.bit_length()
+            factors, limit = substitute(factors, self.ceilings), _TERM_LIMIT >> coefficient.bit_length()
             if len(factors) > 1:
                 product = b.combined("mul", [b.cast(factor, FLOAT) for factor in factors])
                 small.append(b.test("lt", b.op("abs", product), b.constant(limit, FLOAT)))

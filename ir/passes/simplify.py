@@ -112,7 +112,7 @@ class _Simplifier:
                     passes = b.negate(condition) if side is stmt.then else condition
                     pending += (*reversed(rest), n.Check(passes, fault, span=side[0].span))
                     continue
-                case n.Allocate(array, shape) if array not in self.changing:
+                case n.Allocate(array, shape, limit=0) if array not in self.changing:
                     stmt = replace(stmt, shape=tuple(map(named, shape)))
                     self.known |= zip(b.shape(array), stmt.shape, strict=True)
                 case n.For(_, start, stop, step):

@@ -15,7 +15,7 @@ from hybrid.ir.schedule.checks import discharge_checks, report_checks, settle_ex
 from hybrid.ir.schedule.hoist import hoist_invariants
 from hybrid.ir.schedule.jam import unroll_and_jam
 from hybrid.ir.schedule.manual import Resolved, Step, apply_steps, resolve_steps
-from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.schedule.nest import Nest, cold
 from hybrid.ir.schedule.order import interchange_loops, sink_row_loops
 from hybrid.ir.schedule.prefetch import prefetch_rows
 from hybrid.ir.schedule.promote import promote_accumulators
@@ -24,7 +24,7 @@ from hybrid.ir.schedule.threads import thread_loops
 from hybrid.ir.schedule.unroll import unroll_loops
 from hybrid.ir.schedule.vectorize import vectorize_loops
 from hybrid.ir.target import Options, Target
-from hybrid.ir.traverse import bound_in, contains, find, map_blocks, rewrite_statements, statements
+from hybrid.ir.traverse import bound_in, contains, find, map_blocks, statements
 
 MAX_NEST_STATEMENTS = 600  # a longer nest is scheduled in parts, which keeps compile time linear
 
@@ -45,7 +45,7 @@ def schedule_nests(
                 own = [step for step in resolved if step.origin in bound_in((stmt,))]
                 result += _guarded(stmt, nest, _fast(nest, own), memory)
             elif isinstance(stmt, n.If) and _expects_no_overlap(stmt.condition):
-                result.append(replace(stmt, then=visit(stmt.then), otherwise=_cold(stmt.otherwise)))
+                result.append(replace(stmt, then=visit(stmt.then), otherwise=cold(stmt.otherwise)))
             else:
                 if isinstance(stmt, n.For):
                     _refuse(stmt, report, resolved)
@@ -65,13 +65,16 @@ def _fast(nest: Nest, steps: list[Resolved]) -> n.Block:
         nest = sink_row_loops(interchange_loops(nest))
     nest = hoist_invariants(nest).tidied()
     report_checks(nest)
-    prologue, nest = vectorize_loops(promote_accumulators(nest))
+    staged, nest = vectorize_loops(promote_accumulators(nest))
     nest = split_borders(nest) if auto else nest
     if any(resolved.step.kind == "parallel" for resolved in steps):
         nest = replace(nest, options=replace(nest.options, auto=False))  # threads go where they were asked for
     nest = thread_loops(nest)
     nest = prefetch_rows(nest) if auto else nest
-    return *prologue, *unroll_and_jam(nest).body
+    body = unroll_and_jam(nest).body
+    for stages in staged:
+        body = stages.expanded(body)
+    return body
 
 
 def _is_nest(loop: n.For, changing: set[Variable]) -> bool:
@@ -99,10 +102,6 @@ def _outside(loop: n.For, everywhere: Counter[Variable]) -> frozenset[Variable]:
     return frozenset(variable for variable in bound_in((loop,)) if everywhere[variable] > inside[variable])
 
 
-def _cold(block: n.Block) -> n.Block:
-    return rewrite_statements(block, lambda stmt: replace(stmt, cold=True) if isinstance(stmt, n.For) else stmt)
-
-
 def _guarded(loop: n.For, nest: Nest, fast: n.Block, memory: dict[n.Array, set[n.Array]]) -> n.Block:
     if fast == (loop,):
         return fast
@@ -126,4 +125,4 @@ def _guarded(loop: n.For, nest: Nest, fast: n.Block, memory: dict[n.Array, set[n
         n.If(b.negate(test.var), (n.Tally(f"{where}: {reason}"),)) for reason, test in zip(clauses, holds, strict=True)
     ]
     guard = b.all_of(*(test.var for test in holds))
-    return *holds, n.If(guard, fast, (*blame, *_cold((loop,))), span=loop.span)
+    return *holds, n.If(guard, fast, (*blame, *cold((loop,))), span=loop.span)

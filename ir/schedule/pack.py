@@ -5,7 +5,7 @@ Legal because the nest does not write the operand, and the copy covers whatever 
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
@@ -18,6 +18,17 @@ from hybrid.ir.traverse import contains, find, variables
 LINE_BYTES = 64
 _TASK_ELEMENTS = 1 << 15
 _ALIASING_LINES = 8  # rows that are a multiple of this many lines apart fight for the same cache sets
+
+
+@dataclass(eq=False)
+class Block:
+    """The stretch of a loop's range for which copies are held at one time."""
+
+    loop: n.For
+    granule: int
+    begin: n.Var = field(default_factory=lambda: b.temporary("block"))
+    end: n.Var = field(default_factory=lambda: b.temporary("end"))
+    size: n.Var = field(default_factory=lambda: b.temporary("size"))
 
 
 def _reach(nest: Nest, index: n.Expr) -> n.Expr | None:
@@ -57,41 +68,76 @@ def packable(nest: Nest, loop: n.For) -> list[n.Load]:
     return found if contains(loop.body, n.Store) else []
 
 
-def pack(nest: Nest, loop: n.For, elements: list[n.Load]) -> tuple[n.Block, dict[n.Load, n.Load]]:
-    """The statements that make the copies, to run before the nest, and what to read in place of each element."""
-    groups: dict[tuple[n.Array, int], list[n.Load]] = {}
-    for element in elements:
-        groups.setdefault((element.array, element.indices.index(loop.var)), []).append(element)
-    prologue: list[n.Stmt] = []
-    replacements: dict[n.Load, n.Load] = {}
-    for (array, lane_axis), group in groups.items():
-        axes = [*(axis for axis in range(array.type.rank) if axis != lane_axis), lane_axis]
-        extents = []
-        for axis in axes:
-            reach: n.Expr = b.ZERO
-            for bound in dict.fromkeys(_reach(nest, element.indices[axis]) or b.ZERO for element in group):
-                reach = b.op("max", bound, reach)
-            extents.append(b.op("min", reach, nest.shape(array)[axis]))
-        per_line = LINE_BYTES // array.type.element.size
-        lines = b.ceil_div(extents[-1], per_line)
+@dataclass
+class Copy:
+    """Of `array`, with `axes` in a new order. An axis that has a block holds only that much."""
+
+    array: n.Array
+    axes: list[int]
+    blocks: list[Block | None]  # for each of the new axes, as is the next
+    reaches: list[n.Expr]
+    packed: n.Array
+
+    @property
+    def only_aligns(self) -> bool:
+        """Whether the array itself can stand in for the copy."""
+        return self.array.type.unit_stride and self.axes == sorted(self.axes)
+
+    def element(self, original: n.Load) -> n.Load:
+        indices = (b.sub(original.indices[axis], at) for axis, at in zip(self.axes, self._origin(), strict=True))
+        return n.Load(self.packed, tuple(indices), span=original.span)
+
+    def _origin(self) -> list[n.Expr]:
+        return [block.begin if block else b.ZERO for block in self.blocks]
+
+    def shape(self) -> tuple[n.Expr, ...]:
+        *rows, length = (
+            b.op("min", reach, block.size) if block else reach
+            for block, reach in zip(self.blocks, self.reaches, strict=True)
+        )
+        per_line = LINE_BYTES // self.array.type.element.size
+        lines = b.ceil_div(length, per_line)
         lines = b.select(b.test("eq", b.op("mod", lines, _ALIASING_LINES), 0), b.add(lines, 1), lines)
-        copy = b.scratch(f"{array.name}_packed", array.type.element, len(axes))
-        counters = [b.temporary("pack") for _ in axes]
-        source = b.load(array, *(counters[axes.index(axis)] for axis in range(len(axes))))
+        return *rows, b.mul(lines, per_line)
+
+    def _extents(self) -> list[n.Expr]:
+        """Of the part that the current blocks cover."""
+        return [
+            b.op("max", b.sub(b.op("min", reach, block.end), block.begin), 0) if block else reach
+            for block, reach in zip(self.blocks, self.reaches, strict=True)
+        ]
+
+    def stand_in(self, view: n.Array) -> n.View:
+        axes = tuple(n.Axis(axis, extent, b.ONE) for axis, extent in enumerate(self._extents()))
+        return n.View(view, self.array, tuple(self._origin()), axes)
+
+    def fill(self, nest: Nest, target: n.Array) -> n.Block:
+        array, extents, counters = self.array, self._extents(), [b.temporary("pack") for _ in self.axes]
+        places = dict(zip(self.axes, map(b.add, self._origin(), counters), strict=True))
+        source = b.load(array, *(places[axis] for axis in sorted(places)))
         # A transposition goes a line of the copy at a time, so that the rows that it reads stay in cache.
-        block, transposes = b.temporary("pack"), lane_axis != len(axes) - 1
-        row = (block, b.op("min", b.add(block, per_line), extents[-1])) if transposes else (b.ZERO, extents[-1])
-        rows = replace(b.loop(counters[-1], *row, b.store(b.load(copy, *counters), source)), cold=True)
-        if not transposes and array.type.unit_stride:
+        line, transposes = b.temporary("pack"), self.axes != sorted(self.axes)
+        per_line = LINE_BYTES // array.type.element.size
+        row = (line, b.op("min", b.add(line, per_line), extents[-1])) if transposes else (b.ZERO, extents[-1])
+        rows = replace(b.loop(counters[-1], *row, b.store(b.load(target, *counters), source)), cold=True)
+        if self.only_aligns:
             rows = replace(rows, lanes=nest.target.vector_bytes // array.type.element.size)
         for counter, extent in reversed(list(zip(counters[:-1], extents, strict=False))):
             rows = b.loop(counter, 0, extent, rows)
-        whole = b.loop(block, 0, extents[-1], rows, step=per_line) if transposes else rows
-        prologue.append(n.Allocate(copy, (*extents[:-1], b.mul(lines, per_line)), zeroed=False, span=loop.span))
-        prologue += _shared_out(nest, whole, b.product(extents))
-        replacements |= {e: n.Load(copy, tuple(e.indices[axis] for axis in axes), span=e.span) for e in group}
-        nest.report.did("pack", loop, f"reads `{array.name}` from an aligned copy with this axis last")
-    return tuple(prologue), replacements
+        whole = b.loop(line, 0, extents[-1], rows, step=per_line) if transposes else rows
+        return _shared_out(nest, whole, b.product(extents))
+
+
+def copy_of(nest: Nest, elements: list[n.Load], lane_axis: int, blocks: dict[n.Expr, Block]) -> Copy:
+    """For elements of one array, which agree on the axes that `blocks` cut."""
+    array = elements[0].array
+    axes = [*(axis for axis in range(array.type.rank) if axis != lane_axis), lane_axis]
+    reaches = []
+    for axis in axes:
+        bounds = dict.fromkeys(_reach(nest, element.indices[axis]) or b.ZERO for element in elements)
+        reaches.append(b.op("min", b.combined("max", [*bounds, b.ZERO]), nest.shape(array)[axis]))
+    packed = b.scratch(f"{array.name}_packed", array.type.element, len(axes))
+    return Copy(array, axes, [blocks.get(elements[0].indices[axis]) for axis in axes], reaches, packed)
 
 
 def _shared_out(nest: Nest, loop: n.For, elements: n.Expr) -> n.Block:

@@ -17,7 +17,7 @@ from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.pack import LINE_BYTES
 from hybrid.ir.schedule.tasks import has_countable_trips, portion, task_count, threaded
 from hybrid.ir.traverse import bound_in, find, operands, rewrite, statements
-from hybrid.ir.types import FLOAT, INT
+from hybrid.ir.types import BOOL, FLOAT, INT
 
 _CYCLES_PER_COPIED_ELEMENT = 8  # to clear and merge it, with a margin
 
@@ -51,11 +51,11 @@ def accumulators(nest: Nest, loop: n.For) -> dict[Variable, str] | None:
 class _Copies:
     """The statements that make, clear, hand in and merge the tasks' copies."""
 
-    loop: n.For
+    limit: int
     tasks: n.Var = field(default_factory=lambda: b.temporary("tasks"))
     task: n.Var = field(default_factory=lambda: b.temporary("task"))
     merged: n.Var = field(default_factory=lambda: b.temporary("task"))
-    make: list[n.Stmt] = field(default_factory=list)
+    make: list[n.Allocate] = field(default_factory=list)
     clear: list[n.Stmt] = field(default_factory=list)
     hand_in: list[n.Stmt] = field(default_factory=list)
     merge: list[n.Stmt] = field(default_factory=list)
@@ -63,7 +63,7 @@ class _Copies:
 
     def add_scalar(self, var: n.Var, operator: str) -> None:
         parts, own = b.scratch(f"{var.name}_parts", var.type), self.of.setdefault(var, replace(var))
-        self.make.append(n.Allocate(parts, (self.tasks,), zeroed=False, span=self.loop.span))
+        self.make.append(n.Allocate(parts, (self.tasks,), zeroed=False, limit=self.limit))
         self.clear.append(n.Assign(own, identity(operator, var.type)))
         self.hand_in.append(b.store(b.load(parts, self.task), own))
         self.merge.append(n.Assign(var, b.op(operator, var, b.cast(b.load(parts, self.merged), var.type))))
@@ -73,7 +73,7 @@ class _Copies:
         parts = self.of[array] = b.scratch(f"{array.name}_parts", element, len(shape) + 2)
         # An unused second axis keeps small copies off each other's cache lines.
         gap = b.select(b.test("lt", b.product(shape), 16 * LINE_BYTES), 1 + LINE_BYTES // element.size, 1)
-        self.make.append(n.Allocate(parts, (self.tasks, gap, *shape), zeroed=False, span=self.loop.span))
+        self.make.append(n.Allocate(parts, (self.tasks, gap, *shape), zeroed=False, limit=self.limit))
         self.clear.append(
             b.over(shape, lambda at: b.store(b.load(parts, self.task, 0, *at), identity(operator, element)))
         )
@@ -93,7 +93,7 @@ class _Copies:
 
 
 def thread_private(nest: Nest, loop: n.For, merges: dict[Variable, str]) -> n.Block:
-    copies, wanted = _Copies(loop), b.temporary("tasks")
+    copies, wanted = _Copies(nest.target.scratch_bytes), b.temporary("tasks")
     elements: n.Expr = b.ONE
     for place, operator in merges.items():
         if isinstance(place, n.Var):
@@ -103,15 +103,25 @@ def thread_private(nest: Nest, loop: n.For, merges: dict[Variable, str]) -> n.Bl
             elements = b.add(elements, b.product(nest.shape(place)))
     price = b.op("mul", b.cast(elements, FLOAT), b.constant(_CYCLES_PER_COPIED_ELEMENT, FLOAT))
     affordable = b.cast(b.op("min", b.cast(wanted, FLOAT), b.op("div", work((loop,)), price)), INT)
+    if arrays := [place for place in merges if isinstance(place, n.Array)]:
+        room = b.op("floordiv", copies.limit, b.op("max", nest.total_bytes(arrays), 1))
+        affordable = b.op("min", affordable, room)
     bounds, first, last = portion(loop, copies.task, copies.tasks)
     part = replace(loop, start=first, stop=last, body=rewrite(nest.copy(loop.body), copies.redirect))
     task = (*nest.tally("thread_private"), *bounds, *copies.clear, part, *copies.hand_in)
     merge = b.loop(copies.merged, 0, copies.tasks, *copies.merge)
-    shared = (*copies.make, threaded(copies.task, copies.tasks, task, loop.span), merge)
+    shared = b.temporary("shared", BOOL)
+    attempt = (
+        *copies.make,
+        n.Assign(shared, b.all_of(*(b.granted(allocation.array) for allocation in copies.make))),
+        n.If(shared, (threaded(copies.task, copies.tasks, task, loop.span), merge)),
+    )
     names = ", ".join(f"`{place.name}`" for place in merges)
     nest.report.did("thread_private", loop, f"threaded: each thread accumulates into its own copy of {names}")
     return (
         *task_count(nest, loop, wanted),
         n.Assign(copies.tasks, wanted if nest.target.eager else affordable),
-        n.If(b.test("gt", copies.tasks, 1), shared, (loop,), span=loop.span),
+        n.Assign(shared, b.FALSE),
+        n.If(b.test("gt", copies.tasks, 1), attempt, span=loop.span),
+        n.If(b.negate(shared), (loop,), span=loop.span),
     )

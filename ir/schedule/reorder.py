@@ -29,6 +29,7 @@ from hybrid.ir.traverse import (
     swap,
     variables,
 )
+from hybrid.ir.types import FLOAT
 
 
 def rectangular(loop: n.For) -> tuple[n.For, n.Expr] | None:
@@ -150,6 +151,10 @@ class _Reordering:
                 self.refuse(f"`{var.name}` passes between its statements, and the loops are not rectangular")
             array = b.scratch(var.name, var.type, len(boxes))
             shape = tuple(b.op("max", b.sub(box.stop, box.start), 0) for box in boxes)
+            size = b.combined("mul", [b.cast(factor, FLOAT) for factor in (*shape, b.lift(var.type.size))])
+            if self.nest.symbols.is_invariant(size):
+                fits = b.test("le", size, b.constant(self.nest.target.scratch_bytes, FLOAT))
+                self.nest.guard.assume(fits, f"keeping `{var.name}` for each iteration would take too much memory")
             allocations.append(n.Allocate(array, shape, zeroed=False, span=self.root.span))
             cell = b.load(array, *(b.sub(box.var, box.start) for box in boxes))
             groups = [_in_memory(group, var, cell) for group in groups]

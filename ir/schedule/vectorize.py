@@ -13,8 +13,9 @@ from hybrid.ir.analysis.lanes import register_lanes
 from hybrid.ir.analysis.variables import in_picked_row, picked_by
 from hybrid.ir.schedule.jam import can_jam, choose_jam, lockstep_obstacle
 from hybrid.ir.schedule.nest import Nest
-from hybrid.ir.schedule.pack import pack, packable
+from hybrid.ir.schedule.pack import packable
 from hybrid.ir.schedule.promote import notes_a_store
+from hybrid.ir.schedule.stage import Stages
 from hybrid.ir.traverse import blocks, contains, find, map_blocks, substitute
 
 _WORTHWHILE = 0.7  # of the scalar cost
@@ -25,13 +26,13 @@ _TILE_REGISTERS = 8
 _ROW_BYTES = 128  # in one step along a picked row: fewer instructions a row leave more rows in flight
 
 
-def vectorize_loops(nest: Nest) -> tuple[n.Block, Nest]:
-    """Also gives what must run before the nest."""
+def vectorize_loops(nest: Nest) -> tuple[list[Stages], Nest]:
+    """Also gives what must be put around the loops that read packed copies, once the nest is scheduled."""
     _, chosen = _best(nest, nest.body)
     _report_refusals(nest, chosen)
-    prologue: list[n.Stmt] = []
     jams: dict[int, int] = {}
-    plans: dict[int, tuple[int, dict[n.Load, n.Load]]] = {}
+    widths: dict[int, int] = {}
+    wanted: dict[int, list[tuple[n.For, int, list[n.Load]]]] = {}  # by outermost loop
     for loop in chosen:
         lanes = register_lanes(loop, nest.target)
         if _accumulators(loop):
@@ -44,10 +45,14 @@ def vectorize_loops(nest: Nest) -> tuple[n.Block, Nest]:
             lanes *= 1 << max(registers, 1).bit_length() - 1
         elif _along_picked_row(nest, loop):
             lanes *= max(_ROW_BYTES // nest.target.vector_bytes, 1)
-        copies, replacements = pack(nest, loop, packable(nest, loop) if nest.options.auto else [])
-        prologue += copies
+        if nest.options.auto and (elements := packable(nest, loop)):
+            root = next((outer for outer in nest.path(loop) if isinstance(outer, n.For)), loop)
+            wanted.setdefault(id(root), []).append((loop, lanes, elements))
         nest.report.did("vectorize", loop, f"vectorised, {lanes} wide")
-        plans[id(loop)] = lanes, replacements
+        widths[id(loop)] = lanes
+    roots = [root for root in find(nest.body, n.For) if id(root) in wanted]
+    staged = {id(root): Stages(nest, root, wanted[id(root)]) for root in roots}
+    replacements = {loop: each for stages in staged.values() for loop, each in stages.replacements.items()}
     if nest.options.auto:
         jams |= {id(loop): 4 for loop in _serial_sums(nest, chosen)}
 
@@ -55,15 +60,15 @@ def vectorize_loops(nest: Nest) -> tuple[n.Block, Nest]:
         result = []
         for stmt in block:
             new = map_blocks(stmt, annotate)
-            if id(stmt) in plans and isinstance(new, n.For):
-                lanes, replacements = plans[id(stmt)]
-                new = replace(new, lanes=lanes, body=(*nest.tally("vectorize"), *substitute(new.body, replacements)))
-            result.append(
-                replace(new, jam=jams[id(stmt)]) if jams.get(id(stmt), 1) > 1 and isinstance(new, n.For) else new
-            )
+            if id(stmt) in widths and isinstance(new, n.For):
+                body = substitute(new.body, replacements.get(id(stmt), {}))
+                new = replace(new, lanes=widths[id(stmt)], body=(*nest.tally("vectorize"), *body))
+            if jams.get(id(stmt), 1) > 1 and isinstance(new, n.For):
+                new = replace(new, jam=jams[id(stmt)])
+            result.append(staged[id(stmt)].narrowed(new) if id(stmt) in staged else new)
         return tuple(result)
 
-    return tuple(prologue), nest.becomes(annotate(nest.body)) if plans or jams else nest
+    return list(staged.values()), nest.becomes(annotate(nest.body)) if widths or jams else nest
 
 
 def _along_picked_row(nest: Nest, loop: n.For) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from hybrid import hybrid
-from hybrid.codegen.strips import STRIP
+from hybrid.codegen.polling import FUEL
 from hybrid.testing.agreement import using_threads
 from tests.runtime import stressed
 
@@ -132,7 +132,7 @@ def test_ctrl_c_stops_any_long_kernel_and_the_next_call_works(run):
     assert printed == "True True\n" * 4
 
 
-@pytest.mark.parametrize("size", [0, STRIP, 2 * STRIP + 3])
+@pytest.mark.parametrize("size", [0, FUEL, FUEL + 1, 2 * FUEL + 3])
 def test_a_loop_that_is_cut_into_strips_misses_nothing(size):
     @hybrid
     def fill(x):

@@ -99,8 +99,8 @@ def _departure_of(node: object) -> str | None:
         return _JOIN
     if not node.args[0].type.is_float:
         return None
-    if node.name in ("add", "mul") and re.search(r"(sum|dot|mean|prod|matmul|norm)\(.*\)$|@", node.span.text):
-        return "sum, dot and @ add from left to right"
+    if node.name in ("add", "mul") and re.search(r"(sum|dot|mean|var|std|prod|matmul|norm)\(.*\)$|@", node.span.text):
+        return "sums, dot and @ add in an order of their own"
     if node.name == "mul" and node.args[0] == node.args[1] and re.search(r"\*\*|pow", node.span.text):
         return "x**2 is x * x"
     if node.name == "pow" and node.type == FLOAT:

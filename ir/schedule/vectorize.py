@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.cost import estimate, guessed_trips, scalar_cost, vector_cost
+from hybrid.ir.analysis.cost import constant_trips, estimate, guessed_trips, scalar_cost, vector_cost
 from hybrid.ir.analysis.lanes import register_lanes
 from hybrid.ir.analysis.variables import in_picked_row, picked_by
 from hybrid.ir.schedule.jam import can_jam, choose_jam, lockstep_obstacle
@@ -23,6 +23,7 @@ _LIGHT = 8.0  # cycles
 _SHARED_LOADS = 0.6  # of its cost is left to a tile that is interleaved with others
 _TILE_BYTES = 256
 _TILE_REGISTERS = 8
+_WHOLE_TRIPS = (2, 4, 8, 16)
 _ROW_BYTES = 128  # in one step along a picked row: fewer instructions a row leave more rows in flight
 
 
@@ -45,6 +46,8 @@ def vectorize_loops(nest: Nest) -> tuple[list[Stages], Nest]:
             lanes *= 1 << max(registers, 1).bit_length() - 1
         elif _along_picked_row(nest, loop):
             lanes *= max(_ROW_BYTES // nest.target.vector_bytes, 1)
+        if (trips := constant_trips(loop)) in _WHOLE_TRIPS and loop.request and not contains(loop.body, n.For):
+            lanes = trips  # in one step, so that its indices are constants and a small array can live in registers
         if nest.options.auto and (elements := packable(nest, loop)):
             root = next((outer for outer in nest.path(loop) if isinstance(outer, n.For)), loop)
             wanted.setdefault(id(root), []).append((loop, lanes, elements))
@@ -142,7 +145,7 @@ def _as_vector(nest: Nest, loop: n.For, otherwise: float, holds_vector_loops: bo
 def _report_refusals(nest: Nest, chosen: list[n.For]) -> None:
     covered = {id(inner) for loop in chosen for inner in find(loop, n.For)}
     for loop in find(nest.body, n.For):
-        if loop.request == "vectorize" and (obstacle := lockstep_obstacle(nest, loop)):
+        if loop.request == "vectorize" and not loop.var.temporary and (obstacle := lockstep_obstacle(nest, loop)):
             nest.report.warn(f"`for {loop.var.name}` is not vectorised: {obstacle}", loop.span)
         if nest.options.auto and covered.isdisjoint(map(id, find(loop, n.For))):
             apart = "it would not pay, since its elements are not neighbours on the last axis of their arrays"

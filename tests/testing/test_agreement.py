@@ -59,7 +59,7 @@ def test_unwritten_elements_and_transcendental_functions_are_allowed_for():
         ("return x // (x - x)", np.int32(1), 3, "division of NumPy integers by zero"),
         ("t = 0.0\nfor v in x:\n    t += v\nreturn t", np.ones(0, "float32"), 4, "where paths meet"),
         ("return min(x, np.int8(1))", 7, 3, "where paths meet"),
-        ("return x.sum()", np.full(1000, 0.1, "float32"), 3, "add from left to right"),
+        ("return x.sum()", np.full(1000, 0.1, "float32"), 3, "an order of their own"),
     ],
 )
 def test_a_departure_from_python_is_named_with_its_line(body, argument, line, name):

@@ -1,4 +1,4 @@
-"""Sums, extremes and products of iterables and of arrays. All run from left to right."""
+"""Sums, extremes and products of iterables and of arrays: from left to right, but for NumPy's sums of floats."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from hybrid.frontend.joins import branch, truth
 from hybrid.frontend.library.creation import axis_number, axis_numbers, flat_position, flatten
 from hybrid.frontend.library.elementwise import extreme
 from hybrid.frontend.library.registry import implements
+from hybrid.frontend.library.summation import FLOAT64, LeftToRight, Read, in_best_order, working
 from hybrid.frontend.values import (
     ABSENT,
     FALSE,
@@ -46,7 +47,7 @@ from hybrid.ir.errors import CompileError
 from hybrid.ir.types import INT, ScalarType
 
 ZERO, ONE = Known(0), Known(1)
-INT64, FLOAT32, FLOAT64 = ScalarType("int64"), ScalarType("float32"), ScalarType("float64")
+INT64 = ScalarType("int64")
 
 # Python's, over any iterable
 
@@ -55,7 +56,7 @@ INT64, FLOAT32, FLOAT64 = ScalarType("int64"), ScalarType("float32"), ScalarType
 def _sum(cx: Context, iterable: Value, /, start: Value = ZERO) -> Value:
     if isinstance(iterable, Stored | Lazy) and len(iterable.shape) > 1 and start == ZERO:  # 0 joins with no row
         type = scalars.result_type(INT, iterable.element)
-        return _over_axes(cx, iterable, ZERO, FALSE, type, partial(_accumulate, cx, "add", type))
+        return _Axes(cx, iterable, ZERO, FALSE, type).reduce(partial(_accumulate, cx, "add", type))
     total = _add_up(cx, iterable, start)
     if is_number(total) and loops.is_narrow(type_of(total)) and is_number(start) and type_of(start).weak:
         loops.warn_of_narrow_sum(cx, "this", type_of(total))
@@ -168,29 +169,51 @@ _register_extreme(max, ">")
 
 # NumPy's, over axes
 
-Read = Callable[[Sequence[n.Expr]], n.Expr]
 Reducer = Callable[[Sequence[n.Expr], Read], n.Expr]  # of the shape to reduce, and its elements
+Statistic = Callable[[LeftToRight, Sequence[n.Expr], Read], n.Expr]  # likewise, made of sums in that order
 
 
-def _over_axes(
-    cx: Context, array: ArrayValue, axis: Value, keepdims: Value, type: ScalarType, reducer: Reducer
+class _Axes:
+    """Some axes of an array to reduce, and the result."""
+
+    def __init__(self, cx: Context, array: ArrayValue, axis: Value, keepdims: Value, type: ScalarType) -> None:
+        self.cx, self.array, self.type = cx, array, type
+        self.reduced = sorted(axis_numbers(cx, axis, len(array.shape)))
+        self.shape = [array.shape[number] for number in self.reduced]
+        keep = scalars.known_integer(cx, keepdims, "`keepdims`")
+        self.kept = [number for number in range(len(array.shape)) if keep or number not in self.reduced]
+        extents = [ONE if number in self.reduced else shape_of(array)[number] for number in self.kept]
+        self.result = arrays.allocate(cx, extents, type) if extents else Scalar(build.temporary("result", type))
+
+    def reduce(self, reducer: Reducer) -> Value:
+        def element(outer: Sequence[n.Expr]) -> n.Expr:
+            def read(inner: Sequence[n.Expr]) -> n.Expr:
+                position = dict(zip(self.kept, outer, strict=True)) | dict(zip(self.reduced, inner, strict=True))
+                return self.array.at([position[number] for number in sorted(position)])
+
+            return scalars.convert(self.cx, from_expr(reducer(self.shape, read)), self.type)
+
+        if isinstance(self.result, Stored):
+            return arrays.fill(self.cx, self.result, element)
+        assert isinstance(self.result.expr, n.Var)
+        self.cx.emit(n.Assign(self.result.expr, element(())))
+        return self.result
+
+
+def _statistic(
+    cx: Context, array: ArrayValue, axis: Value, keepdims: Value, statistic: Statistic, type: ScalarType | None = None
 ) -> Value:
-    rank = len(array.shape)
-    reduced = axis_numbers(cx, axis, rank)
-    keep = scalars.known_integer(cx, keepdims, "`keepdims`")
-    kept = [number for number in range(rank) if keep or number not in reduced]
+    type = type or (array.element if array.element.is_float else FLOAT64)
+    axes = _Axes(cx, array, axis, keepdims, type)
 
-    def element(outer: Sequence[n.Expr]) -> n.Expr:
-        def read(inner: Sequence[n.Expr]) -> n.Expr:
-            position = dict(zip(kept, outer, strict=True)) | dict(zip(reduced, inner, strict=True))
-            return array.at([position[number] for number in range(rank)])
+    def emit(order: LeftToRight) -> None:
+        def reducer(shape: Sequence[n.Expr], read: Read) -> n.Expr:
+            return statistic(order, shape, lambda at: build.cast(build.cast(read(at), type), order.type))
 
-        return scalars.convert(cx, from_expr(reducer([array.shape[number] for number in reduced], read)), type)
+        axes.reduce(reducer)
 
-    if not kept:
-        return from_expr(element(()))
-    shape = [ONE if number in reduced else shape_of(array)[number] for number in kept]
-    return arrays.fill(cx, arrays.allocate(cx, shape, type), element)
+    in_best_order(cx, axes.shape, type, len(array.shape) - 1 in axes.reduced, emit)
+    return axes.result
 
 
 def _accumulate(cx: Context, name: str, type: ScalarType, shape: Sequence[n.Expr], read: Read) -> n.Expr:
@@ -210,13 +233,8 @@ def _require_elements(cx: Context, shape: Sequence[n.Expr], problem: str) -> Non
     cx.check(build.all_of(*(scalars.op(cx, "gt", extent, build.ZERO) for extent in shape)), ValueError, problem)
 
 
-def _working(type: ScalarType) -> ScalarType:
-    """NumPy adds float16 up as float32."""
-    return FLOAT32 if type.name == "float16" else type
-
-
 def _reduce(cx: Context, array: ArrayValue, axis: Value, keepdims: Value, name: str, type: ScalarType) -> Value:
-    return _over_axes(cx, array, axis, keepdims, type, partial(_accumulate, cx, name, _working(type)))
+    return _Axes(cx, array, axis, keepdims, type).reduce(partial(_accumulate, cx, name, working(type)))
 
 
 def _total_type(cx: Context, array: ArrayValue, dtype: Value) -> ScalarType:
@@ -231,7 +249,10 @@ def _register_total(function: Callable[..., object], running: Callable[..., obje
     @implements(function, method=function.__name__)
     def total(cx: Context, a: Value, axis: Value = NONE, dtype: Value = NONE, *, keepdims: Value = FALSE) -> Value:
         array = arrays.as_array(cx, a)
-        return _reduce(cx, array, axis, keepdims, name, _total_type(cx, array, dtype))
+        type = _total_type(cx, array, dtype)
+        if name == "add" and type.is_float:
+            return _statistic(cx, array, axis, keepdims, lambda order, shape, read: order.total(shape, read), type)
+        return _reduce(cx, array, axis, keepdims, name, type)
 
     @implements(running, method=running.__name__)
     def cumulative(cx: Context, a: Value, axis: Value = NONE, dtype: Value = NONE) -> Value:
@@ -273,7 +294,7 @@ def _register_position(function: Callable[..., object], comparison: str) -> None
     @implements(function, method=function.__name__)
     def handler(cx: Context, a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
         array = arrays.as_array(cx, a)
-        return _over_axes(cx, array, axis, keepdims, INT64, partial(first_best, cx, array.element))
+        return _Axes(cx, array, axis, keepdims, INT64).reduce(partial(first_best, cx, array.element))
 
 
 _register_total(np.sum, np.cumsum, "add")
@@ -286,31 +307,25 @@ _register_position(np.argmin, "lt")
 _register_position(np.argmax, "gt")
 
 
-@implements(np.mean, method="mean")
-def _mean(cx: Context, a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
-    array = arrays.as_array(cx, a)
-    type = array.element if array.element.is_float else FLOAT64
-
-    def reducer(shape: Sequence[n.Expr], read: Read) -> n.Expr:
-        count: n.Expr = build.ONE
-        for extent in shape:
-            count = build.mul(count, extent)
-        total = _accumulate(cx, "add", _working(type), shape, read)
-        return scalars.op(cx, "div", build.cast(total, FLOAT64), build.cast(count, FLOAT64))
-
-    return _over_axes(cx, array, axis, keepdims, type, reducer)
+def _square(cx: Context, value: n.Expr) -> n.Expr:
+    value = cx.let(value)
+    return scalars.op(cx, "mul", value, value)
 
 
-@implements(np.var, method="var")
-def _var(cx: Context, a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
-    array = arrays.stored(cx, arrays.as_array(cx, a))
-    deviation = operators.binary(cx, "-", array, _mean(cx, array, axis, keepdims=TRUE))
-    return _mean(cx, cx.call(Known(np.square), [deviation]), axis, keepdims=keepdims)
+def _variance(order: LeftToRight, shape: Sequence[n.Expr], read: Read) -> n.Expr:
+    mean = order.cx.let(order.mean(shape, read), "mean")
+    return order.mean(shape, lambda at: _square(order.cx, scalars.op(order.cx, "sub", read(at), mean)))
 
 
-@implements(np.std, method="std")
-def _std(cx: Context, a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
-    return cx.call(Known(np.sqrt), [_var(cx, a, axis, keepdims=keepdims)])
+def _register_statistic(function: Callable[..., object], statistic: Statistic) -> None:
+    @implements(function, method=function.__name__)
+    def handler(cx: Context, a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
+        return _statistic(cx, arrays.as_array(cx, a), axis, keepdims, statistic)
+
+
+_register_statistic(np.mean, LeftToRight.mean)
+_register_statistic(np.var, _variance)
+_register_statistic(np.std, lambda order, *terms: scalars.op(order.cx, "sqrt", _variance(order, *terms)))
 
 
 @implements(np.count_nonzero)
@@ -334,10 +349,10 @@ def _array_equal(cx: Context, a1: Value, a2: Value) -> Value:
 
 @implements(np.linalg.norm)
 def _norm(cx: Context, x: Value, *, axis: Value = NONE, keepdims: Value = FALSE) -> Value:
-    array = arrays.as_array(cx, x)
-    type = array.element if array.element.is_float else FLOAT64
-    squares = arrays.as_array(cx, cx.call(Known(np.square), [arrays.astype(cx, array, type)]))
-    return cx.call(Known(np.sqrt), [_reduce(cx, squares, axis, keepdims, "add", type)])
+    def length(order: LeftToRight, shape: Sequence[n.Expr], read: Read) -> n.Expr:
+        return scalars.op(cx, "sqrt", build.cast(order.total(shape, lambda at: _square(cx, read(at))), order.type))
+
+    return _statistic(cx, arrays.as_array(cx, x), axis, keepdims, length)
 
 
 # Products
@@ -359,14 +374,25 @@ def _matmul(cx: Context, x1: Value, x2: Value, /) -> Value:
     if shape:  # each element is read more than once
         left, right = arrays.stored(cx, left), arrays.stored(cx, right)
 
-    def element(outer: Sequence[n.Expr]) -> n.Expr:
+    def products(outer: Sequence[n.Expr], precision: ScalarType) -> Read:
         def product(inner: Sequence[n.Expr]) -> n.Expr:
             factors = left.at([*outer[:rows], *inner]), right.at([*inner, *outer[rows:]])
-            return scalars.op(cx, "mul", *(build.cast(factor, _working(type)) for factor in factors))
+            return scalars.op(cx, "mul", *(build.cast(factor, working(precision)) for factor in factors))
 
-        return build.cast(_accumulate(cx, "add", _working(type), left.shape[-1:], product), type)
+        return product
 
-    return arrays.fill(cx, arrays.allocate(cx, shape, type), element) if shape else Scalar(element(()))
+    def element(outer: Sequence[n.Expr]) -> n.Expr:
+        return build.cast(_accumulate(cx, "add", working(type), left.shape[-1:], products(outer, type)), type)
+
+    if shape or not type.is_float:
+        return arrays.fill(cx, arrays.allocate(cx, shape, type), element) if shape else Scalar(element(()))
+    result = build.temporary("dot", type)
+
+    def emit(order: LeftToRight) -> None:
+        cx.emit(n.Assign(result, build.cast(order.total(left.shape, products((), order.type)), type)))
+
+    in_best_order(cx, left.shape, type, True, emit)
+    return Scalar(result)
 
 
 @implements(np.dot, method="dot")

@@ -10,6 +10,7 @@ from hybrid.ir.passes.expose_checks import expose_checks
 from hybrid.ir.passes.inline import inline_calls, remove_continues
 from hybrid.ir.passes.simplify import simplify, tidy
 from hybrid.ir.passes.split_variables import split_variables
+from hybrid.ir.passes.unswitch import unswitch_allocations
 from hybrid.ir.passes.views import resolve_views
 from hybrid.ir.passes.zero_fill import trim_zero_fills
 from hybrid.ir.schedule.driver import schedule_nests
@@ -38,6 +39,7 @@ def stages(
         split_variables,
         resolve_views,
         simplify,
+        *([unswitch_allocations] if options.auto and not steps and not options.debug else []),
         split_variables,
         *([partial(trim_zero_fills, report=report)] if options.auto and not steps else []),
         *([schedule] if steps or not options.debug else []),  # gdb would break in only one copy of a line

@@ -25,6 +25,11 @@ def constant_trips(loop: n.For) -> int | None:
     return None
 
 
+def is_one_vector(loop: n.For) -> bool:
+    """Whether all its iterations run in one step, which dividing it would spoil."""
+    return loop.lanes > 1 and loop.lanes == constant_trips(loop)
+
+
 def trip_count(loop: n.For) -> n.Expr:
     """For bounds far from overflow, and a positive or constant step. Negative for some empty loops."""
     if isinstance(loop.step, n.Const) and loop.step.value < 0:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis import polynomials as ps
+from hybrid.ir.analysis.cost import is_one_vector
 from hybrid.ir.analysis.facts import cases_of
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.traverse import bound_in, contains, renamed, statements, substitute, swap, variables
@@ -21,6 +22,8 @@ def split_borders(nest: Nest) -> Nest:
     def change(loop: n.For) -> n.Stmt | n.Block | None:
         if loop.lanes * loop.jam > 1 and contains(loop.body, n.For):
             return loop  # iterations in lockstep must agree on the bounds of the loops inside
+        if is_one_vector(loop):
+            return loop
         if loop.step != b.ONE or contains(loop.body, n.For, n.While, n.Break, n.Allocate) or loop.request == "parallel":
             return None
         steady = nest.symbols.modular(loop.start) is not None and nest.symbols.modular(loop.stop) is not None

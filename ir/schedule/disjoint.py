@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.cost import constant_trips
+from hybrid.ir.analysis.cost import is_one_vector
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.tasks import has_countable_trips, portion, task_count, threaded, units
 from hybrid.ir.schedule.tile import choose_tiling, tiled
@@ -31,9 +31,7 @@ def separable_loops(nest: Nest, root: n.For) -> list[n.For]:
         bounds = {(loop.start, loop.stop, loop.step) for loop in loops}
         if len(find(tuple(loops), n.Store)) < stores or len(bounds) > 1 or len(found) == _MAX_LEVELS:
             continue
-        if not nest.options.auto and loops[0].request != "parallel":
-            continue
-        if loops[0].lanes == constant_trips(loops[0]):
+        if is_one_vector(loops[0]) or (not nest.options.auto and loops[0].request != "parallel"):
             continue
         steady = not any(variable in inside for variable in variables(bounds.pop()))
         if steady and has_countable_trips(nest, loops[0]) and not nest.obstacle(root, var):

@@ -178,7 +178,7 @@ class _Axes:
 
     def __init__(self, cx: Context, array: ArrayValue, axis: Value, keepdims: Value, type: ScalarType) -> None:
         self.cx, self.array, self.type = cx, array, type
-        self.reduced = sorted(axis_numbers(cx, axis, len(array.shape)))
+        self.reduced = axis_numbers(cx, axis, len(array.shape))
         self.shape = [array.shape[number] for number in self.reduced]
         keep = scalars.known_integer(cx, keepdims, "`keepdims`")
         self.kept = [number for number in range(len(array.shape)) if keep or number not in self.reduced]

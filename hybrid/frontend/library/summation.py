@@ -1,7 +1,7 @@
 """The orders in which NumPy's reductions add floats up. They depend on shapes alone, and never on the machine.
 
 A few terms go from left to right, as in NumPy. More are added in float64, and for a float64 result the error of each
-addition is kept too. Along an array's last axis they are dealt out to lanes, in parts that threads can share.
+addition is kept too. Many along an array's last axis are dealt out to lanes, in parts that threads can share.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from hybrid.ir.passes.fold import fold
 from hybrid.ir.traverse import rewrite
 from hybrid.ir.types import ScalarType
 
-FEW = 8
+FEW, MANY = 8, 32  # terms
 LANES = 16
 PART_TERMS = 1 << 14
 MAX_PARTS = 64
@@ -100,8 +100,11 @@ class Accurate(LeftToRight):
                 with cx.loops([steps]) as (step,), self._lanes(LANES) as lane:
                     self._add(_at(lanes, lane), term([*row, b.add(b.mul(step, LANES), lane)]))
             if rest != b.ZERO:
-                with self._when(b.test("gt", rest, 0)), self._lanes(LANES) as lane, self._when(b.test("lt", lane, rest)):
-                    self._add(_at(lanes, lane), term([*row, b.add(b.mul(steps, LANES), lane)]))
+                with self._when(b.test("gt", rest, 0)), self._lanes(LANES) as lane:
+                    last = cx.copy(_NOTHING, "term")  # all lanes add, since a masked store would stall
+                    with self._when(b.test("lt", lane, rest)):
+                        self._set(last, term([*row, b.add(b.mul(steps, LANES), lane)]))
+                    self._add(_at(lanes, lane), last)
         half = LANES
         while (half := half // 2) > 1:
             with self._lanes(half) as lane:
@@ -157,14 +160,18 @@ def in_best_order(
     cx: Context, shape: Sequence[n.Expr], type: ScalarType, along_rows: bool, emit: Callable[[LeftToRight], None]
 ) -> None:
     """Has `emit` write its code for each order that sums over `shape` may need."""
-    orders = LeftToRight(cx, type), Accurate(cx, FLOAT64, type.name == "float64", along_rows)
-    is_few = fold(b.test("lt", count_of(shape), FEW))
-    if isinstance(is_few, n.Const):
-        emit(orders[not is_few.value])
-        return
-    sides = []
-    for order in orders:
-        with cx.into() as block:
-            emit(order)
-        sides.append(tuple(block))
-    cx.emit(n.If(is_few, *sides))
+    chain = Accurate(cx, FLOAT64, keeps_error=type.name == "float64", in_lanes=False)
+    orders = [(0, LeftToRight(cx, type)), (FEW, chain), *[(MANY, replace(chain, in_lanes=True))] * along_rows]
+
+    def choose(count: n.Expr, *, among: int) -> None:
+        least, order = orders[among - 1]
+        enough = fold(b.test("ge", count, least)) if least else b.TRUE
+        with cx.into() as then:
+            if enough != b.FALSE:
+                emit(order)
+        with cx.into() as otherwise:
+            if enough != b.TRUE:
+                choose(count, among=among - 1)
+        cx.block += then + otherwise if isinstance(enough, n.Const) else [n.If(enough, (*then,), (*otherwise,), span=cx.span)]
+
+    choose(count_of(shape), among=len(orders))

@@ -31,6 +31,12 @@ def lockstep_obstacle(nest: Nest, loop: n.For) -> str | None:
     return nest.obstacle(loop)
 
 
+def vector_request_obstacle(nest: Nest, loop: n.For) -> str | None:
+    """A long NumPy sum has vector loops of its own, which then meet the request."""
+    has_lanes = any(inner.var.temporary and inner.request == "vectorize" for inner in find(loop.body, n.For))
+    return nest.obstacle(loop) if has_lanes else lockstep_obstacle(nest, loop)
+
+
 def can_jam(nest: Nest, loop: n.For) -> bool:
     return has_countable_trips(nest, loop) and not lockstep_obstacle(nest, loop)
 

@@ -11,7 +11,7 @@ from hybrid.ir import nodes as n
 from hybrid.ir.analysis.control import jumps
 from hybrid.ir.analysis.cost import constant_trips, trip_count
 from hybrid.ir.errors import ScheduleError
-from hybrid.ir.schedule.jam import lockstep_obstacle
+from hybrid.ir.schedule.jam import vector_request_obstacle
 from hybrid.ir.schedule.nest import Nest, sole_loop
 from hybrid.ir.schedule.ownership import as_scatter
 from hybrid.ir.schedule.private import accumulators
@@ -99,7 +99,7 @@ def _applied(nest: Nest, loop: n.For, resolved: Resolved) -> n.For:
 
 def _obstacle(nest: Nest, loop: n.For, kind: Kind) -> str | None:
     if kind == "vectorize":
-        return lockstep_obstacle(nest, loop)
+        return vector_request_obstacle(nest, loop)
     if kind == "unroll":
         return "its length is not a constant; split it first" if constant_trips(loop) is None else None
     if kind == "parallel" and not accumulators(nest, loop) and not as_scatter(nest, loop):

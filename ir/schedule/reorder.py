@@ -21,7 +21,6 @@ from hybrid.ir.schedule.order import nested
 from hybrid.ir.schedule.private import accumulators
 from hybrid.ir.traverse import (
     bound_in,
-    contains,
     find,
     rewrite_statements,
     statements,
@@ -105,9 +104,8 @@ class _Reordering:
         if len(body) == 1 and middle is inner:
             return nest
         counters = [loop.var for loop in outer]
-        if contains(before + after, n.Allocate) or not bound_in(before).keys().isdisjoint(
-            variables((inner.start, inner.stop, inner.step))
-        ):
+        passes_an_array = any(isinstance(each, n.Array) for each in nest.escaping(before + after))
+        if passes_an_array or not bound_in(before).keys().isdisjoint(variables((inner.start, inner.stop, inner.step))):
             self.refuse(f"`{inner.var.name}` depends on what is computed just before it")
         if any(
             not self.nest.changing.isdisjoint(variables((loop.start, loop.stop, loop.step)))

@@ -11,7 +11,7 @@ from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import constant_trips, estimate, guessed_trips, scalar_cost, vector_cost
 from hybrid.ir.analysis.lanes import register_lanes
 from hybrid.ir.analysis.variables import in_picked_row, picked_by
-from hybrid.ir.schedule.jam import can_jam, choose_jam, lockstep_obstacle
+from hybrid.ir.schedule.jam import can_jam, choose_jam, lockstep_obstacle, vector_request_obstacle
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.pack import packable
 from hybrid.ir.schedule.promote import notes_a_store
@@ -145,7 +145,7 @@ def _as_vector(nest: Nest, loop: n.For, otherwise: float, holds_vector_loops: bo
 def _report_refusals(nest: Nest, chosen: list[n.For]) -> None:
     covered = {id(inner) for loop in chosen for inner in find(loop, n.For)}
     for loop in find(nest.body, n.For):
-        if loop.request == "vectorize" and not loop.var.temporary and (obstacle := lockstep_obstacle(nest, loop)):
+        if loop.request == "vectorize" and not loop.var.temporary and (obstacle := vector_request_obstacle(nest, loop)):
             nest.report.warn(f"`for {loop.var.name}` is not vectorised: {obstacle}", loop.span)
         if nest.options.auto and covered.isdisjoint(map(id, find(loop, n.For))):
             apart = "it would not pay, since its elements are not neighbours on the last axis of their arrays"

@@ -6,7 +6,6 @@ each section wherever there is room, and aborts if the code cannot reach that fa
 
 from __future__ import annotations
 
-import os
 import re
 import threading
 import weakref
@@ -52,7 +51,6 @@ class _RuntimeBuild(threading.Thread):
         self.code = store.read(self.key) if use_cache else None
         if not self.code:
             self.module = machine.parsed([self.text], machine.host(), machine.LIGHT)
-            os.register_at_fork(before=self.wait)
             try:
                 self.start()
             except RuntimeError:  # no more threads, or the interpreter is exiting

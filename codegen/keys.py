@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import sys
+from collections.abc import Iterator
 from dataclasses import is_dataclass, replace
 from functools import cache
+from importlib.resources import files
+from importlib.resources.abc import Traversable
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
-from hybrid import ir
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import Span
 from hybrid.ir.target import Target
 
-_PACKAGES = (*ir.__path__, os.path.dirname(__file__))  # a change to the front end shows in the typed IR
+_PACKAGES = "hybrid.ir", "hybrid.codegen"  # a change to the front end shows in the typed IR
+
+
+def _sources(folder: Traversable) -> Iterator[Traversable]:
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        if entry.name.endswith((".py", ".pyc", ".ll")):
+            yield entry
+        elif entry.name != "__pycache__" and entry.is_dir():
+            yield from _sources(entry)
 
 
 @cache
@@ -26,12 +35,8 @@ def _compiler() -> bytes:
     # Python and NumPy count, since they fold the constants.
     digest = hashlib.sha256(repr((sys.version, np.__version__, llvmlite.__version__, llvm.llvm_version_info)).encode())
     for package in _PACKAGES:
-        for parent, folders, files in os.walk(package):
-            folders[:] = sorted(set(folders) - {"__pycache__"})
-            for name in sorted(files):
-                if name.endswith((".py", ".pyc", ".ll")):
-                    with open(os.path.join(parent, name), "rb") as file:
-                        digest.update(name.encode() + hashlib.sha256(file.read()).digest())
+        for file in _sources(files(package)):
+            digest.update(file.name.encode() + hashlib.sha256(file.read_bytes()).digest())
     return digest.digest()
 
 

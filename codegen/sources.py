@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+from importlib.resources import files
 
-_FOLDER = Path(__file__).parent / "runtime"
+
+def _read(name: str) -> str:
+    # Opened anew each time, since forked processes would share their position in a zip file.
+    return (files("hybrid.codegen") / "runtime" / name).read_text("utf-8")
 
 
 def runtime_source(*names: str) -> str:
-    return "\n".join((_FOLDER / f"{name}.ll").read_text() for name in names)
+    return "\n".join(_read(f"{name}.ll") for name in names)
 
 
 def runtime_header() -> str:
-    return (_FOLDER / "export.h").read_text()
+    return _read("export.h")

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
 from types import FunctionType
-from typing import Any
 
 
-def binder_for(function: FunctionType, signature: inspect.Signature) -> Callable[..., tuple[Any, ...]]:
-    """A function with the same parameters and defaults that returns the value of each parameter."""
-    bare = [each.replace(default=each.empty, annotation=each.empty) for each in signature.parameters.values()]
-    parameters = str(inspect.Signature(bare))[1:-1]
-    binder: FunctionType = eval(f"lambda {parameters}: ({''.join(f'{each.name}, ' for each in bare)})", {})
-    binder.__defaults__, binder.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+def binder_for(function: FunctionType) -> FunctionType:
+    """A function with the same parameters, but no defaults, that returns the value of each parameter."""
+    bare = inspect.signature(FunctionType(function.__code__, {}, closure=function.__closure__))
+    binder: FunctionType = eval(f"lambda {str(bare)[1:-1]}: ({''.join(f'{name}, ' for name in bare.parameters)})", {})
     binder.__qualname__ = function.__name__  # for CPython's messages
     return binder
 

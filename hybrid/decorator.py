@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
+from types import ModuleType
 from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
 from hybrid.ir.target import Options
 from hybrid.kernel import Kernel, changed_options
+from hybrid.locks import compile_lock
+from hybrid.reloading import follow_autoreload
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -30,6 +34,14 @@ class Decorator(Protocol):
     def __getattr__(self, name: str) -> Any: ...
 
 
+@cache  # so that only the first decorator waits for the lock
+def _frontend() -> ModuleType:
+    with compile_lock:
+        from hybrid import frontend
+
+        return frontend
+
+
 @overload
 def script(function: Callable[P, R], /, **options: bool) -> Kernel[P, R]: ...
 @overload
@@ -39,19 +51,17 @@ def script(function: Any = None, /, **options: bool) -> Any:
     chosen = changed_options(Options(), options)
     if function is None:
         return lambda function: script(function, **options)
+    function = _frontend().unchecked(function)
     if isinstance(function, staticmethod):
         return staticmethod(script(function.__func__, **options))
     if isinstance(function, Kernel):
         return function.with_options(**options)
     kernel = Kernel(function, chosen)
-    from hybrid.frontend import remember_source
-
-    remember_source(kernel.__wrapped__)
+    _frontend().remember_source(kernel.__wrapped__)
+    follow_autoreload()
     return kernel
 
 
 def from_source(text: str) -> Kernel[..., Any]:
     """The last function of `text` as a kernel. The text is run, as a module would be."""
-    from hybrid.frontend import function_from_source
-
-    return script(function_from_source(text))
+    return script(_frontend().function_from_source(text))

@@ -19,7 +19,7 @@ from hybrid.codegen.machine import effort_for
 from hybrid.codegen.native import lower
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import CompileError
-from hybrid.kernel import compile_lock
+from hybrid.locks import compile_lock
 from hybrid.translation import Layout, Packed, Returned
 from hybrid.version import Version
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import functools
 import inspect
-import os
 import textwrap
-import threading
 import warnings
 from collections.abc import Callable
 from dataclasses import fields, replace
+from operator import attrgetter
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
@@ -18,6 +17,7 @@ from hybrid.binding import binder_for, is_positional
 from hybrid.foreign import Borrowed, are_plain
 from hybrid.ir.errors import CompileError, HybridWarning, Span
 from hybrid.ir.target import Options, Target
+from hybrid.locks import compile_lock
 
 if TYPE_CHECKING:
     from hybrid.compiled import Compiled
@@ -30,15 +30,6 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 MAX_VERSIONS = 1000
-
-# One compilation at a time. A fork waits for it, so that no child inherits half of one.
-compile_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=compile_lock.acquire,
-        after_in_parent=compile_lock.release,
-        after_in_child=compile_lock._at_fork_reinit,  # type: ignore[attr-defined]
-    )
 
 
 def warn(message: str, span: Span) -> None:
@@ -55,6 +46,10 @@ def changed_options(options: Options, changes: dict[str, bool]) -> Options:
     return replace(options, **{name: bool(value) for name, value in changes.items()})
 
 
+def _of_function(name: str) -> property:
+    return property(attrgetter(f"__wrapped__.{name}"), lambda kernel, new: setattr(kernel.__wrapped__, name, new))
+
+
 class Kernel(Generic[P, R]):
     """A function that compiles itself on first use, once for each kind of arguments."""
 
@@ -62,6 +57,7 @@ class Kernel(Generic[P, R]):
     __slots__ = ("__call__", "__dict__", "__weakref__")
     __hybrid_kernel__ = True
     __name__: str
+    __code__, __defaults__, __kwdefaults__ = map(_of_function, ("__code__", "__defaults__", "__kwdefaults__"))
 
     if TYPE_CHECKING:
 
@@ -75,10 +71,15 @@ class Kernel(Generic[P, R]):
         functools.update_wrapper(self, function)
         self.__wrapped__: FunctionType
         self._options, self._target, self._steps = options, target, steps
+        self._reset()
+
+    def _reset(self) -> None:
+        """Forgets all that was made for the function's earlier code."""
+        self._code = self.__wrapped__.__code__
         self._versions: list[Version] = []
         self._gate: Callable[..., Any] = self._serve  # takes one value for each parameter
-        self._binder: Callable[..., tuple[Any, ...]] | None = None
-        self._signature: inspect.Signature | None = None
+        self._binder: FunctionType | None = None
+        self._parameters: tuple[str, ...] = ()
         self.__call__ = self._call  # type: ignore[method-assign]
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -89,17 +90,19 @@ class Kernel(Generic[P, R]):
 
     def _repr_markdown_(self) -> str | None:
         """Notebooks show the source, highlighted."""
-        from hybrid.frontend.source import source_of
+        with compile_lock:
+            from hybrid.frontend.source import first_line, source_of
 
-        try:
-            source = source_of(self.__wrapped__, None)
-        except CompileError:
-            return None
-        lines = source.lines[self.__wrapped__.__code__.co_firstlineno - 1 : source.definition.end_lineno]
+            try:
+                source = source_of(self.__wrapped__, None)
+            except CompileError:
+                return None
+        lines = source.lines[first_line(source.definition) - 1 : source.definition.end_lineno]
         return f"````python\n{textwrap.dedent(''.join(lines)).rstrip()}\n````"
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        from hybrid.pickling import reduce
+        with compile_lock:
+            from hybrid.pickling import reduce
 
         return reduce(self)
 
@@ -111,13 +114,13 @@ class Kernel(Generic[P, R]):
 
     @property
     def __signature__(self) -> inspect.Signature:
-        self._signature = self._signature or inspect.signature(self.__wrapped__, follow_wrapped=False)
-        return self._signature
+        return inspect.signature(self.__wrapped__, follow_wrapped=False)
 
     @property
     def py_func(self) -> Callable[P, R]:
         """The function as CPython runs it, with the keywords in reach."""
-        from hybrid.frontend import python_function
+        with compile_lock:
+            from hybrid.frontend import python_function
 
         return python_function(self.__wrapped__)
 
@@ -129,7 +132,8 @@ class Kernel(Generic[P, R]):
 
     def trace(self, /, *args: P.args, **kwargs: P.kwargs) -> Trace[R]:
         """Emulates the call, and records who wrote each element."""
-        from hybrid.emulator.trace import Trace
+        with compile_lock:
+            from hybrid.emulator.trace import Trace
 
         version, inputs = self._version_for(args, kwargs)
         return Trace(version.translation, inputs)
@@ -144,7 +148,8 @@ class Kernel(Generic[P, R]):
 
     def schedule(self) -> Schedule[P, R]:
         """Starts a manual schedule. This kernel stays as it is."""
-        from hybrid.schedule import Schedule
+        with compile_lock:
+            from hybrid.schedule import Schedule
 
         return Schedule(self, self._steps)
 
@@ -152,7 +157,8 @@ class Kernel(Generic[P, R]):
         return Kernel(self.__wrapped__, self._options, target, self._steps)
 
     def _compile(self, bound: tuple[Any, ...]) -> Compiled[P, R]:
-        from hybrid.compiled import Compiled
+        with compile_lock:
+            from hybrid.compiled import Compiled
 
         self._start_llvm()
         version, _ = self._version_of(bound)
@@ -161,7 +167,8 @@ class Kernel(Generic[P, R]):
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         """Serves a call whose arguments the gate cannot take as they stand."""
-        return self._gate(*self._bind(args, kwargs))
+        bound = self._bind(args, kwargs)
+        return self._gate(*bound)
 
     def _serve(self, /, *values: Any) -> Any:
         """Serves every call that the gate does not."""
@@ -178,13 +185,25 @@ class Kernel(Generic[P, R]):
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         """One value for each parameter."""
-        self._binder = self._binder or binder_for(self.__wrapped__, self.__signature__)
-        return self._binder(*args, **kwargs)
+        function, binder = self.__wrapped__, self._binder
+        if not binder or function.__code__ is not self._code:
+            binder = self._follow_code()
+        if binder.__defaults__ is not function.__defaults__ or binder.__kwdefaults__ is not function.__kwdefaults__:
+            binder.__defaults__, binder.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+        return binder(*args, **kwargs)  # type: ignore[no-any-return]
+
+    def _follow_code(self) -> FunctionType:
+        with compile_lock:
+            if self.__wrapped__.__code__ is not self._code:
+                self._reset()
+            binder = binder_for(self.__wrapped__)
+            self._parameters, self._binder = tuple(inspect.signature(binder).parameters), binder
+            return binder
 
     def _borrow(self, bound: tuple[Any, ...]) -> tuple[tuple[Any, ...], Borrowed | None]:
         if are_plain(bound):
             return bound, None
-        borrowed = Borrowed(self.__signature__.parameters, bound)
+        borrowed = Borrowed(self._parameters, bound)
         return borrowed.values, borrowed
 
     def _version_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Version, list[Any]]:
@@ -193,10 +212,10 @@ class Kernel(Generic[P, R]):
     def _version_of(self, bound: tuple[Any, ...]) -> tuple[Version, list[Any]]:
         if found := self._find(bound):
             return found
-        from hybrid.frontend import translate
-        from hybrid.version import Version
-
         with compile_lock:
+            from hybrid.frontend import translate
+            from hybrid.version import Version
+
             if found := self._find(bound):
                 return found
             if len(self._versions) >= MAX_VERSIONS:
@@ -228,12 +247,12 @@ class Kernel(Generic[P, R]):
     def _make_native(self, version: Version) -> None:
         if version.native:
             return
-        from hybrid.gate import dispatcher
-
         with compile_lock:
+            from hybrid.gate import dispatcher
+
             if version.native:
                 return
-            version.compile(len(self.__signature__.parameters))
+            version.compile(len(self._parameters))
             plans = [plan for each in reversed(self._versions) for plan in each.plans]
             self._gate = dispatcher(plans, self._serve)
             if is_positional(self.__wrapped__):

@@ -1,20 +1,25 @@
-"""Pickles a kernel by name where another process can import it, and otherwise by value, with its source text."""
+"""Pickles a kernel by name where another process can import it, and otherwise by value, with its functions' source."""
 
 from __future__ import annotations
 
 import io
-import linecache
 import marshal
-import os
 import pickle
+import platform
 import sys
+from contextlib import suppress
+from importlib.util import MAGIC_NUMBER
 from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
 
-from hybrid.frontend.snapshots import remember_lines, remember_source, versions_of
+from hybrid.frontend.excerpts import Excerpt, excerpt_of, restored
+from hybrid.frontend.snapshots import remember_text
+from hybrid.frontend.source import attach, source_of
+from hybrid.ir.errors import CompileError
 from hybrid.kernel import Kernel
+from hybrid.locks import compile_lock
 
 
 def reduce(kernel: Kernel[..., Any]) -> str | tuple[Any, ...]:
@@ -24,9 +29,8 @@ def reduce(kernel: Kernel[..., Any]) -> str | tuple[Any, ...]:
     if original:
         return _variant, (original, kernel._options, kernel._target, kernel._steps)
     file = io.BytesIO()
-    pickler = _Pickler(file)
-    pickler.dump(kernel)
-    return _load, (file.getvalue(), pickler.sources)
+    _Pickler(file).dump(kernel)
+    return _load_on, (MAGIC_NUMBER, platform.python_version(), file.getvalue())
 
 
 def _importable(kernel: Kernel[..., Any]) -> Kernel[..., Any] | None:
@@ -47,19 +51,19 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
-        self.sources: dict[str, list[list[str]]] = {}
+        self.excerpts: dict[int, Excerpt] = {}
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Kernel) and not _importable(value):
             # Made first and filled later, since the function's globals may hold the kernel.
             state = value.__wrapped__, value._options, value._target, value._steps
             return _blank, (), state, None, None, _fill
-        if isinstance(value, CodeType):  # cloudpickle would drop the file's name, by which the source is found
-            return marshal.loads, (marshal.dumps(value),)
+        if isinstance(value, CodeType):  # cloudpickle would drop the file's name
+            return _code, (marshal.dumps(value), self.excerpts.get(id(value)))
         reduction = super().reducer_override(value)
         if isinstance(value, FunctionType) and reduction is not NotImplemented:
-            remember_source(value)
-            self.sources[value.__code__.co_filename] = versions_of(value)
+            with compile_lock, suppress(CompileError):  # the kernel may never call it
+                self.excerpts[id(value.__code__)] = excerpt_of(source_of(value, None))
         return reduction
 
 
@@ -78,10 +82,25 @@ def _fill(kernel: Kernel[..., Any], state: tuple[Any, ...]) -> None:
     Kernel.__init__(kernel, *state)
 
 
+def _code(marshalled: bytes, excerpt: Excerpt | None) -> CodeType:
+    code: CodeType = marshal.loads(marshalled)
+    if excerpt:
+        attach(code, restored(excerpt))
+    return code
+
+
+def _load_on(magic: bytes, python: str, pickled: bytes) -> Any:
+    if magic != MAGIC_NUMBER:
+        raise pickle.UnpicklingError(
+            f"this kernel was pickled by value on Python {python}, and cannot be loaded on Python "
+            f"{platform.python_version()}: use one version at both ends, or put the kernel in a module that both import"
+        )
+    return pickle.loads(pickled)
+
+
 def _load(pickled: bytes, sources: dict[str, list[list[str]]]) -> Any:
+    """For pickles made by 0.1.0, which hold whole files."""
     for file, versions in sources.items():
         for lines in reversed(versions):
-            remember_lines(file, lines)
-        if versions and not os.path.exists(file):  # for tracebacks
-            linecache.cache.setdefault(file, (sum(map(len, versions[0])), None, versions[0], file))
+            remember_text(file, "".join(lines))
     return pickle.loads(pickled)

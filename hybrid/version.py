@@ -9,6 +9,7 @@ from hybrid import settings
 from hybrid.ir.analysis.effects import written_parameters
 from hybrid.ir.errors import InternalError, Span
 from hybrid.ir.target import Options, Target
+from hybrid.locks import compile_lock
 from hybrid.probes import gather_inputs, input_probes
 from hybrid.translation import Translation, assemble
 
@@ -50,9 +51,10 @@ class Version:
 
     def emulate(self, inputs: list[Any]) -> Any:
         if not self._emulator:  # no cached_property: on Python 3.11 a forked child could inherit its lock
-            from hybrid.emulator import emulator_for
+            with compile_lock:
+                from hybrid.emulator import emulator_for
 
-            self._emulator = emulator_for(self.translation.function)
+                self._emulator = emulator_for(self.translation.function)
         return assemble(self.translation.layout, self._emulator(*inputs))
 
     def call(self, inputs: list[Any], borrowed: Borrowed | None, emulated: bool = False) -> Any:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
+from hybrid.frontend.hooks import unchecked
 from hybrid.frontend.namespace import function_from_source, python_function
 from hybrid.frontend.snapshots import remember_source
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from hybrid.ir.target import Options
     from hybrid.translation import Translation
 
-__all__ = ["function_from_source", "python_function", "remember_source", "translate"]
+__all__ = ["function_from_source", "python_function", "remember_source", "translate", "unchecked"]
 
 
 def translate(function: FunctionType, args: tuple[Any, ...], options: Options) -> Translation:

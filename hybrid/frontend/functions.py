@@ -14,6 +14,7 @@ from types import FunctionType, MethodType
 from hybrid.frontend import library, limits, liveness, scalars
 from hybrid.frontend.attributes import named_tuple_method
 from hybrid.frontend.context import Context, Unreachable
+from hybrid.frontend.hooks import is_checking_wrapper
 from hybrid.frontend.inputs import LIBRARIES, package_of
 from hybrid.frontend.joins import join, temporaries
 from hybrid.frontend.liveness import Liveness, Names
@@ -89,6 +90,10 @@ def call(cx: Context, function: Value, args: Sequence[Value], keywords: Keywords
             return call(cx, *_unwrap(cx, function, args, keywords))
     assert isinstance(function, Known)
     target = function.value
+    if is_checking_wrapper(target):
+        probe = function.probe
+        inner = Known(target.__wrapped__) if probe is None else cx.inputs.attribute(probe, "__wrapped__")
+        return call(cx, inner, args, keywords)
     if (result := library.call(cx, target, args, keywords)) is not None:
         return result
     if isinstance(target, type) and issubclass(target, tuple) and hasattr(target, "_fields"):

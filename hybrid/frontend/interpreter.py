@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 from itertools import count
-from types import FunctionType
+from types import CellType, FunctionType
 from typing import Any
 
 from hybrid import keywords, probes
@@ -86,6 +86,9 @@ def translate(function: FunctionType, args: tuple[Any, ...], options: Options) -
 def _translate(cx: Context, kernel: Closure, args: tuple[Any, ...]) -> Translation:
     definition = kernel.definition
     cx.inputs.args = args
+    # First, since other code may have other parameters.
+    cx.inputs.pin(cx.scope.function, probes.Cell(CellType(kernel.home.function)))
+    cx.inputs.pin(f"{cx.scope.function}.__code__", probes.Attribute(0, "__code__"))
     for position, parameter in enumerate(liveness.parameters(definition.args)):
         try:
             const = _is_const(parameter.annotation, kernel.home.function)

@@ -6,13 +6,14 @@ import ast
 import builtins
 import hashlib
 import importlib
+import io
 import linecache
 from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from hybrid import keywords
-from hybrid.frontend.snapshots import remember_lines
+from hybrid.frontend.snapshots import remember_text
 from hybrid.ir.errors import CompileError, Span
 
 KEYWORDS: dict[str, Any] = {name: getattr(keywords, name) for name in keywords.__all__}
@@ -87,7 +88,7 @@ def function_from_source(text: str) -> Callable[..., Any]:
     """Runs `text` as a module, and gives its last function: a kernel, with its options, if it is decorated."""
     if not isinstance(text, str):
         raise TypeError(f"`text` must be a str of Python source, not {type(text).__name__}")
-    lines = _dedented(text.removeprefix("\ufeff").replace("\r\n", "\n"))
+    lines = _dedented(io.StringIO(text.removeprefix("\ufeff"), None).read())
     text = "".join(lines)
     file = f"<hybrid source {hashlib.sha256(text.encode(errors='replace')).hexdigest()[:12]}>"
     try:
@@ -97,11 +98,13 @@ def function_from_source(text: str) -> Callable[..., Any]:
         line, column = error.lineno or 1, (error.offset or 1) - 1
         shown = lines[line - 1] if line <= len(lines) else ""
         raise CompileError(error.msg, Span(file, "<module>", line, column, line, column + 1, shown, "")) from None
+    except RecursionError:
+        raise CompileError("the source text is nested too deeply: split its longest expressions") from None
     names = [node.name for node in tree.body if isinstance(node, ast.FunctionDef)]
     if not names:
         raise CompileError("the source text defines no function: write the kernel as a `def`")
     linecache.cache[file] = (len(text), None, lines, file)
-    remember_lines(file, lines)
+    remember_text(file, text)
     package = importlib.import_module("hybrid")
     namespace = {"__name__": "__hybrid_source__", "hybrid": package, "script": package, **KEYWORDS}
     exec(code, namespace)

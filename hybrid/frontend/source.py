@@ -5,15 +5,22 @@ import __future__
 
 import ast
 import dis
+import io
 import warnings
-from collections.abc import Sequence
+import weakref
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from importlib.util import decode_source
 from types import CodeType, FunctionType
 
+from hybrid.frontend import hooks
+from hybrid.frontend.bytecode import fingerprint
+from hybrid.frontend.magics import magic_bodies
 from hybrid.frontend.namespace import code_objects
-from hybrid.frontend.snapshots import remember_source, versions_of
+from hybrid.frontend.snapshots import Text, loader_of, remember_source, versions_of
 from hybrid.ir.errors import CompileError, Span
+from hybrid.reloading import autoreload
 
 Definition = ast.FunctionDef | ast.Lambda
 Located = ast.expr | ast.stmt | ast.arg
@@ -38,69 +45,138 @@ class Source:
         return Span(self.file, function, first, node.col_offset, last, end, line, text, caller)
 
 
+_ASYNC = sum(flag for flag, name in dis.COMPILER_FLAG_NAMES.items() if name in ("COROUTINE", "ASYNC_GENERATOR"))
+_FOUND: dict[int, Source] = {}  # by identity: equal code objects may come from different files
+
+
+def attach(code: CodeType, source: Source) -> None:
+    """Records that this is the code's source, for as long as the code lives."""
+    _FOUND[id(code)] = source
+    weakref.finalize(code, _FOUND.pop, id(code), None)
+
+
 def source_of(function: FunctionType, caller: Span | None) -> Source:
     code = function.__code__
     if code.co_flags & _ASYNC:
         raise CompileError(f"`{code.co_name}` is asynchronous, which a kernel cannot be: use a plain `def`", caller)
-    source = _search(function)
-    if source is None:
-        remember_source(function)
-        source = _search(function)
-    if source is not None:
-        return source
+    if id(code) not in _FOUND:
+        try:
+            with warnings.catch_warnings(action="ignore"):  # Python gave them when it compiled the text
+                attach(code, _search(function, caller))
+        except RecursionError:
+            message = f"`{code.co_name}` in {code.co_filename} is nested too deeply, or is beside code that is"
+            raise CompileError(message, caller, "Split the longest expressions into separate statements.") from None
+    return _FOUND[id(code)]
+
+
+def _search(function: FunctionType, caller: Span | None) -> Source:
+    name, home = function.__code__.co_name, function.__code__.co_filename
+    for file, text in _texts(function):
+        if definition := _definition(function, text, caller):
+            try:
+                decoded = text if isinstance(text, str) else decode_source(text)
+            except (SyntaxError, UnicodeError) as error:
+                message = f"the source of `{name}` in {file} cannot be decoded: {error}"
+                raise CompileError(message, caller, "Save the file as UTF-8.") from None
+            return Source(file, io.StringIO(decoded, None).readlines(), definition)
     # A name such as "<string>" is shared by unrelated texts, so another text there does not mean an edit.
-    if versions_of(function) and not code.co_filename.startswith("<"):
+    if versions_of(home) and not home.startswith("<"):
         raise CompileError(
-            f"the source of `{code.co_name}` in {code.co_filename} has changed since Python loaded it",
+            f"the source of `{name}` in {home} has changed since Python loaded it",
             caller,
-            "Reload the module or restart Python.",
+            "Reload the module or restart Python. If the file has not changed, turn off the tool that rewrites it.",
         )
     raise CompileError(
-        f"the source of `{code.co_name}` cannot be found: it was defined in {code.co_filename}",
+        f"the source of `{name}` cannot be found: it was defined in {home}",
         caller,
-        "Put it in a file or a notebook cell, or pass its text to hybrid.from_source().",
+        "Put it in a file or in a notebook cell without magics, or pass its text to hybrid.from_source().",
     )
 
 
-_ASYNC = sum(flag for flag, name in dis.COMPILER_FLAG_NAMES.items() if name in ("COROUTINE", "ASYNC_GENERATOR"))
+def _texts(function: FunctionType) -> Iterator[tuple[str, Text]]:
+    """Each text that may hold the function, with its file's name."""
+    home = function.__code__.co_filename
+    # %autoreload compiles a function that is new to its module under the name "<string>".
+    module = function.__globals__.get("__file__") if autoreload() else None
+    for file in (home, module) if module and module != home else (home,):
+        known = versions_of(file)
+        yield from ((file, text) for text in known)
+        remember_source(function, file)
+        yield from ((file, text) for text in versions_of(file) if text not in known)
+    if home.startswith("<"):
+        yield from ((home, text) for text in magic_bodies())
 
 
-def _search(function: FunctionType) -> Source | None:
+def _definition(function: FunctionType, text: Text, caller: Span | None) -> Definition | None:
+    """The function's node in `text`, if that compiles to the code that is loaded."""
     code = function.__code__
-    for lines in versions_of(function):
-        if definition := _definition(code, "".join(lines)):
-            return Source(code.co_filename, lines, definition)
+    line, expected = code.co_firstlineno, fingerprint(code)
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT | code.co_flags & __future__.annotations.compiler_flag
+
+    def is_twin(other: CodeType) -> bool:
+        return other.co_name == code.co_name and fingerprint(other) == expected
+
+    def find_in(codes: Iterable[CodeType]) -> Definition | None:
+        twins = [other for other in codes if other.co_firstlineno == line and is_twin(other)]
+        return _node_of(code if code in twins else twins[0], around) if twins else None
+
+    around = [stmt for stmt in _parse(text) if first_line(stmt) <= line <= (stmt.end_lineno or line)]
+    if definition := find_in(_compiled(around, flags)):
+        return definition
+    if around and (module := hooks.rewritten(function, text, flags)) and (definition := find_in(code_objects(module))):
+        if hooks.only_adds_checks(function):
+            return definition
+        raise CompileError(
+            f"the import hook {type(loader_of(function)).__name__} has rewritten `{code.co_name}`, "
+            "which may no longer mean what its source says",
+            caller,
+            "Import its module without the hook.",
+        )
+    # %autoreload leaves an unedited function at its old lines, and compiles an edited one alone, from ast.unparse.
+    for stmt in _parse(text) if autoreload() else ():
+        if any(_is_named(node, code.co_name) for node in ast.walk(stmt)):
+            own, tidied = _compiled([stmt], flags), _compiled(ast.parse(ast.unparse(stmt)).body, flags)
+            for pair in zip(own, tidied if len(tidied) == len(own) else own, strict=True):
+                if any(map(is_twin, pair)):
+                    return _node_of(pair[0], [stmt])
     return None
 
 
 @lru_cache(maxsize=32)
-def _parse(text: str) -> list[ast.stmt]:
+def _parse(text: Text) -> list[ast.stmt]:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text).body
+        return ast.parse(text).body
     except (SyntaxError, ValueError):
         return []
 
 
-def _first_line(node: ast.stmt | ast.expr) -> int:
+def _compiled(body: list[ast.stmt], flags: int) -> list[CodeType]:
+    try:
+        return list(code_objects(compile(ast.Module(body, []), "<source>", "exec", flags, dont_inherit=True)))
+    except SyntaxError:
+        return []
+
+
+def first_line(node: ast.stmt | ast.expr) -> int:
     return min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", ()))])
 
 
-@lru_cache(maxsize=1024)
-def _definition(code: CodeType, text: str) -> Definition | None:
-    line = code.co_firstlineno
-    around = [stmt for stmt in _parse(text) if _first_line(stmt) <= line <= (stmt.end_lineno or line)]
-    module = ast.Module(around, [])
-    candidates: Sequence[Definition] = [
+def _is_named(node: ast.AST, name: str) -> bool:
+    return isinstance(node, Definition) and getattr(node, "name", "<lambda>") == name
+
+
+def _node_of(code: CodeType, body: list[ast.stmt]) -> Definition | None:
+    """The node that `code` was compiled from. An import hook may have added or removed decorators."""
+    candidates = [
         node
-        for node in ast.walk(module)
+        for node in ast.walk(ast.Module(body, []))
         if isinstance(node, Definition)
-        and _first_line(node) == line
-        and getattr(node, "name", "<lambda>") == code.co_name
+        and _is_named(node, code.co_name)
+        and first_line(node) <= code.co_firstlineno <= node.lineno
     ]
     if len(candidates) > 1:  # lambdas on one line: the innermost that holds all the instructions
-        candidates = [node for node in candidates if isinstance(node, ast.Lambda) and _encloses(node.body, code)][-1:]
-    return candidates[0] if candidates and _compiles_to(module, code) else None
+        candidates = [node for node in candidates if isinstance(node, ast.Lambda) and _encloses(node.body, code)]
+    return candidates[-1] if candidates else None
 
 
 def _encloses(body: ast.expr, code: CodeType) -> bool:
@@ -111,43 +187,3 @@ def _encloses(body: ast.expr, code: CodeType) -> bool:
         if (at := instruction.positions) and at.end_col_offset and instruction.opname != "RETURN_VALUE"
     ]
     return bool(places) and all(start <= first and last <= end for first, last in places)
-
-
-def _compiles_to(module: ast.Module, code: CodeType) -> bool:
-    if any(name.startswith("@py") for inner in code_objects(code) for name in (*inner.co_names, *inner.co_varnames)):
-        return True  # pytest has rewritten the asserts, so there is nothing to compare with
-    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT | code.co_flags & __future__.annotations.compiler_flag
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            compiled = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
-    except SyntaxError:
-        return False
-    expected = _fingerprint(code)
-    return any(
-        other.co_firstlineno == code.co_firstlineno and _fingerprint(other) == expected
-        for other in code_objects(compiled)
-    )
-
-
-# How a method call is compiled depends on the imports around it, which a notebook compiles apart.
-_INCIDENTAL = {"PUSH_NULL", "EXTENDED_ARG", "NOP"}
-_SYNONYMS = {"LOAD_METHOD": "LOAD_ATTR", "LOAD_FAST_BORROW": "LOAD_FAST"}
-
-
-def _fingerprint(code: CodeType) -> list[object]:
-    kept, position = list[dis.Instruction](), {}
-    for instruction in dis.get_instructions(code):
-        position[instruction.offset] = len(kept)
-        if instruction.opname not in _INCIDENTAL:
-            kept.append(instruction)
-
-    def operand(instruction: dis.Instruction) -> object:
-        value = instruction.argval
-        if instruction.opcode in dis.hasjrel:
-            return position.get(value)
-        if isinstance(value, CodeType):
-            return _fingerprint(value)
-        return value if isinstance(value, frozenset) or type(value) is int else repr(value)
-
-    signature = (code.co_varnames, code.co_argcount, code.co_kwonlyargcount)
-    return [signature, *((_SYNONYMS.get(each.opname, each.opname), operand(each)) for each in kept)]

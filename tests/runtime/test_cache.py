@@ -12,7 +12,7 @@ import hybrid
 from hybrid import Const, HybridWarning, output_tensor, parallel
 from hybrid.codegen import jit, keys, machine, store
 from hybrid.command import main
-from hybrid.kernel import compile_lock
+from hybrid.locks import compile_lock
 
 X = np.arange(4.0)
 
@@ -122,7 +122,7 @@ def test_options_schedule_machine_and_compiler_are_in_the_key(compilations, monk
 
 
 def test_the_compilers_own_source_and_llvm_are_in_the_key(tmp_path, monkeypatch):
-    monkeypatch.setattr(keys, "_PACKAGES", (str(tmp_path),))
+    monkeypatch.setattr(keys, "files", lambda package: tmp_path)
     digests = set()
     for text, version in ("one", 1), ("two", 1), ("two", 2):
         (tmp_path / "pool.ll").write_text(text)

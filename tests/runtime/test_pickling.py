@@ -1,10 +1,12 @@
 import pickle
+import platform
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import hybrid
+from hybrid import pickling
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -87,3 +89,43 @@ def test_dask_workers_scatter_chunks_on_one_thread_each(run_python):
     printed = run_python((EXAMPLES / "dask_scatter.py").read_text())
     assert "2 worker processes, with [1, 1] kernel threads" in printed
     assert "equal to NumPy's: True" in printed
+
+
+def test_only_the_kernel_and_its_helpers_go_into_a_pickle(run_python, tmp_path):
+    run_python(
+        """
+        import pickle, hybrid
+        PASSWORD = "secret"
+        first = "secret é"; shift = lambda x: (x +
+            1); last = "secret"
+
+        def unrelated():
+            return "secret"
+
+        def make(factor):
+            note = "secret"
+            class Scale:
+                def apply(self, x):
+                    '''Starts
+        at the margin.'''
+                    return x * factor  # secret
+            scale = Scale()
+            return hybrid(lambda x: scale.apply(shift(x)))
+
+        with open("kernel", "wb") as file:
+            pickle.dump(make(3), file)
+        """
+    )
+    pickled = (tmp_path / "kernel").read_bytes()
+    assert b"secret" not in pickled
+    (tmp_path / "main.py").unlink()
+    assert pickle.loads(pickled).emulate(1) == pickle.loads(pickle.dumps(pickle.loads(pickled))).emulate(1) == 6
+
+
+def test_a_pickle_from_another_python_names_both_versions(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(pickling, "MAGIC_NUMBER", b"else")
+        patch.setattr(platform, "python_version", lambda: "3.99.0")
+        pickled = pickle.dumps(hybrid(lambda x: x))
+    with pytest.raises(pickle.UnpicklingError, match=rf"on Python 3\.99\.0.* on Python {platform.python_version()}"):
+        pickle.loads(pickled)

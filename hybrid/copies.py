@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from hybrid.probes import plain_items
+
 NDArray = np.ndarray[Any, Any]
 Allocator = Callable[[int], NDArray]  # gives that many bytes, a multiple of the widest element's size, and so aligned
 
@@ -21,7 +23,7 @@ def _new_bytes(count: int) -> NDArray:
 
 def _parts(value: Any) -> dict[Any, Any]:
     if isinstance(value, tuple | list):
-        return dict(enumerate(value))
+        return dict(enumerate(plain_items(value)))
     if isinstance(value, np.ndarray | ModuleType) or callable(value):
         return {}
     if is_dataclass(value):
@@ -84,11 +86,13 @@ def _rebuilt(value: Any, copies: dict[int, NDArray], enclosing: tuple[int, ...])
     old = _parts(value)
     new = {key: _rebuilt(part, copies, (*enclosing, id(value))) for key, part in old.items()}
     if isinstance(value, list):
-        return list(new.values())
+        items = copy.copy(value)
+        list.__setitem__(items, slice(None), new.values())
+        return items
     if all(new[key] is old[key] for key in old):
         return value
     if isinstance(value, tuple):
-        return getattr(type(value), "_make", type(value))(new.values())
+        return tuple.__new__(type(value), new.values())
     twin = copy.copy(value)
     for name, part in new.items():
         object.__setattr__(twin, name, part)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import sys
+from array import array as PythonArray
 from collections.abc import Callable, Iterable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -22,14 +24,25 @@ def are_plain(values: Iterable[Any]) -> bool:
 
 def _mapped(value: Any, name: str, convert: Callable[[Any, str], Any], depth: int = 0) -> Any:
     """Converts the leaves of tuples, named tuples and lists. Gives the same object where nothing changes."""
-    if type(value) not in (tuple, list) and not (isinstance(value, tuple) and hasattr(value, "_make")):
+    if type(value) not in (tuple, list) and not (isinstance(value, tuple) and hasattr(type(value), "_make")):
         return convert(value, name)
-    if depth > _MAX_DEPTH or {int, float, bool}.issuperset(map(type, value)):
+    held = value if type(value) is list else tuple(tuple.__iter__(value))  # past the class's own methods
+    if depth > _MAX_DEPTH or {int, float, bool}.issuperset(map(type, held)):
         return value
-    items = [_mapped(item, f"{name}[{position}]", convert, depth + 1) for position, item in enumerate(value)]
-    if all(new is old for new, old in zip(items, value, strict=True)):
+    items = [_mapped(item, f"{name}[{position}]", convert, depth + 1) for position, item in enumerate(held)]
+    if all(new is old for new, old in zip(items, held, strict=True)):
         return value
-    return getattr(value, "_make", type(value))(items)
+    return items if type(value) is list else tuple.__new__(type(value), items)
+
+
+def _refuse_own_indexing(value: Any, name: str, base: type) -> None:
+    """A view of the memory would bypass it."""
+    for cls in type(value).__mro__[: type(value).__mro__.index(base)]:
+        for method in "__getitem__", "__setitem__", "__torch_function__":
+            if isinstance(vars(cls).get(method), FunctionType | classmethod):
+                raise TypeError(
+                    f"`{name}` is a {cls.__name__}, and a kernel cannot follow its own `{method}`: convert it to {base.__name__}"
+                )
 
 
 class Borrowed:
@@ -42,6 +55,9 @@ class Borrowed:
 
     def _view(self, value: Any, name: str) -> Any:
         torch = sys.modules.get("torch")
+        for base in bytearray, PythonArray, *([torch.Tensor] if hasattr(torch, "Tensor") else ()):
+            if isinstance(value, base) and type(value) is not base:
+                _refuse_own_indexing(value, name, base)
         if isinstance(value, getattr(torch, "Tensor", ())):
             view = _tensor_view(value, name)
             self._tensors[id(view)] = view, value

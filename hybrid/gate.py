@@ -53,6 +53,7 @@ def _verify_layouts() -> None:
         found != wanted
         or ctypes.string_at(shape, 16) != struct.pack("qq", 2, 3)
         or ctypes.string_at(id(scalar) + 16, 4) != scalar.tobytes()
+        or any(ctypes.string_at(id(each) + 16, 8) != struct.pack("q", 1) for each in ((0,), [0], {0: 0}))
         or np.ndarray.__basicsize__ != 96
         or sys.byteorder != "little"
     ):
@@ -132,7 +133,7 @@ class _Writer:
         self.referenced.append(value)
         return id(value)
 
-    def source(self, source: p.Source) -> tuple[int, int, int]:
+    def source(self, source: p.Source, probes: Sequence[p.Probe]) -> tuple[int, int, int]:
         match source:
             case p.Argument(position):
                 return 0, position, 0
@@ -140,10 +141,20 @@ class _Writer:
                 return 1, self.address(namespace), self.address(sys.intern(name))
             case p.Cell(cell):
                 return 2, self.address(cell), 0
-            case p.Attribute(parent, name):
+            case p.Attribute(parent, name, None):
                 return 3, parent, self.address(sys.intern(name))
+            case p.Attribute(parent, name, read, keeps):  # Python is left to fill a cache
+                return 5, parent, self.address(partial(p.own_attribute, name) if keeps else read)
             case p.Item(parent, key):
+                cls = getattr(probes[parent].expectation, "cls", dict)
+                if issubclass(cls, tuple | list):
+                    return 6 if issubclass(cls, tuple) else 7, parent, key
                 return 4, parent, self.address(key)
+            case p.Member(cls, name):
+                return 8, self.address(cls), self.address(sys.intern(name))
+            case p.Itself(value):
+                return 9, self.address(value), 0
+        raise InternalError(f"the call gate cannot read {source}")
 
     def expectation(self, expectation: p.Expectation, written: bool, vetted: bool) -> tuple[int, int, int, int]:
         match expectation:
@@ -174,7 +185,9 @@ class _Writer:
         inputs = p.input_probes(probes)
         written = [id(inputs[position]) for position in version.written]
         for probe in probes:
-            words += self.source(probe.source) + self.expectation(probe.expectation, id(probe) in written, vetted)
+            words += self.source(probe.source, probes) + self.expectation(
+                probe.expectation, id(probe) in written, vetted
+            )
         for result in function.results:
             words += self.result(result)
         plan = _Plan(struct.pack(f"{len(words)}Q", *words))
@@ -187,7 +200,7 @@ def plan_for(version: Version, native: Native, parameters: int) -> bytes | None:
     probes = version.translation.probes
     if len(probes) > _MAX_PROBES:
         return None
-    if any(isinstance(probe.expectation, p.IsTable) for probe in probes):
+    if any(isinstance(probe.expectation, p.IsTable) or isinstance(probe.source, p.Derived) for probe in probes):
         return None
     return _Writer().plan(version, native, parameters, probes, vetted=False)
 

@@ -7,16 +7,24 @@ table or a scalar supply the IR function's parameters, in order.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import CellType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hybrid.ir.types import BOOL, DTYPE_NAMES, FLOAT, INT, ArrayType, ScalarType
 
 MISSING: Any = type("Missing", (), {"__repr__": lambda _: "<missing>"})()
+
+
+class Failure(NamedTuple):
+    """What a getter raised when it was read. The kernel raises it if it gets as far as the attribute."""
+
+    error: type[Exception]
+    message: str
+
 
 # Where an object comes from. One that is not there reads as MISSING.
 
@@ -37,19 +45,46 @@ class Cell:
     cell: CellType
 
 
-@dataclass(frozen=True)
-class Attribute:
-    parent: int  # the position of an earlier probe
+@dataclass(frozen=True, eq=False)
+class Itself:
+    """An object that the version holds on to, so that its attributes can be probed."""
+
+    value: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """As it stands in the class or in a base, unbound."""
+
+    cls: type
     name: str
 
 
 @dataclass(frozen=True)
+class Attribute:
+    parent: int  # the position of an earlier probe
+    name: str
+    read: Callable[[Any], Any] | None = None  # of the parent, in place of `getattr`
+    keeps: bool = False  # a `cached_property`, to be filled if the version serves the call
+
+
+@dataclass(frozen=True)
 class Item:
+    """A tuple or a list gives what it holds, whatever its class says."""
+
     parent: int
     key: Any
 
 
-Source = Argument | Global | Cell | Attribute | Item
+@dataclass(frozen=True)
+class Derived:
+    """A function of the objects of earlier probes."""
+
+    function: Callable[..., Any]
+    parents: tuple[int, ...]
+
+
+Source = Argument | Global | Cell | Itself | Member | Attribute | Item | Derived
 
 # What must be true of it.
 
@@ -57,6 +92,7 @@ Source = Argument | Global | Cell | Attribute | Item
 @dataclass(frozen=True)
 class IsArray:
     type: ArrayType
+    relies_on: frozenset[str] = frozenset()  # the members that a subclass must have left as they are
 
 
 @dataclass(frozen=True)
@@ -106,11 +142,39 @@ def scalar_type(value: object) -> ScalarType | None:
     return _SCALAR_TYPES.get(type(value))
 
 
+def class_member(cls: type, name: str) -> Any:
+    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), MISSING)
+
+
+def own_attributes(value: object) -> Mapping[str, Any]:
+    """Its `__dict__`, read without running any code of its class."""
+    return object.__getattribute__(value, "__dict__") if type(value).__dictoffset__ else {}
+
+
+def own_attribute(name: str, value: object) -> Any:
+    return own_attributes(value).get(name, MISSING)
+
+
+def plain_items(value: Any) -> Any:
+    """What a tuple or a list holds, whatever its class says. Any other value as it is."""
+    if type(value) in (tuple, list) or not isinstance(value, tuple | list):
+        return value
+    return list.copy(value) if isinstance(value, list) else tuple(tuple.__iter__(value))
+
+
+def redefined(array: np.ndarray[Any, Any], names: Iterable[str]) -> str:
+    """The first of these members that a subclass of ndarray has changed or added."""
+    if type(array) is np.ndarray:
+        return ""
+    added = [own_attributes(array), *(vars(cls) for cls in type(array).__mro__ if cls not in np.memmap.__mro__)]
+    return next((name for name in sorted(names) if name == "__class__" or any(name in each for each in added)), "")
+
+
 def array_type(value: object) -> ArrayType | None:
     """None for anything but an array that native code can use in place."""
     if not isinstance(value, np.ndarray) or not value.flags.aligned or value.dtype not in _ELEMENT_TYPES:
         return None
-    if type(value) is not np.ndarray and type(value).__getitem__ not in (np.ndarray.__getitem__, np.memmap.__getitem__):
+    if redefined(value, ("__getitem__", "__getattribute__", "dtype", "shape", "ndim", "strides")):
         return None  # masked arrays and matrices give indexing another meaning
     unit_stride = value.ndim == 0 or value.shape[-1] <= 1 or value.strides[-1] == value.itemsize
     return ArrayType(_ELEMENT_TYPES[value.dtype], value.ndim, unit_stride)
@@ -140,6 +204,7 @@ def same_constant(value: Any, expected: Any) -> bool:
     if value is expected or type(value) is not type(expected):
         return value is expected
     if isinstance(value, tuple):
+        value, expected = plain_items(value), plain_items(expected)
         return len(value) == len(expected) and all(map(same_constant, value, expected))
     if isinstance(value, float | np.floating):
         return float(value).hex() == float(expected).hex()
@@ -152,11 +217,19 @@ def fetch(source: Source, args: Sequence[Any], earlier: Sequence[Any]) -> Any:
         return args[source.position]
     if isinstance(source, Global):
         return source.namespace.get(source.name, MISSING)
+    if isinstance(source, Itself):
+        return source.value
+    if isinstance(source, Member):
+        return class_member(source.cls, source.name)
+    if isinstance(source, Derived):
+        return source.function(*(earlier[parent] for parent in source.parents))
     try:
         if isinstance(source, Cell):
             return source.cell.cell_contents
         parent = earlier[source.parent]
-        return getattr(parent, source.name) if isinstance(source, Attribute) else parent[source.key]
+        if isinstance(source, Item):
+            return plain_items(parent)[source.key]
+        return source.read(parent) if source.read else getattr(parent, source.name)
     except (AttributeError, LookupError, ValueError):
         return MISSING
 
@@ -169,8 +242,8 @@ def gather_inputs(probes: Sequence[Probe], args: Sequence[Any]) -> list[Any] | N
         value = fetch(probe.source, args, seen)
         seen.append(value)
         match probe.expectation:
-            case IsArray(expected):
-                holds = array_type(value) == expected
+            case IsArray(expected, relies_on):
+                holds = array_type(value) == expected and not redefined(value, relies_on)
                 inputs.append(value)
             case IsTable(expected):
                 inputs.append(as_table(value))
@@ -181,12 +254,15 @@ def gather_inputs(probes: Sequence[Probe], args: Sequence[Any]) -> list[Any] | N
             case IsConstant(constant):
                 holds = same_constant(value, constant)
             case IsInstance(cls, length):
-                holds = type(value) is cls and (length is None or len(seen[-1]) == length)
+                holds = type(value) is cls and (length is None or len(plain_items(value)) == length)
         if not holds:
             return None
     for probe, value in zip(input_probes(probes), inputs, strict=True):
         if type(value) is int and not INT.limits[0] <= value <= INT.limits[1]:
             raise OverflowError(f"`{probe.name}` is {value}, which does not fit in int64")
+    for probe, value in zip(probes, seen, strict=True):
+        if type(source := probe.source) is Attribute and source.keeps and not isinstance(value, Failure):
+            vars(seen[source.parent]).setdefault(source.name, value)
     return inputs
 
 

@@ -16,6 +16,7 @@ class Returned:
     """The value at this position of the IR function's `Return`."""
 
     position: int
+    enum: type | None = None  # the class whose member has that value
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,13 @@ Layout = Returned | Fixed | Packed
 def assemble(layout: Layout, values: Sequence[Any]) -> Any:
     """What the user's function returns, from what the IR function did."""
     match layout:
-        case Returned(position):
-            return values[position]
+        case Returned(position, enum):
+            return enum(values[position]) if enum else values[position]
         case Fixed(value):
             return value
         case Packed(cls, items):
             parts = [assemble(item, values) for item in items]
-            return cls(parts) if cls in (tuple, list) else cls(*parts)
+            return parts if cls is list else tuple.__new__(cls, parts)  # its constructor has had its turn
 
 
 @dataclass(frozen=True)

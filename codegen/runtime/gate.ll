@@ -48,7 +48,8 @@ declare ptr @PyDict_GetItemWithError(ptr, ptr)
 declare ptr @PyCell_Get(ptr)
 declare ptr @PyObject_GetAttr(ptr, ptr)
 declare ptr @PyObject_GetItem(ptr, ptr)
-declare i64 @PyObject_Size(ptr)
+declare ptr @PyList_GetItem(ptr, i64)
+declare ptr @_PyType_Lookup(ptr, ptr)
 declare i32 @PyObject_RichCompareBool(ptr, ptr, i32)
 declare ptr @PyObject_Vectorcall(ptr, ptr, i64, ptr)
 declare ptr @PyObject_CallOneArg(ptr, ptr)
@@ -106,11 +107,14 @@ define internal void @numpy_free(ptr %unused, ptr %data, i64 %size) nounwind {
 
 ; A new reference to the probe's object, or to the marker for a missing one.
 define internal ptr @fetch(%Probe %probe, ptr %args, ptr %seen) nounwind alwaysinline {
+start:
   %source = extractvalue %Probe %probe, 0
   %holder = extractvalue %Probe %probe, 1
   %key = extractvalue %Probe %probe, 2
   %position = ptrtoint ptr %holder to i64
-  switch i64 %source, label %part [ i64 0, label %argument  i64 1, label %global  i64 2, label %cell ]
+  switch i64 %source, label %part [
+    i64 0, label %argument  i64 1, label %global  i64 2, label %cell  i64 8, label %member  i64 9, label %borrowed
+  ]
 argument:
   %at = getelementptr ptr, ptr %args, i64 %position
   %given = load ptr, ptr %at
@@ -119,18 +123,34 @@ global:
   %entry = call ptr @PyDict_GetItemWithError(ptr %holder, ptr %key)
   %no.entry = icmp eq ptr %entry, null
   br i1 %no.entry, label %missing, label %borrowed
+member:
+  %inherited = call ptr @_PyType_Lookup(ptr %holder, ptr %key)
+  %no.member = icmp eq ptr %inherited, null
+  br i1 %no.member, label %missing, label %borrowed
 cell:
   %content = call ptr @PyCell_Get(ptr %holder)
   br label %owned
 part:
   %parent.at = getelementptr ptr, ptr %seen, i64 %position
   %parent = load ptr, ptr %parent.at
+  switch i64 %source, label %keyed [ i64 5, label %read  i64 6, label %held  i64 7, label %held ]
+read:
+  %computed = call ptr @PyObject_CallOneArg(ptr %key, ptr %parent)
+  br label %owned
+held:  ; in a tuple or a list, past any `__getitem__`
+  %is.tuple = icmp eq i64 %source, 6
+  %taker = select i1 %is.tuple, ptr @PyTuple_GetItem, ptr @PyList_GetItem
+  %index = ptrtoint ptr %key to i64
+  %item = call ptr %taker(ptr %parent, i64 %index)
+  %no.item = icmp eq ptr %item, null
+  br i1 %no.item, label %clear, label %borrowed
+keyed:
   %is.attribute = icmp eq i64 %source, 3
   %getter = select i1 %is.attribute, ptr @PyObject_GetAttr, ptr @PyObject_GetItem
   %got = call ptr %getter(ptr %parent, ptr %key)
   br label %owned
 owned:
-  %new = phi ptr [ %content, %cell ], [ %got, %part ]
+  %new = phi ptr [ %content, %cell ], [ %got, %keyed ], [ %computed, %read ]
   %failed = icmp eq ptr %new, null
   br i1 %failed, label %clear, label %found
 found:
@@ -142,7 +162,8 @@ missing:
   %marker = load ptr, ptr @hybrid_missing
   br label %borrowed
 borrowed:
-  %object = phi ptr [ %given, %argument ], [ %entry, %global ], [ %marker, %missing ]
+  %object = phi ptr [ %given, %argument ], [ %entry, %global ], [ %marker, %missing ],
+                    [ %inherited, %member ], [ %item, %held ], [ %holder, %start ]
   call void @Py_IncRef(ptr %object)
   ret ptr %object
 }
@@ -244,8 +265,9 @@ instance:
 array:
   %written = call i64 @accept_array(ptr %object, i64 %detail, i64 %flags, ptr %words)
   ret i64 %written
-length:
-  %count = call i64 @PyObject_Size(ptr %object)
+length:  ; of a tuple, a list or a dict, which all keep it right after the header
+  %count.at = getelementptr %Object, ptr %object, i64 1
+  %count = load i64, ptr %count.at
   %count.right = icmp eq i64 %count, %detail
   br i1 %count.right, label %holds, label %refuse
 int:

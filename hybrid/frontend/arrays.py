@@ -8,6 +8,7 @@ import numpy as np
 
 from hybrid.frontend import scalars
 from hybrid.frontend.context import Context
+from hybrid.frontend.overrides import CONVERSION_HOOKS, refuse_overrides
 from hybrid.frontend.values import (
     ArrayValue,
     Known,
@@ -107,6 +108,7 @@ def _gather(
 ) -> tuple[int, ...]:
     """Collects the leaves of nested sequences, and gives the shape of the nest."""
     if is_sequence(value):
+        refuse_overrides(cx, value, *CONVERSION_HOOKS)
         shapes = {_gather(cx, item, (*position, i), parts) for i, item in enumerate(value.items)}
         if len(shapes) > 1:
             raise cx.error("the rows of this array differ in length")

@@ -3,19 +3,13 @@
 from __future__ import annotations
 
 import difflib
-import inspect
 from collections.abc import Callable
-from enum import Enum
 from functools import partial, reduce
-from types import FunctionType, ModuleType
 
-import numpy as np
-
-from hybrid import probes
-from hybrid.frontend import arrays, iteration
+from hybrid.frontend import arrays, iteration, objects, scalars
 from hybrid.frontend.context import Context
-from hybrid.frontend.inputs import LIBRARIES, package_of
 from hybrid.frontend.library.registry import ARRAY_METHODS, NUMBER_METHODS, SEQUENCE_METHODS
+from hybrid.frontend.overrides import refuse_overrides, users_class
 from hybrid.frontend.values import (
     Group,
     Known,
@@ -27,6 +21,7 @@ from hybrid.frontend.values import (
     Value,
     constant,
     describe,
+    enum_of,
     is_list_input,
     is_number,
     is_sequence,
@@ -59,19 +54,27 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
     raise cx.error(f"{describe(owner)} has no attribute `{name}` that a kernel can use", *notes)
 
 
-def find_attribute(cx: Context, owner: Value, name: str) -> Value | None:
+def find_attribute(cx: Context, owner: Value, name: str, optional: bool = False) -> Value | None:
+    with reading_inputs(cx):
+        if isinstance(owner, Record) or (isinstance(owner, Known) and (enum_of(owner) or not is_number(owner))):
+            found = objects.of_object(cx, owner, name, optional)
+        elif is_sequence(owner) and users_class(owner):
+            found = objects.of_sequence(cx, owner, name)
+        elif isinstance(owner, Group) and owner.cls is super:
+            found = objects.of_super(cx, owner, name)
+        else:
+            return _of_builtin(cx, owner, name)
+    return None if found == MISSING else found
+
+
+def _of_builtin(cx: Context, owner: Value, name: str) -> Value | None:
+    refuse_overrides(cx, owner, name)
     if is_sequence(owner) or is_list_input(owner):
-        fields = getattr(owner.cls, "_fields", ()) if isinstance(owner, Group) else ()
-        if name in fields and isinstance(owner, Group):
-            return owner.items[fields.index(name)]
-        if isinstance(owner, Group) and isinstance(found := getattr(owner.cls, name, None), property):
-            return cx.call(Known(found.fget), [owner])
-        own = isinstance(owner, Group) and named_tuple_method(owner.cls, name)
-        return Method(owner, name) if own or name in SEQUENCE_METHODS else None
+        return Method(owner, name) if name in SEQUENCE_METHODS else None
     if isinstance(owner, Stored | Lazy):
         return _of_array(cx, owner, name)
-    if isinstance(owner, Record) or (isinstance(owner, Known) and isinstance(owner.value, Enum)):
-        return _of_object(cx, owner, name)
+    if enum_of(owner) and name in ("value", "real"):
+        return scalars.as_integer(cx, owner, "its value")
     if is_number(owner):
         if name in NUMBER_METHODS or (
             name in ARRAY_METHODS and name not in ("fill", "flatten", "sort") and not type_of(owner).weak
@@ -84,12 +87,7 @@ def find_attribute(cx: Context, owner: Value, name: str) -> Value | None:
         return None
     if isinstance(owner, Group) and owner.cls in (range, slice) and name in ("start", "stop", "step"):
         return owner.items[("start", "stop", "step").index(name)]
-    return _of_object(cx, owner, name) if isinstance(owner, Known) else None
-
-
-def named_tuple_method(cls: type, name: str) -> FunctionType | None:
-    found = inspect.getattr_static(cls, name, None)
-    return found if isinstance(found, FunctionType) and name not in SEQUENCE_METHODS else None
+    return None
 
 
 def size(cx: Context, array: Stored | Lazy) -> Number:
@@ -112,24 +110,3 @@ def _of_array(cx: Context, array: Stored | Lazy, name: str) -> Value | None:
     if name in properties:
         return properties[name]()
     return Method(array, name) if name in ARRAY_METHODS else None
-
-
-def _of_object(cx: Context, owner: Known | Record, name: str) -> Value | None:
-    with reading_inputs(cx):
-        found = _load(cx, owner, name)
-    return None if found == MISSING else found
-
-
-def _load(cx: Context, owner: Known | Record, name: str) -> Value:
-    if isinstance(owner, Record):
-        return cx.inputs.attribute(owner.probe, name)
-    value = owner.value
-    if isinstance(value, str) and not isinstance(value, Enum):
-        return Method(owner, name) if hasattr(value, name) else MISSING
-    from_library = package_of(value) in LIBRARIES or isinstance(value, np.dtype | np.finfo | np.iinfo | np.ufunc)
-    if isinstance(value, ModuleType) and name in vars(value):
-        label, source = f"{value.__name__}.{name}", probes.Global(vars(value), name)
-        return cx.inputs.pin(label, source) if from_library else cx.inputs.load(label, source)
-    if isinstance(value, Enum) or from_library or owner.probe is None:
-        return constant(getattr(value, name, probes.MISSING))
-    return cx.inputs.attribute(owner.probe, name)

@@ -36,6 +36,7 @@ class Context(ABC):
         self.block: list[n.Stmt] = []
         self.conditional = False  # under a run-time condition
         self.depth = 0
+        self.getters = 0  # those being translated
         self.effects = 0  # counts the writes and prints, so that their absence can be noticed
         self.copies = 1  # of the current statement, made by unrolling
         self.trail: tuple[Hashable, ...] = ()  # the calls and unrolled iterations that led here
@@ -84,6 +85,14 @@ class Context(ABC):
             yield
         finally:
             self.trail, self.copies = saved
+
+    @contextmanager
+    def in_getter(self) -> Iterator[None]:
+        self.getters += 1
+        try:
+            yield
+        finally:
+            self.getters -= 1
 
     # Emitting
 

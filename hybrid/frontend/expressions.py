@@ -13,6 +13,7 @@ from hybrid.frontend.indexing import Part
 from hybrid.frontend.joins import branch, truth
 from hybrid.frontend.library.registry import CONSUMERS, FUNCTIONS
 from hybrid.frontend.operators import SYMBOLS
+from hybrid.frontend.overrides import override
 from hybrid.frontend.values import (
     NONE,
     Generator,
@@ -37,8 +38,6 @@ _UNSUPPORTED: dict[type[ast.expr], tuple[str, ...]] = {
     ast.DictComp: ("dicts are", "Use an array indexed by the key, or a named tuple."),
     ast.Set: ("sets are", "Use a tuple, or an array of bools."),
     ast.SetComp: ("sets are", "Use a tuple, or an array of bools."),
-    ast.Yield: ("`yield` is", "Store the values in an array and return that."),
-    ast.YieldFrom: ("`yield` is", "Store the values in an array and return that."),
 }
 
 
@@ -120,9 +119,9 @@ def _leading_minus(node: ast.expr | None) -> bool:
     return isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub)
 
 
-def subscript_operands(cx: Context, node: ast.Subscript) -> tuple[Value, list[Part]]:
+def subscript_operands(cx: Context, node: ast.Subscript, base: Value) -> tuple[Value, list[Part]]:
     written = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-    base, values, signs = cx.evaluate(node.value), list[Value](), list[bool]()
+    values, signs = list[Value](), list[bool]()
     for index in written:
         earlier, more = in_order(cx, pack(base, *values), partial(evaluate_all, cx, [index]))
         assert isinstance(earlier, Group)
@@ -138,7 +137,10 @@ def subscript_operands(cx: Context, node: ast.Subscript) -> tuple[Value, list[Pa
 
 @evaluate.register
 def _subscript(node: ast.Subscript, cx: Context) -> Value:
-    return indexing.subscript(cx, *subscript_operands(cx, node))
+    base = cx.evaluate(node.value)
+    if method := override(cx, base, "__getitem__"):
+        return cx.call(method, in_order(cx, base, lambda: cx.evaluate(node.slice)))
+    return indexing.subscript(cx, *subscript_operands(cx, node, base))
 
 
 # Operators

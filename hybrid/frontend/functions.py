@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import ast
 import functools
-import inspect
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache
 from types import FunctionType, MethodType
 
-from hybrid.frontend import library, limits, liveness, scalars
-from hybrid.frontend.attributes import named_tuple_method
+from hybrid.frontend import library, limits, liveness, named_tuples, scalars
 from hybrid.frontend.context import Context, Unreachable
 from hybrid.frontend.hooks import is_checking_wrapper
-from hybrid.frontend.inputs import LIBRARIES, package_of
+from hybrid.frontend.inputs import LIBRARIES
 from hybrid.frontend.joins import join, temporaries
 from hybrid.frontend.liveness import Liveness, Names
 from hybrid.frontend.local_lists import with_lists_rebound
 from hybrid.frontend.namespace import is_kernel
+from hybrid.frontend.outsiders import is_installed, is_numba_stub, numba_kind, package_of, public_name
 from hybrid.frontend.scope import Binding, Edge, Home, Jump, Scope, resolve_jumps
 from hybrid.frontend.source import Definition, source_of
 from hybrid.frontend.values import (
@@ -32,7 +31,6 @@ from hybrid.frontend.values import (
     Scalar,
     Stored,
     Value,
-    constant,
     describe,
     map_leaves,
     operands_of,
@@ -50,9 +48,10 @@ from hybrid.frontend.variables import (
 )
 from hybrid.ir import build, traverse
 from hybrid.ir import nodes as n
-from hybrid.ir.errors import Span
+from hybrid.ir.errors import CompileError, Span
 
 Keywords = dict[str, Value]
+_UNREAD = (*LIBRARIES, "random", "numba")  # packages whose functions are never translated from their source
 
 
 def closure(cx: Context, node: Definition) -> Closure:
@@ -64,7 +63,7 @@ def closure(cx: Context, node: Definition) -> Closure:
     ]
 
     def frozen(leaf: Value) -> Value:
-        return Scalar(cx.copy(leaf.expr), leaf.origins) if isinstance(leaf, Scalar) else snapshot(cx, leaf)
+        return replace(leaf, expr=cx.copy(leaf.expr)) if isinstance(leaf, Scalar) else snapshot(cx, leaf)
 
     defaults = [(arg.arg, map_leaves(keepable(cx, cx.evaluate(value)), frozen)) for arg, value in given if value]
     return Closure(node, cx.scope.home, cx.scope, tuple(defaults))
@@ -80,8 +79,8 @@ def call(cx: Context, function: Value, args: Sequence[Value], keywords: Keywords
     if isinstance(function, Closure):
         return _call_helper(cx, function, args, keywords)
     if isinstance(function, Method):
-        if isinstance(function.owner, Group) and (own := named_tuple_method(function.owner.cls, function.name)):
-            return call(cx, Known(own), [function.owner, *args], keywords)
+        if function.function:
+            return call(cx, function.function, [function.owner, *args], keywords)
         return library.call_method(cx, function, args, keywords)
     if not is_callable(cx, function):
         raise cx.error(f"{describe(function)} cannot be called")
@@ -97,17 +96,45 @@ def call(cx: Context, function: Value, args: Sequence[Value], keywords: Keywords
     if (result := library.call(cx, target, args, keywords)) is not None:
         return result
     if isinstance(target, type) and issubclass(target, tuple) and hasattr(target, "_fields"):
-        return _named_tuple(cx, target, args, keywords)
-    wraparound, probe = cx.scope.home.wraparound, function.probe
+        return named_tuples.construct(cx, function, args, keywords)
+    if named_tuples.is_generated(target):
+        return named_tuples.from_fields(cx, function, args, keywords)
+    wraparound, probe = cx.scope.home.wraparound or cx.getters > 0, function.probe
     if is_kernel(target):
-        assert probe is not None
-        wraparound, function = target._options.wraparound, cx.inputs.attribute(probe, "__wrapped__")
+        wraparound = target._options.wraparound
+        function = cx.inputs.attribute(cx.inputs.position_of(function), "__wrapped__")
         assert isinstance(function, Known)
         target, probe = function.value, function.probe
-    elif not isinstance(target, FunctionType) or package_of(target) in (*LIBRARIES, "random"):
+    elif not isinstance(target, FunctionType) or package_of(target) in _UNREAD:
         raise library.unsupported(cx, target)
-    source = source_of(target, cx.span)
-    return _call_helper(cx, Closure(source.definition, Home(target, probe, source, wraparound), None), args, keywords)
+    with _blaming_the_call(cx, target):
+        source = source_of(target, cx.span)
+        helper = Closure(source.definition, Home(target, probe, source, wraparound), None)
+        return _call_helper(cx, helper, args, keywords)
+
+
+@contextmanager
+def _blaming_the_call(cx: Context, function: FunctionType) -> Iterator[None]:
+    """What goes wrong in another package's code is shown at the user's line, which is the one that can be changed."""
+    package = function.__globals__.get("__name__", "").partition(".")[0]
+    if package == package_of(cx.scope.home.function) or not (package == "hybrid" or is_installed(function)):
+        yield
+        return
+    span, warned = cx.span, len(cx.warnings)
+    try:
+        yield
+    except CompileError as error:
+        if (
+            error.span is not span and error.span and error.span.file == span.file
+        ):  # in a function that the user gave it
+            raise
+        if package == "hybrid":
+            raise cx.error(error.message, *error.notes) from None
+        notes = f"In its code, {error.message}.", *library.unsupported(cx, function).notes
+        raise cx.error(f"`{public_name(function)}` cannot be called in a kernel", *notes) from None
+    for key in list(cx.warnings)[warned:]:
+        if cx.warnings[key][1].file != span.file:
+            cx.warn(cx.warnings.pop(key)[0])
 
 
 def _unwrap(
@@ -117,27 +144,24 @@ def _unwrap(
     attribute = functools.partial(cx.inputs.attribute, function.probe)
     instance = cx.inputs.objects[function.probe]
     if function.cls is MethodType:
+        if kind := numba_kind(instance.__self__):
+            raise cx.error(
+                f"`{instance.__name__}` is a method of {kind}, which cannot be called in a kernel",
+                "Pass the fields to a plain or an @njit function.",
+            )
+        if package_of(instance) in _UNREAD:
+            raise library.unsupported(cx, instance)
         return attribute("__func__"), [attribute("__self__"), *args], keywords
     if function.cls is functools.partial:
         leading = attribute("args")
         if isinstance(leading, Group):
             return attribute("func"), [*leading.items, *args], cx.inputs.keywords(function.probe, "keywords") | keywords
-    if package_of(function.cls) == "numba" and hasattr(instance, "py_func"):
-        return attribute("py_func"), args, keywords
-    if isinstance(instance.__call__, MethodType):
+    if package_of(function.cls) == "numba":
+        if hasattr(instance, "py_func") and not numba_kind(instance):
+            return attribute("py_func"), args, keywords
+    elif isinstance(instance.__call__, MethodType):
         return attribute("__call__"), args, keywords
     raise library.unsupported(cx, instance)
-
-
-def _named_tuple(cx: Context, cls: type, args: Sequence[Value], keywords: Keywords) -> Value:
-    try:
-        bound = inspect.signature(cls).bind(*args, **keywords)
-    except TypeError as error:
-        raise cx.error(f"{cls.__name__}(): {error}") from None
-    given = dict(bound.arguments)
-    bound.apply_defaults()
-    items = [given[name] if name in given else constant(value) for name, value in bound.arguments.items()]
-    return settle(cx, Group(cls, tuple(items)))
 
 
 # Helpers
@@ -172,12 +196,31 @@ def receive(cx: Context, definition: Definition, name: str, value: Value) -> Non
         bind(cx, name, value)
 
 
-def run_body(cx: Context, definition: Definition) -> tuple[n.Block, Value | None]:
-    """Translates the body into the current block. Gives that, complete, and the result if there can be one."""
-    scope = cx.scope
+_first_yield = lru_cache(maxsize=1024)(lambda definition: liveness.first_yield(_analyse(definition)[0]))
+
+
+def _vet(cx: Context, definition: Definition) -> None:
+    """Refuses a function if calling it is not the same as running its body."""
     if definition.args.kwarg:
         with cx.at(definition.args.kwarg):
             raise cx.error("a `**` parameter is not supported", "Name each parameter.")
+    if node := _first_yield(definition):
+        with cx.at(node):
+            raise cx.error(
+                f"`yield` is not supported: it makes `{cx.scope.function}` a generator, even where it is not reached",
+                "Store the values in an array and return that.",
+            )
+    if cx.scope.parent is None and is_numba_stub(cx.scope.home.function, definition):
+        raise cx.error(
+            f"`{cx.scope.function}` is a stub whose code lives in Numba's `@overload`, which a kernel cannot use",
+            "Move the implementation into its body. It can test ranks and dtypes with `if`.",
+        )
+
+
+def run_body(cx: Context, definition: Definition) -> tuple[n.Block, Value | None]:
+    """Translates the body into the current block. Gives that, complete, and the result if there can be one."""
+    scope = cx.scope
+    _vet(cx, definition)
     with suppress(Unreachable):
         body = scope.body
         cx.execute(body)
@@ -290,10 +333,8 @@ def _defaults(cx: Context, function: Closure, positional: list[str]) -> dict[str
     probe = function.home.probe
     if function.parent is not None:
         return dict(function.defaults)
-    if probe is None:  # a method of a named tuple
-        own = function.home.function
-        fixed = dict(zip(reversed(positional), reversed(own.__defaults__ or ()), strict=False))
-        return {name: constant(value) for name, value in (fixed | (own.__kwdefaults__ or {})).items()}
+    if probe is None:
+        probe = cx.inputs.position_of(Known(function.home.function))
     with reading_inputs(cx):
         trailing = cx.inputs.attribute(probe, "__defaults__")
         values = trailing.items if isinstance(trailing, Group) else ()

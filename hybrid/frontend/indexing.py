@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from hybrid.frontend import arrays, scalars
 from hybrid.frontend.context import Context
 from hybrid.frontend.joins import branch, join, temporaries
+from hybrid.frontend.overrides import refuse_overrides
 from hybrid.frontend.values import (
     NONE,
     Conflict,
@@ -48,6 +49,7 @@ class Part:
 
 
 def subscript(cx: Context, base: Value, parts: Sequence[Part]) -> Value:
+    refuse_overrides(cx, base, "__getitem__")
     if isinstance(base, Stored | Lazy):
         array = arrays.stored(cx, base)
         found = locate(cx, array, parts)
@@ -244,7 +246,8 @@ def choose(cx: Context, items: Sequence[Value], index: Number) -> Value:
     usable(cx, common, "the item")
     if isinstance(common, Scalar):  # all at once, or two constants would first join as a Python number
         type = common.expr.type
-        items = [Scalar(scalars.convert(cx, scalars.as_number(cx, item), type), origins_of(item)) for item in items]
+        converted = [scalars.convert(cx, scalars.as_number(cx, item), type) for item in items]
+        items = [Scalar(expr, origins_of(item), common.enum) for expr, item in zip(converted, items, strict=True)]
     position = index.expr
 
     def between(low: int, high: int) -> Value:

@@ -5,20 +5,23 @@ from __future__ import annotations
 import re
 from collections.abc import Hashable, Mapping, Set
 from enum import Enum
+from functools import partial
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hybrid import probes as p
 from hybrid.frontend import limits
 from hybrid.frontend.namespace import is_kernel
-from hybrid.frontend.values import Group, Known, Origin, Record, Scalar, Size, Stored, Value
+from hybrid.frontend.outsiders import package_of
+from hybrid.frontend.values import Group, Known, Lazy, Origin, Record, Scalar, Size, Stored, Value
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import CompileError
 from hybrid.ir.types import INT
 
 LIBRARIES = ("numpy", "math", "builtins", "itertools", "operator")
+_IMMUTABLE_CLASS = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 _CONSTANT_CLASSES = (str, type, ModuleType, BuiltinFunctionType, np.dtype, np.ufunc, np.finfo, Enum, type(...))
 
 
@@ -30,9 +33,11 @@ class ArgumentError(CompileError, TypeError):
     """An argument is of a kind that no kernel can take."""
 
 
-def package_of(value: object) -> str:
-    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-    return name.partition(".")[0] if isinstance(name, str) else ""
+class ReadAhead(NamedTuple):
+    """A getter that Python runs before the kernel."""
+
+    probe: int
+    otherwise: Origin  # to fix if that will not do
 
 
 class Inputs:
@@ -44,26 +49,51 @@ class Inputs:
         self._keys: list[Hashable] = []  # names for the probes that stay the same from one attempt to the next
         self._positions: dict[Hashable, int] = {}
         self._values: dict[Hashable, Value] = {}
+        self._fetched: dict[Hashable, Any] = {}
         self._open: list[int] = []
+        self.read_ahead: list[ReadAhead] = []
+        self.relied_on: dict[n.Array | None, set[str]] = {}
         self.args: tuple[Any, ...] = ()
 
-    def _key(self, source: p.Source) -> Hashable:
+    def key(self, source: p.Source) -> Hashable:
         match source:
             case p.Global(namespace, name):
                 return id(namespace), name
             case p.Cell(cell):
                 return id(cell)
-            case p.Attribute(parent, name):
-                return self._keys[parent], ".", name
+            case p.Itself(value):
+                return id(value)
+            case p.Member(cls, name):
+                return id(cls), name
+            case p.Attribute(parent, name, read, keeps):
+                return self._keys[parent], ".", name, type(read), keeps
             case p.Item(parent, key):
                 return self._keys[parent], "[]", key
         return source
 
     def fetch(self, source: p.Source) -> Any:
-        return p.fetch(source, self.args, self.objects)
+        """Only once, since a getter may be costly, and need not give the same object twice."""
+        key = self.key(source)
+        if key not in self._fetched:
+            self._fetched[key] = p.fetch(source, self.args, self.objects)
+        return self._fetched[key]
+
+    def has(self, source: p.Source) -> bool:
+        return self.key(source) in self._positions
+
+    def position(self, source: p.Source) -> int:
+        return self._positions[self.key(source)]
+
+    def position_of(self, value: Known | Record) -> int:
+        """The probe through which its attributes are read."""
+        if value.probe is not None:
+            return value.probe
+        assert isinstance(value, Known)
+        label = getattr(value.value, "__name__", type(value.value).__name__)
+        return self.probe(label, p.Itself(value.value), p.IsConstant(value.value))
 
     def probe(self, name: str, source: p.Source, expectation: p.Expectation) -> int:
-        key = self._key(source)
+        key = self.key(source)
         if key not in self._positions:
             self._positions[key] = len(self.probes)
             self.objects.append(self.fetch(source))
@@ -75,8 +105,29 @@ class Inputs:
         value = self.fetch(source)
         return Known(value, self.probe(name, source, p.IsConstant(value)))
 
-    def attribute(self, parent: int, name: str) -> Value:
-        return self.load(f"{self.probes[parent].name}.{name}", p.Attribute(parent, name))
+    def attribute(self, parent: int, name: str, const: bool = False) -> Value:
+        return self.load(f"{self.probes[parent].name}.{name}", p.Attribute(parent, name), const)
+
+    def own(self, parent: int, name: str, const: bool) -> Value:
+        """An attribute that the instance itself holds."""
+        source = p.Attribute(parent, name, partial(p.own_attribute, name))
+        return self.load(f"{self.probes[parent].name}.{name}", source, const)
+
+    def member(self, cls: type, name: str) -> Known:
+        """What the class has under this name. Of mere data, only that it stays data is assumed."""
+        source, label = p.Member(cls, name), f"{cls.__name__}.{name}"
+        value = self.fetch(source)
+        if cls.__flags__ & _IMMUTABLE_CLASS:
+            return Known(value)
+        if isinstance(value, FunctionType):
+            return self._function(label, source, value)
+        if value is None or value is p.MISSING or callable(value) or hasattr(type(value), "__get__"):
+            return self.pin(label, source)
+        return Known(value, self.probe(label, source, p.IsInstance(type(value))))
+
+    def rely_on(self, array: Stored | Lazy, name: str) -> None:
+        """Notes that this member of the array is taken to be NumPy's own."""
+        self.relied_on.setdefault(array.array if isinstance(array, Stored) else None, set()).add(name)
 
     def keywords(self, parent: int, name: str) -> dict[str, Value]:
         """An attribute that is None or a dict of keyword arguments."""
@@ -87,13 +138,15 @@ class Inputs:
 
     def load(self, name: str, source: p.Source, const: bool = False) -> Value:
         """`Known(MISSING)` if there is no such object."""
-        key = self._key(source)
+        key = self.key(source)
         if key not in self._values:
             self._values[key] = self._load(name, source, key, const)
         return self._values[key]
 
     def _load(self, name: str, source: p.Source, key: Hashable, const: bool) -> Value:
         value = self.fetch(source)
+        if isinstance(value, p.Failure):
+            return self.pin(name, source)
         if scalar := p.scalar_type(value):
             origin = Origin("value", key)
             huge = scalar == INT and not INT.limits[0] <= value <= INT.limits[1]
@@ -105,7 +158,7 @@ class Inputs:
             return Scalar(var, frozenset({origin}))
         if isinstance(value, np.ndarray):
             return self._array(name, source, key, value)
-        if isinstance(value, tuple | list) and not hasattr(value, "n_fields"):  # as in sys.float_info
+        if isinstance(value, tuple | list) and not hasattr(type(value), "n_fields"):  # as in sys.float_info
             return self._sequence(name, source, key, value, const)
         if isinstance(value, range | slice):
             position = self.probe(name, source, p.IsInstance(type(value)))
@@ -123,7 +176,7 @@ class Inputs:
 
     def _function(self, name: str, source: p.Source, function: FunctionType) -> Known:
         # A lambda in a call is a new object each time, so only its code and globals are pinned.
-        anew = not isinstance(source, p.Global)
+        anew = not isinstance(source, p.Global | p.Member)
         position = self.probe(name, source, p.IsInstance(FunctionType) if anew else p.IsConstant(function))
         for part in ("__code__", "__globals__") if anew else ("__code__",):
             self.pin(f"{name}.{part}", p.Attribute(position, part))
@@ -158,18 +211,20 @@ class Inputs:
 
     def _sequence(self, name: str, source: p.Source, key: Hashable, value: Any, const: bool) -> Value:
         origin = Origin("items", key)
-        as_array = len(value) > (0 if isinstance(value, list) else limits.TUPLE_AS_TABLE)
+        length = len(p.plain_items(value))
+        as_array = length > (0 if isinstance(value, list) else limits.TUPLE_AS_TABLE)
         if as_array and not const and origin not in self.fixed and (table_type := p.array_type(p.as_table(value))):
             self.probe(name, source, p.IsTable(table_type))
             array = n.Array(_identifier(name), table_type, temporary=not isinstance(source, p.Argument))
             self.params.append(array)
             return Stored(array, (frozenset({origin}),) * table_type.rank, is_list=True)
-        if len(value) > limits.ITEMS:
-            raise Unusable(f"`{name}` has {len(value)} items, and the limit is {limits.ITEMS}: pass an array")
+        if length > limits.ITEMS:
+            raise Unusable(f"`{name}` has {length} items, and the limit is {limits.ITEMS}: pass an array")
         if id(value) in self._open or len(self._open) > limits.HELPER_DEPTH:
             raise Unusable(f"`{name}` contains itself or is nested too deeply: pass an array")
-        position = self.probe(name, source, p.IsInstance(type(value), len(value)))
-        labels = [f".{field}" for field in getattr(value, "_fields", ())] or [f"[{i}]" for i in range(len(value))]
+        position = self.probe(name, source, p.IsInstance(type(value), length))
+        fields = getattr(type(value), "_fields", ())
+        labels = [f".{fields[i]}" if i < len(fields) else f"[{i}]" for i in range(length)]
         self._open.append(id(value))
         try:
             items = tuple(self.load(name + label, p.Item(position, i), const) for i, label in enumerate(labels))

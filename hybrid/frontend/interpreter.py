@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from enum import IntEnum
 from itertools import count
 from types import CellType, FunctionType
 from typing import Any
 
 from hybrid import keywords, probes
-from hybrid.frontend import expressions, functions, limits, liveness, statements
+from hybrid.frontend import expressions, functions, limits, liveness, objects, statements, subclasses
 from hybrid.frontend.context import Context, Restart
 from hybrid.frontend.inputs import ArgumentError, Unusable
 from hybrid.frontend.namespace import user_globals
@@ -18,6 +19,7 @@ from hybrid.frontend.source import source_of
 from hybrid.frontend.values import (
     NONE,
     Closure,
+    Group,
     Known,
     Number,
     Origin,
@@ -25,6 +27,7 @@ from hybrid.frontend.values import (
     Stored,
     Value,
     describe,
+    enum_of,
     is_list_input,
     is_sequence,
     is_text,
@@ -32,6 +35,7 @@ from hybrid.frontend.values import (
     origins_of,
 )
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.effects import written_parameters
 from hybrid.ir.errors import CompileError
 from hybrid.ir.target import Options
 from hybrid.translation import Fixed, Layout, Packed, Returned, Translation
@@ -101,6 +105,10 @@ def _translate(cx: Context, kernel: Closure, args: tuple[Any, ...]) -> Translati
     layout = _layout(cx, result or NONE, count())
     results = tuple(part.type for part in operands_of(result or NONE))
     function = n.Function(cx.scope.function, tuple(cx.inputs.params), body, results, cx.span)
+    positions = [at for at, probe in enumerate(cx.inputs.probes) if probes.input_probes([probe])]
+    written = [positions[param] for param in written_parameters(function)]
+    subclasses.check_arrays(cx, function, positions, written)
+    objects.check_written(cx, written)
     return Translation(function, tuple(cx.inputs.probes), layout, tuple(cx.warnings.values()))
 
 
@@ -113,13 +121,26 @@ def _is_const(annotation: ast.expr | None, function: FunctionType) -> bool:
     return False
 
 
+def _require_rebuildable(cx: Context, value: Group) -> None:
+    """A result is made anew from its items, so it must consist of nothing else."""
+    inputs, cls = cx.inputs, value.cls
+    extras = False
+    for position, seen in enumerate(inputs.objects[:] if cls.__dictoffset__ else ()):
+        if type(seen) is cls:
+            inputs.probe("__dict__", probes.Attribute(position, "__dict__"), probes.IsInstance(dict, 0))
+            extras |= bool(vars(seen))
+    if extras or (cls is not list and issubclass(cls, list)):
+        raise cx.error(f"a kernel cannot return {describe(value)}, which is more than its items", "Return a tuple.")
+
+
 def _layout(cx: Context, value: Value, positions: count[int]) -> Layout:
     if is_sequence(value):
+        _require_rebuildable(cx, value)
         return Packed(value.cls, tuple(_layout(cx, item, positions) for item in value.items))
     if is_list_input(value) or is_text(value):
         cx.try_to_fix(origins_of(value))
     if isinstance(value, Scalar | Stored) and not is_list_input(value):
-        return Returned(next(positions))
+        return Returned(next(positions), None if (cls := enum_of(value)) is IntEnum else cls)
     if isinstance(value, Known) and not isinstance(value.value, FunctionType):
         return Fixed(value.value)
     raise cx.error(f"a kernel cannot return {describe(value)}", "Return numbers, arrays and tuples of them.")

@@ -14,6 +14,7 @@ from hybrid.frontend import arrays, indexing, limits, scalars
 from hybrid.frontend.context import Context
 from hybrid.frontend.joins import branch, truth
 from hybrid.frontend.liveness import Liveness, bound_names
+from hybrid.frontend.overrides import refuse_overrides
 from hybrid.frontend.scope import Scope
 from hybrid.frontend.values import (
     Generator,
@@ -93,6 +94,7 @@ def range_length(cx: Context, start: Number, stop: Number, step: Number) -> Numb
 
 
 def plan(cx: Context, value: Value) -> Plan:
+    refuse_overrides(cx, value, "__iter__")
     if is_sequence(value):
         items = value.items
         return Plan((Known(len(items)),), lambda at: indexing.choose(cx, items, at[0]), unroll=True)
@@ -218,6 +220,7 @@ _PLANS: dict[type, Callable[[Context, Group], Plan]] = {
 def items_of(cx: Context, value: Value) -> tuple[Value, ...]:
     """All the items, of which there must be a constant number."""
     if is_sequence(value):
+        refuse_overrides(cx, value, "__iter__")
         return value.items
     if isinstance(value, Generator):
         scope = comprehension_scope(cx, value, [])

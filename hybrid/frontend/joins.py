@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from hybrid.frontend import scalars
 from hybrid.frontend.context import Context, Unreachable
+from hybrid.frontend.overrides import call_override
 from hybrid.frontend.scope import Binding, Edge, Path, new_variable
 from hybrid.frontend.values import (
     ABSENT,
@@ -24,6 +25,7 @@ from hybrid.frontend.values import (
     Value,
     as_element,
     describe,
+    enum_of,
     is_number,
     is_sequence,
     modest,
@@ -65,7 +67,8 @@ def join(values: Sequence[Value], place: Place, choice: Origins, path: Path = ()
         return first
     if len(numbers := [value for value in values if is_number(value)]) == len(values):
         if type := common_type(numbers):
-            return placed(Scalar(build.temporary("", type), unite(choice, origins_of(*values))), place, path)
+            joined = Scalar(build.temporary("", type), unite(choice, origins_of(*values)), enum_of(*values))
+            return placed(joined, place, path)
     elif len(arrays := [value for value in values if isinstance(value, Stored)]) == len(values):
         if len({(array.element, len(array.sizes), array.is_list) for array in arrays}) == 1:
             return placed(_common_array(arrays), place, path)
@@ -156,6 +159,10 @@ def merge(cx: Context, edges: Sequence[Edge], live: Collection[str] | None, choi
 
 def truth(cx: Context, value: Value) -> Number:
     """`bool(value)`."""
+    if (answer := call_override(cx, value, "__bool__")) is not None:
+        return truth(cx, answer)
+    if not is_number(value) and (length := call_override(cx, value, "__len__")) is not None:
+        return truth(cx, length)
     if isinstance(value, Known):
         return Known(bool(value.value))
     if is_sequence(value):
@@ -201,7 +208,7 @@ def branch(
             transfer(cx, result, edge.value)
     match blocks:
         case [[n.Assign(value=if_true)], [n.Assign(value=if_false)]] if plain and isinstance(result, Scalar):
-            return Scalar(n.Select(test.expr, if_true, if_false), result.origins)
+            return replace(result, expr=n.Select(test.expr, if_true, if_false))
     if any(blocks) or may_raise(test.expr):
         cx.emit(n.If(test.expr, tuple(blocks[0]), tuple(blocks[1])))
     if not edges:

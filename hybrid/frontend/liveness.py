@@ -36,6 +36,12 @@ def bound_names(*roots: ast.AST) -> Names:
     return frozenset(names)
 
 
+def first_yield(body: Sequence[ast.stmt]) -> ast.expr | None:
+    """What makes a function a generator, whether or not control can get there."""
+    found = [node for node in _own_nodes(body) if isinstance(node, ast.Yield | ast.YieldFrom)]
+    return min(found, key=lambda node: node.lineno, default=None)
+
+
 def parameters(arguments: ast.arguments) -> list[ast.arg]:
     """In the order in which they are written."""
     rest = [arguments.vararg] if arguments.vararg else []

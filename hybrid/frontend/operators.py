@@ -12,6 +12,14 @@ import numpy as np
 from hybrid.frontend import arrays, iteration, limits, scalars, text
 from hybrid.frontend.context import Context
 from hybrid.frontend.joins import branch, truth
+from hybrid.frontend.overrides import (
+    NOT_IMPLEMENTED,
+    NUMPY_HOOKS,
+    call_override,
+    override,
+    refuse_overrides,
+    users_class,
+)
 from hybrid.frontend.values import (
     FALSE,
     NONE,
@@ -25,6 +33,7 @@ from hybrid.frontend.values import (
     Value,
     derived,
     describe,
+    enum_of,
     from_expr,
     is_list_input,
     is_number,
@@ -63,6 +72,8 @@ SYMBOLS: dict[type[ast.AST], str] = {
     ast.In: "in",
     ast.NotIn: "not in",
 }
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_UNARY = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
 
 
 def is_python_sequence(value: Value) -> bool:
@@ -84,6 +95,8 @@ def binary(cx: Context, symbol: str, left: Value, right: Value) -> Value:
         return _identical(cx, left, right)
     if symbol == "in":
         return _contains(cx, right, left)
+    if (result := _by_own_method(cx, symbol, left, right)) is not None:
+        return result
     if symbol == "@":
         return cx.call(Known(np.matmul), [left, right])
     name = scalars.SPELLED[symbol].name
@@ -106,6 +119,41 @@ def binary(cx: Context, symbol: str, left: Value, right: Value) -> Value:
         return Known(symbol == "!=")
     cx.try_to_fix(origins_of(left, right) if is_text(left) or is_text(right) else None)
     raise cx.error(f"`{symbol}` does not apply to {describe(left)} and {describe(right)}")
+
+
+def method_name(symbol: str) -> str:
+    """Such as `add`, for `__add__`, `__radd__` and `__iadd__`."""
+    name = "matmul" if symbol == "@" else scalars.python_operator(scalars.SPELLED[symbol].name).__name__
+    return name.rstrip("_")
+
+
+def _by_own_method(cx: Context, symbol: str, left: Value, right: Value) -> Value | None:
+    """None if the operator is the built-in one."""
+    if not any(isinstance(side, Stored | Lazy) or users_class(side) for side in (left, right)):
+        return None
+    name = method_name(symbol)
+    compares = name in _MIRRORED
+    forward, backward = override(cx, left, f"__{name}__"), override(cx, right, f"__{_MIRRORED.get(name, f'r{name}')}__")
+    if _is_numpy(left) or _is_numpy(right):
+        for side in left, right:
+            refuse_overrides(cx, side, *NUMPY_HOOKS)
+    if not forward and not backward:
+        return None
+    first = users_class(left) or (type_of(left).python_class if is_number(left) else _class_of(left))
+    second = users_class(right) or object
+    yields = second is not first and issubclass(second, first)  # a subclass on the right has the first turn
+    if not forward and not yields:
+        if isinstance(left, Stored | Lazy) and not is_list_input(left) or (is_number(left) and is_number(right)):
+            return None
+        if compares and is_python_sequence(left) and is_python_sequence(right):
+            return None
+        if _is_numpy(left):
+            raise cx.error(f"`{symbol}` between a NumPy number and {describe(right)} may be either's", "Swap the two.")
+    attempts = [(forward, [left, right]), (backward if compares or first is not second else None, [right, left])]
+    for method, operands in attempts[::-1] if yields and (compares or backward != forward) else attempts:
+        if method and (result := cx.call(method, operands)) != NOT_IMPLEMENTED:
+            return result
+    raise cx.error(f"`{symbol}` does not apply to {describe(left)} and {describe(right)}", "Their own methods decline.")
 
 
 def _equals_no_number(value: Value) -> bool:
@@ -184,6 +232,8 @@ def _identical(cx: Context, left: Value, right: Value) -> Value:
     for known, other in (left, right), (right, left):
         if known in (TRUE, FALSE) and is_number(other) and type_of(other) == BOOL:
             return other if known == TRUE else negate(cx, other)
+        if isinstance(known, Known) and enum_of(known) and enum_of(known) is enum_of(other):
+            return scalars.arithmetic(cx, "eq", known, scalars.as_number(cx, other))
         if known in (TRUE, FALSE) or (isinstance(known, Known) and not is_number(known) and not is_text(known)):
             settle(cx, other)
             return FALSE
@@ -192,6 +242,8 @@ def _identical(cx: Context, left: Value, right: Value) -> Value:
 
 def _contains(cx: Context, container: Value, item: Value) -> Value:
     item = settle(cx, arrays.in_memory(cx, item))
+    if (found := call_override(cx, container, "__contains__", item)) is not None:
+        return truth(cx, found)
     if is_text(container):
         strings = [text.constant_text(cx, side, "an operand of `in`") for side in (container, item)]
         return Known(operator.contains(*strings))
@@ -212,14 +264,17 @@ def _contains(cx: Context, container: Value, item: Value) -> Value:
 
 
 def unary(cx: Context, op: ast.unaryop, operand: Value) -> Value:
+    name = _UNARY[type(op)]
+    if (result := call_override(cx, operand, f"__{name}__")) is not None:
+        return result
+    refuse_overrides(cx, operand, *NUMPY_HOOKS)
     if not _is_numeric(operand):
         raise cx.error(f"this operator does not apply to {describe(operand)}")
 
     def positive(x: Number) -> Number:
         if type_of(x).weak:
-            return from_expr(scalars.convert(cx, x, INT)) if type_of(x).is_bool else x
+            return from_expr(scalars.convert(cx, x, INT)) if type_of(x).is_bool or enum_of(x) else x
         return from_expr(scalars.promoted(cx, np.positive, [x])[0])
 
-    name = "neg" if isinstance(op, ast.USub) else "invert"
     function = positive if isinstance(op, ast.UAdd) else partial(scalars.arithmetic, cx, name)
     return derived(arrays.elementwise(cx, function, operand), operand)

@@ -7,8 +7,9 @@ import operator
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from enum import KEEP, Flag
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -23,8 +24,11 @@ from hybrid.frontend.values import (
     Value,
     constant,
     describe,
+    enum_of,
     from_expr,
     is_number,
+    modest,
+    origins_of,
     strong,
     type_of,
 )
@@ -33,6 +37,7 @@ from hybrid.ir import nodes as n
 from hybrid.ir.intrinsics import INTRINSICS, Faults
 from hybrid.ir.types import BOOL, DTYPE_NAMES, FLOAT, INT, ScalarType
 
+V = TypeVar("V", bound=Value)
 NUMPY_BOOL = ScalarType("bool")
 UINT64 = ScalarType("uint64")
 
@@ -146,7 +151,14 @@ def natural(cx: Context, number: Number) -> n.Expr:
 
 def evaluated(cx: Context, number: Number) -> Number:
     """The number, computed here and now, so that it may be used any number of times."""
-    return Scalar(cx.let(number.expr), number.origins) if isinstance(number, Scalar) else number
+    return replace(number, expr=cx.let(number.expr)) if isinstance(number, Scalar) else number
+
+
+def for_numpy(cx: Context, value: V) -> V | Number:
+    """To NumPy only an exact `int` is weak. An enum's member is an int64."""
+    if not (enum_of(value) and is_number(value)):
+        return value
+    return from_expr(convert(cx, value, strong(INT), strict=True), origins_of(value))
 
 
 def element_type(cx: Context, value: Value) -> ScalarType:
@@ -216,6 +228,9 @@ def arithmetic(cx: Context, name: str, *operands: Number) -> Number:
         return _fold_operator(cx, name, values)
     if name in COMPARISONS:
         return _compare(cx, name, operands[0], operands[1], BOOL)
+    flags = [cls for cls in map(enum_of, operands) if cls and issubclass(cls, Flag)]
+    if flags and name in ("and", "or", "xor", "invert") and FLOAT not in map(type_of, operands):
+        return _on_flags(cx, name, flags[0], operands)
     common = max(map(type_of, operands), key=(BOOL, INT, FLOAT).index)
     last = operands[-1]
     if name == "div" or (name == "pow" and isinstance(last, Known) and last.value < 0):
@@ -225,6 +240,17 @@ def arithmetic(cx: Context, name: str, *operands: Number) -> Number:
     if common.dtype.kind not in INTRINSICS[name].kinds:
         raise cx.error(f"`{INTRINSICS[name].spellings[0]}` needs integers, but is given a float", "Use int().")
     return from_expr(_apply(cx, name, [convert(cx, operand, common) for operand in operands], checked=True))
+
+
+def _on_flags(cx: Context, name: str, cls: type[Flag], operands: Sequence[Number]) -> Number:
+    """These operators give a flag again. What becomes of bits that it does not name is up to its class."""
+    if name == "invert" or (cls._boundary_ is not KEEP and any(enum_of(each) is not cls for each in operands)):  # type: ignore[attr-defined]
+        cx.try_to_fix(modest(origins_of(*operands)))
+        raise cx.error(f"this operator applies only to a constant `{cls.__name__}`", "Convert it with int().")
+    bits = cx.let(op(cx, name, *(convert(cx, operand, INT) for operand in operands)), "flags")
+    if name != "and" and not enum_of(*operands):
+        cx.check(build.test("ge", bits, 0), ValueError, f"a kernel cannot make a negative `{cls.__name__}`")
+    return Scalar(bits, None, cls if type_of(operands[0]) != BOOL else None)
 
 
 def _fold_operator(cx: Context, name: str, values: list[Any]) -> Number:
@@ -257,6 +283,7 @@ def _resolve(ufunc: np.ufunc, types: tuple[ScalarType, ...]) -> tuple[ScalarType
 
 def promoted(cx: Context, ufunc: np.ufunc, operands: Sequence[Number]) -> list[n.Expr]:
     """The operands, in the types that NumPy computes this function in."""
+    operands = [for_numpy(cx, operand) for operand in operands]
     types = tuple(map(type_of, operands))
     resolved = _resolve(ufunc, types)
     if resolved is None:

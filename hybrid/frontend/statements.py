@@ -13,6 +13,7 @@ from hybrid.frontend.context import Context, Unreachable
 from hybrid.frontend.expressions import evaluate_all, subscript_operands
 from hybrid.frontend.joins import branch
 from hybrid.frontend.liveness import bound_names
+from hybrid.frontend.overrides import NOT_IMPLEMENTED, NUMPY_HOOKS, call_override, refuse_overrides
 from hybrid.frontend.scope import Edge, Jump
 from hybrid.frontend.values import (
     NONE,
@@ -127,7 +128,7 @@ def assign(cx: Context, target: ast.expr, value: Value) -> None:
 
 def _place(cx: Context, target: ast.Subscript) -> n.Load | Stored:
     with cx.at(target):
-        base, parts = subscript_operands(cx, target)
+        base, parts = subscript_operands(cx, target, cx.evaluate(target.value))
         if isinstance(base, Group) and len(parts) > 1 and isinstance(target.slice, ast.Tuple):  # `arrays[k, i]`
             base, parts = indexing.subscript(cx, base, parts[:1]), parts[1:]
         return indexing.locate(cx, indexing.writable(cx, base), parts)
@@ -137,6 +138,7 @@ def _unpack(cx: Context, targets: list[ast.expr], value: Value) -> list[Value]:
     stars = [i for i, target in enumerate(targets) if isinstance(target, ast.Starred)]
     wanted = len(targets) - len(stars)
     if isinstance(value, Stored | Lazy) and value.shape and not stars and isinstance(shape_of(value)[0], Scalar):
+        refuse_overrides(cx, value, "__iter__")
         array, length = arrays.stored(cx, value), value.shape[0]
         right = scalars.op(cx, "eq", length, scalars.natural(cx, Known(wanted)))
         cx.check(right, ValueError, f"expected {wanted} values to unpack, got ", length)
@@ -163,6 +165,13 @@ def _augmented(node: ast.AugAssign, cx: Context) -> None:
     else:
         old = place
     old, operand = in_order(cx, old, lambda: cx.evaluate(node.value))
+    in_place = f"__i{operators.method_name(symbol)}__"
+    if (result := call_override(cx, old, in_place, operand)) not in (None, NOT_IMPLEMENTED):
+        assert result is not None
+        return assign(cx, target, result)
+    if isinstance(old, Stored):
+        for side in old, operand:
+            refuse_overrides(cx, side, *NUMPY_HOOKS)
     if is_list_input(old) or (isinstance(old, Group) and issubclass(old.cls, list)):
         raise cx.error("a kernel cannot change a list in place", f"Use a tuple, or write `x = x {symbol} y`.")
     if isinstance(old, Stored) and symbol == "@":

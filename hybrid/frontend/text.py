@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 import string
 from collections.abc import Iterable, Sequence
+from enum import ReprEnum
 from typing import Any
 
 from hybrid.frontend import scalars
 from hybrid.frontend.context import Context
+from hybrid.frontend.overrides import call_override, users_class
 from hybrid.frontend.values import (
     Group,
     Known,
@@ -17,10 +19,12 @@ from hybrid.frontend.values import (
     Stored,
     Value,
     describe,
+    enum_of,
     is_constant,
     is_list_input,
     is_sequence,
     is_text,
+    modest,
     origins_of,
     python_value,
     type_of,
@@ -30,6 +34,12 @@ from hybrid.ir import nodes as n
 from hybrid.ir.types import FLOAT, INT
 
 _CONVERSIONS = {"": lambda value: value, "s": str, "r": repr, "a": ascii}
+_FORMATTERS = {
+    "": ("__format__", "__str__", "__repr__"),
+    "s": ("__str__", "__repr__"),
+    "r": ("__repr__",),
+    "a": ("__repr__",),
+}
 _PERCENT = re.compile(r"%(?P<flags>[-+ #0]*)(?P<width>\d*)(?P<precision>\.\d+)?(?P<code>.?)")
 
 
@@ -54,8 +64,16 @@ def formatted(cx: Context, value: Value, conversion: str = "", spec: str = "") -
         except (ValueError, TypeError, KeyError) as error:
             raise cx.error(f"{describe(value)} cannot be formatted like this: {error}") from None
 
+    for name in _FORMATTERS[conversion]:
+        if (own := call_override(cx, value, name, *[Known(spec)] * (name == "__format__"))) is not None:
+            return own if name == "__format__" else formatted(cx, own, "", spec)
+        if isinstance(value, Known) or enum_of(value):  # neither falls back on the next
+            break
     if isinstance(value, Known):
         return Known(format_constant(value.value))
+    if (cls := enum_of(value)) and (conversion in ("r", "a") or not issubclass(cls, ReprEnum)):
+        cx.try_to_fix(modest(origins_of(value)))
+        raise cx.error(f"only a constant `{cls.__name__}` can be shown by its name", "Convert it with int().")
     if isinstance(value, Stored | Lazy) and not value.shape and conversion in ("", "s"):
         value = scalars.as_number(cx, value)
     if isinstance(value, Scalar):
@@ -71,11 +89,11 @@ def formatted(cx: Context, value: Value, conversion: str = "", spec: str = "") -
 
 def _formatted_sequence(cx: Context, value: Group) -> Value:
     fields = getattr(value.cls, "_fields", None)
-    opening, closing = "[]" if value.cls is list else (f"{value.cls.__name__}(" if fields else "(", ")")
+    opening, closing = "[]" if issubclass(value.cls, list) else (f"{value.cls.__name__}(" if fields else "(", ")")
     pieces: list[Value] = [Known(opening)]
     for i, item in enumerate(value.items):
         pieces += [Known((", " if i else "") + (f"{fields[i]}=" if fields else "")), formatted(cx, item, "r")]
-    return concatenate([*pieces, Known(",)" if value.cls is tuple and len(value.items) == 1 else closing)])
+    return concatenate([*pieces, Known(",)" if opening == "(" and len(value.items) == 1 else closing)])
 
 
 def constant_text(cx: Context, value: Value, role: str) -> str:
@@ -86,7 +104,7 @@ def constant_text(cx: Context, value: Value, role: str) -> str:
 
 
 def percent_format(cx: Context, template: str, operand: Value) -> Value:
-    if is_constant(operand):
+    if is_constant(operand) and not any(map(users_class, getattr(operand, "items", ()))):
         return scalars.fold(cx, template.__mod__, python_value(operand))
     values = list(operand.items) if is_sequence(operand) and operand.cls is not list else [operand]
     fields = [match for match in _PERCENT.finditer(template) if match["code"] != "%"]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import Enum, IntEnum
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any, Literal, TypeGuard
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from hybrid.ir import nodes as n
 from hybrid.ir.types import INT, ScalarType
-from hybrid.probes import same_constant, scalar_type
+from hybrid.probes import plain_items, same_constant, scalar_type
 
 if TYPE_CHECKING:
     import ast
@@ -24,10 +25,11 @@ if TYPE_CHECKING:
 class Origin:
     """Something that could be fixed at compile time, by translating again.
 
-    That is an input's value, a list's structure, an array's extent, or a loop's variable (by unrolling).
+    That is an input's value, a list's structure, an array's extent, a loop's variable (by unrolling), or where a
+    getter runs.
     """
 
-    kind: Literal["value", "items", "extent", "loop", "long loop"]
+    kind: Literal["value", "items", "extent", "loop", "long loop", "read ahead", "read in place"]
     key: Hashable
 
 
@@ -38,7 +40,7 @@ Size = int | Origins
 
 @dataclass(frozen=True, eq=False)
 class Known:
-    """A Python object that is the same in every call of this version. Never a tuple or a list."""
+    """A Python object that is the same in every call of this version. Never a tuple or a list of values."""
 
     value: Any
     probe: int | None = None  # where it came from, for reading its attributes
@@ -59,6 +61,7 @@ class Scalar:
 
     expr: n.Expr
     origins: Origins = field(default=None, compare=False)
+    enum: type | None = None  # it is a member of this IntEnum, and so an int64 to NumPy
 
 
 @dataclass(frozen=True)
@@ -130,6 +133,7 @@ class Closure:
 class Method:
     owner: Value
     name: str
+    function: Value | None = None  # unless it is the library's
 
 
 @dataclass(frozen=True)
@@ -170,7 +174,7 @@ def pack(*items: Value) -> Group:
 
 def constant(value: Any) -> Value:
     if isinstance(value, tuple | list):
-        return Group(type(value), tuple(map(constant, value)))
+        return Group(type(value), tuple(map(constant, plain_items(value))))
     return Known(value)
 
 
@@ -182,7 +186,7 @@ def python_value(value: Value) -> Any:
     """The inverse of `constant`."""
     if isinstance(value, Group):
         items = [python_value(item) for item in value.items]
-        return items if value.cls is list else tuple(items)
+        return items if issubclass(value.cls, list) else tuple(items)
     assert isinstance(value, Known)
     return value.value
 
@@ -207,6 +211,19 @@ def is_number(value: Value) -> TypeGuard[Number]:
 
 def type_of(number: Number) -> ScalarType:
     return number.expr.type if isinstance(number, Scalar) else scalar_type(number.value) or INT
+
+
+def enum_of(*values: Value) -> type | None:
+    """The class of these members of integer enums. None if any is something else."""
+    classes = set[type]()
+    for value in values:
+        if isinstance(value, Scalar) and value.enum:
+            classes.add(value.enum)
+        elif isinstance(value, Known) and isinstance(value.value, int) and isinstance(value.value, Enum):
+            classes.add(type(value.value))
+        else:
+            return None
+    return classes.pop() if len(classes) == 1 else IntEnum
 
 
 def strong(type: ScalarType) -> ScalarType:
@@ -266,7 +283,7 @@ def modest(origins: Origins) -> Origins:
 def derived(result: Value, *operands: Value) -> Value:
     """Notes that `result` would be a constant if the operands were."""
     if isinstance(result, Scalar) and result.origins is None and operands:
-        return Scalar(result.expr, origins_of(*operands))
+        return replace(result, origins=origins_of(*operands))
     return result
 
 

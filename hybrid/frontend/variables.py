@@ -114,7 +114,7 @@ def snapshot(cx: Context, value: Value, names: Collection[str] | None = None) ->
 
     def keep(leaf: Value) -> Value:
         if isinstance(leaf, Scalar) and any(map(endangered, traverse.walk(leaf.expr))):
-            return Scalar(cx.copy(leaf.expr), leaf.origins)
+            return replace(leaf, expr=cx.copy(leaf.expr))
         if isinstance(leaf, Stored) and endangered(leaf.array):
             array = replace(leaf.array, temporary=True)
             cx.emit(build.alias(array, leaf.array))
@@ -124,7 +124,7 @@ def snapshot(cx: Context, value: Value, names: Collection[str] | None = None) ->
         if isinstance(leaf, Generator):
             return replace(leaf, iterable=snapshot(cx, leaf.iterable, names))
         if isinstance(leaf, Method):
-            return Method(snapshot(cx, leaf.owner, names), leaf.name)
+            return replace(leaf, owner=snapshot(cx, leaf.owner, names))
         return arrays.copy(cx, leaf) if isinstance(leaf, Lazy) else leaf
 
     return map_leaves(value, keep)
@@ -178,10 +178,10 @@ def keepable(cx: Context, value: Value) -> Value:
 def placed(value: Value, place: Place, path: Path = ()) -> Value:
     """A value like this one, whose run-time parts are the variables that `place` gives."""
     match value:
-        case Scalar(expr, origins):
+        case Scalar(expr, origins, enum):
             var = place(path, expr.type)
             assert isinstance(var, n.Var)
-            return Scalar(var, origins)
+            return Scalar(var, origins, enum)
         case Stored(array, sizes, is_list):
             new = place(path, array.type)
             assert isinstance(new, n.Array)

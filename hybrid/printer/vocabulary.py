@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from hybrid.frontend.named_tuples import is_generated
 from hybrid.ir.types import ScalarType
 
 _MODULES = {"math": "math", "np": "numpy"}
@@ -102,7 +103,12 @@ class Vocabulary:
     def sequence(self, cls: type, items: list[ast.expr]) -> ast.expr:
         if cls is list:
             return ast.List(items, ast.Load())
-        return call(self.class_of(cls), *items) if hasattr(cls, "_fields") else ast.Tuple(items, ast.Load())
+        if not hasattr(cls, "_fields"):
+            return ast.Tuple(items, ast.Load())
+        if is_generated(cls.__new__):
+            return call(self.class_of(cls), *items)
+        new = ast.Attribute(self._imported("builtins", "tuple", "tuple"), "__new__", ast.Load())
+        return call(new, self.class_of(cls), ast.Tuple(items, ast.Load()))
 
     def literal(self, value: Any) -> ast.expr:
         if isinstance(value, np.generic) and value.dtype.kind in "biuf":

@@ -9,11 +9,11 @@ from functools import cache
 
 import numpy as np
 
-from hybrid.frontend import scalars, text
+from hybrid.frontend import overrides, scalars, text
 from hybrid.frontend.context import Context
-from hybrid.frontend.inputs import package_of
 from hybrid.frontend.library import creation, iterables, numpy_maths, ordering, python, python_maths, reductions
 from hybrid.frontend.library.registry import ARRAY_METHODS, FUNCTIONS, NUMBER_METHODS, SEQUENCE_METHODS, Handler
+from hybrid.frontend.outsiders import numba_kind, package_of, public_name
 from hybrid.frontend.values import (
     Known,
     Method,
@@ -61,15 +61,25 @@ def call(cx: Context, function: object, args: Sequence[Value], keywords: dict[st
     """None if this is no library function."""
     if package_of(function) == "numba" and getattr(function, "__name__", "") == "prange":
         return iterables.make_range(cx, "parallel", args)
+    if id(function) not in FUNCTIONS and id(function) not in _FOLDED:
+        return None
+    name, is_numpy = (
+        getattr(function, "__name__", ""),
+        package_of(function) == "numpy" or isinstance(function, np.ufunc),
+    )
+    if (own := overrides.in_library(cx, name, is_numpy, [*args, *keywords.values()])) is not None:
+        return own
+    if is_numpy and not isinstance(function, type):
+        args, keywords = _for_numpy(cx, args, keywords)
     constants = all(map(is_constant, (*args, *keywords.values())))
     if id(function) in _FOLDED and constants and python_maths.folds_exactly(function, args):
         named = {name: python_value(value) for name, value in keywords.items()}
         return scalars.fold(cx, function, *map(python_value, args), **named)  # type: ignore[arg-type]
     if handler := FUNCTIONS.get(id(function)):
-        return _run(cx, handler, getattr(function, "__name__", ""), args, keywords)
+        return _run(cx, handler, name, args, keywords)
     if id(function) in _FOLDED and package_of(function) != "math":
         cx.try_to_fix(modest(origins_of(*args, *keywords.values())))
-        raise cx.error(f"`{getattr(function, '__name__', '')}` can be given only constants")
+        raise cx.error(f"`{name}` can be given only constants")
     return None
 
 
@@ -89,7 +99,15 @@ def call_method(cx: Context, method: Method, args: Sequence[Value], keywords: di
         if is_number(owner) and name in NUMBER_METHODS
         else ARRAY_METHODS
     )
+    if table is ARRAY_METHODS:
+        overrides.in_library(cx, name, True, [owner, *args, *keywords.values()])
+        args, keywords = _for_numpy(cx, args, keywords)
     return _run(cx, table[name], name, [owner, *args], keywords)
+
+
+def _for_numpy(cx: Context, args: Sequence[Value], keywords: dict[str, Value]) -> tuple[list[Value], dict[str, Value]]:
+    named = {name: scalars.for_numpy(cx, value) for name, value in keywords.items()}
+    return [scalars.for_numpy(cx, arg) for arg in args], named
 
 
 def _run(cx: Context, handler: Handler, name: str, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
@@ -103,8 +121,9 @@ def _run(cx: Context, handler: Handler, name: str, args: Sequence[Value], keywor
 
 
 def unsupported(cx: Context, function: object) -> CompileError:
-    name = getattr(function, "__name__", type(function).__name__)
-    package = package_of(function) or package_of(type(function))
-    shown = name if package in ("", "builtins") else f"{package}.{name}"
+    shown = public_name(function)
+    if kind := numba_kind(function):
+        advice = "Use it outside the kernel, or write it as a plain or an @njit function."
+        return cx.error(f"`{shown}` is {kind}, which cannot be called in a kernel", advice)
     advice = _ADVICE.get(shown, "Call it outside the kernel and pass in the result, or write it as a loop.")
     return cx.error(f"`{shown}` cannot be called in a kernel", advice)

@@ -16,9 +16,11 @@ from hybrid.frontend.values import (
     NONE,
     Known,
     Number,
+    Scalar,
     Stored,
     Value,
     describe,
+    enum_of,
     from_expr,
     is_number,
     type_of,
@@ -84,13 +86,12 @@ def extreme(cx: Context, name: str, *numbers: Number) -> Number:
         kinds = " and ".join(dict.fromkeys(str(type_of(number)) for number in numbers))
         raise cx.error(f"no integer type holds both {kinds}", "Convert an operand first, as in int64(x).")
     if type == INT and all(isinstance(number, Known) for number in numbers):
-        return Known(
-            (min if name == "min" else max)(int(number.value) for number in numbers if isinstance(number, Known))
-        )
+        values = [number.value for number in numbers if isinstance(number, Known)]
+        return Known((min if name == "min" else max)(values if enum_of(*numbers) else map(int, values)))
     result, *others = [convert(cx, number, type, strict=True) for number in numbers]
     for count, other in enumerate(others, 1):
         result = scalars.op(cx, name, cx.let(result) if count % 16 == 0 else result, other)
-    return from_expr(result)
+    return Scalar(result, None, cls) if (cls := enum_of(*numbers)) else from_expr(result)
 
 
 def reusable(cx: Context, value: Value) -> Value:

@@ -12,6 +12,7 @@ from hybrid.frontend import arrays, iteration, limits, operators, scalars, text
 from hybrid.frontend.context import Context
 from hybrid.frontend.joins import branch, truth
 from hybrid.frontend.library.registry import SEQUENCE_METHODS, implements, method
+from hybrid.frontend.overrides import refuse_overrides
 from hybrid.frontend.values import (
     FALSE,
     NONE,
@@ -85,6 +86,7 @@ def _map(cx: Context, function: Value, iterable: Value, /, *others: Value) -> Va
 
 @implements(reversed)
 def _reversed(cx: Context, sequence: Value, /) -> Value:
+    refuse_overrides(cx, sequence, "__getitem__", "__len__")
     if isinstance(sequence, Group) and sequence.cls is range and sequence.items[2] == ONE:
         start, stop, _ = iteration.range_parts(cx, sequence)
         last, before = (iteration.calculate(cx, "sub", bound, ONE) for bound in (stop, start))
@@ -145,7 +147,9 @@ def _len(cx: Context, sized: Value, /) -> Value:
         return shape_of(sized)[0]
     if is_number(sized) or isinstance(sized, Stored | Lazy):
         cx.misfit(TypeError, f"{describe(sized)} has no len()")
-    if is_sequence(sized) or isinstance(sized, Known) or (isinstance(sized, Group) and sized.cls is range):
+    if is_sequence(sized):
+        return Known(len(sized.items))
+    if isinstance(sized, Known) or (isinstance(sized, Group) and sized.cls is range):
         return iteration.plan(cx, sized).counts[0]
     raise cx.error(f"{describe(sized)} has no len()")
 
@@ -155,6 +159,7 @@ def _replace(cx: Context, self: Value, /, **changes: Value) -> Value:
     fields = getattr(self.cls, "_fields", ()) if isinstance(self, Group) else ()
     if not isinstance(self, Group) or not fields or not changes.keys() <= set(fields):
         raise cx.error(f"{describe(self)} does not have these fields")
+    refuse_overrides(cx, self, "_make", "__iter__")
     items = (changes.get(field, item) for field, item in zip(fields, self.items, strict=True))
     return settle(cx, Group(self.cls, tuple(items)))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import numbers
 import operator
 from typing import Any
 
@@ -13,6 +14,8 @@ from hybrid.frontend import attributes, operators, scalars, text
 from hybrid.frontend.context import Context
 from hybrid.frontend.joins import truth
 from hybrid.frontend.library.registry import implements
+from hybrid.frontend.outsiders import package_of
+from hybrid.frontend.overrides import override, refuse_overrides
 from hybrid.frontend.values import (
     FALSE,
     NONE,
@@ -23,9 +26,11 @@ from hybrid.frontend.values import (
     Stored,
     Value,
     describe,
+    enum_of,
     is_constant,
     is_list_input,
     is_number,
+    leaves,
     origins_of,
     python_value,
     type_of,
@@ -87,7 +92,7 @@ def _class_of(cx: Context, value: Value) -> type:
     if isinstance(value, Known):
         return type(value.value)
     if is_number(value):
-        return type_of(value).python_class
+        return enum_of(value) or type_of(value).python_class
     if is_list_input(value):
         cx.try_to_fix(origins_of(value))
         return list
@@ -98,6 +103,7 @@ def _class_of(cx: Context, value: Value) -> type:
 
 @implements(type)
 def _type(cx: Context, object: Value, /) -> Value:
+    override(cx, object, "__class__")
     return Known(_class_of(cx, object))
 
 
@@ -105,6 +111,13 @@ def _type(cx: Context, object: Value, /) -> Value:
 def _isinstance(cx: Context, object: Value, classes: Value, /) -> Value:
     try:
         wanted: Any = python_value(classes) if is_constant(classes) else None
+        for cls in leaves(classes) if wanted else ():
+            kind = python_value(cls)
+            if package_of(type(kind)) not in ("builtins", "abc", "enum", "typing"):
+                refuse_overrides(cx, cls, "__instancecheck__")
+            if kind is not np.ndarray and isinstance(kind, type) and package_of(kind) != "builtins":
+                if isinstance(object, Stored | Lazy) and not issubclass(kind, np.generic | numbers.Number):
+                    override(cx, object, "__class__")
         return Known(issubclass(_class_of(cx, object), wanted))
     except TypeError:
         raise cx.error(f"isinstance() needs a class or a tuple of them, but is given {describe(classes)}") from None
@@ -119,7 +132,7 @@ def _isscalar(cx: Context, element: Value) -> Value:
 def _getattr(cx: Context, object: Value, name: Value, default: Value | None = None, /) -> Value:
     wanted = text.constant_text(cx, name, "the name of an attribute")
     if default is not None and isinstance(object, Record):
-        return attributes.find_attribute(cx, object, wanted) or default
+        return attributes.find_attribute(cx, object, wanted, optional=True) or default
     return attributes.attribute(cx, object, wanted)
 
 
@@ -127,8 +140,13 @@ def _getattr(cx: Context, object: Value, name: Value, default: Value | None = No
 def _hasattr(cx: Context, object: Value, name: Value, /) -> Value:
     wanted = text.constant_text(cx, name, "the name of an attribute")
     if isinstance(object, Record | Known):
-        return Known(attributes.find_attribute(cx, object, wanted) is not None)
-    return Known(hasattr(_class_of(cx, object), wanted))
+        return Known(attributes.find_attribute(cx, object, wanted, optional=True) is not None)
+    cls = _class_of(cx, object)
+    if not override(cx, object, wanted) and not hasattr(cls, wanted):
+        refuse_overrides(cx, object, "__getattr__")
+    if issubclass(cls, tuple | list) and cls.__dictoffset__ and not hasattr(cls, wanted):
+        raise cx.error(f"a kernel cannot tell whether {describe(object)} has an attribute that its class lacks")
+    return Known(hasattr(cls, wanted))
 
 
 def _register_binary(function: object, symbol: str) -> None:

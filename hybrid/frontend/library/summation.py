@@ -172,6 +172,8 @@ def in_best_order(
         with cx.into() as otherwise:
             if enough != b.TRUE:
                 choose(count, among=among - 1)
-        cx.block += then + otherwise if isinstance(enough, n.Const) else [n.If(enough, (*then,), (*otherwise,), span=cx.span)]
+        cx.block += (
+            then + otherwise if isinstance(enough, n.Const) else [n.If(enough, (*then,), (*otherwise,), span=cx.span)]
+        )
 
     choose(count_of(shape), among=len(orders))

@@ -41,7 +41,8 @@ def _refuse_own_indexing(value: Any, name: str, base: type) -> None:
         for method in "__getitem__", "__setitem__", "__torch_function__":
             if isinstance(vars(cls).get(method), FunctionType | classmethod):
                 raise TypeError(
-                    f"`{name}` is a {cls.__name__}, and a kernel cannot follow its own `{method}`: convert it to {base.__name__}"
+                    f"`{name}` is a {cls.__name__}, and a kernel cannot follow its own `{method}`: "
+                    f"convert it to {base.__name__}"
                 )
 
 
@@ -54,11 +55,11 @@ class Borrowed:
         self.values = tuple(_mapped(value, name, self._view) for name, value in zip(names, values, strict=True))
 
     def _view(self, value: Any, name: str) -> Any:
-        torch = sys.modules.get("torch")
-        for base in bytearray, PythonArray, *([torch.Tensor] if hasattr(torch, "Tensor") else ()):
-            if isinstance(value, base) and type(value) is not base:
+        tensor = getattr(sys.modules.get("torch"), "Tensor", None)
+        for base in bytearray, PythonArray, tensor:
+            if base and isinstance(value, base) and type(value) is not base:
                 _refuse_own_indexing(value, name, base)
-        if isinstance(value, getattr(torch, "Tensor", ())):
+        if tensor and isinstance(value, tensor):
             view = _tensor_view(value, name)
             self._tensors[id(view)] = view, value
             return view

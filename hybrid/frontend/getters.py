@@ -23,7 +23,7 @@ from hybrid.probes import MISSING, Failure, class_member, own_attributes, same_c
 
 _ATOMS = (int, float, complex, bytes, type(None), np.generic, np.dtype, np.ndarray)
 _WRAPPERS = (property, staticmethod, classmethod, MethodType, partial)
-_CONTAINERS = (tuple, list, set, frozenset)
+_CONTAINERS: tuple[Any, ...] = (tuple, list, set, frozenset)
 _CHANGING = {"random", "numpy.random", "secrets", "time", "uuid"}
 _LISTS_ALL = {"values", "items", "GET_ITER", "CALL_FUNCTION_EX", "DICT_MERGE", "DICT_UPDATE"}
 _READS_ALL = {"asdict", "astuple", "fields", "copy", "deepcopy", "attrgetter"}

@@ -56,5 +56,5 @@ def rewritten(function: FunctionType, text: Text, flags: int) -> CodeType | None
         else:
             path = [name for name in code.co_qualname.split(".") if name != "<locals>"]
             sys.modules[tool].TypeguardTransformer(path).visit(tree)
-        return compile(tree, file, "exec", flags, dont_inherit=True)
+        return cast(CodeType, compile(tree, file, "exec", flags, dont_inherit=True))
     return None

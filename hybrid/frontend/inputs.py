@@ -66,7 +66,7 @@ class Inputs:
             case p.Member(cls, name):
                 return id(cls), name
             case p.Attribute(parent, name, read, keeps):
-                return self._keys[parent], ".", name, type(read), keeps
+                return self._keys[parent], ".", name, id(type(read)), keeps
             case p.Item(parent, key):
                 return self._keys[parent], "[]", key
         return source

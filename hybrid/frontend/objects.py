@@ -38,8 +38,8 @@ def of_object(cx: Context, owner: Known | Record, name: str, optional: bool) -> 
     instance, const = inputs.objects[position], isinstance(owner, Known) and isinstance(owner.value, enum.Enum)
     cls = type(instance)
     computed = partial(_computed, cx, position, name, const, optional)
-    if hook := override(cx, owner, "__getattribute__") if _has_hook(cls) else None:
-        return computed(lambda: cx.call(hook, [owner, Known(name)]))
+    if _has_hook(cls) and (first := override(cx, owner, "__getattribute__")):
+        return computed(lambda: cx.call(first, [owner, Known(name)]))
     member = inputs.member(cls, name)
     if isinstance(member.value, cached_property):
         return computed(None)
@@ -78,7 +78,8 @@ def _of_constant(cx: Context, owner: Known, name: str) -> Value | None:
     if isinstance(value, ModuleType) and name in vars(value):
         label, source = f"{value.__name__}.{name}", p.Global(vars(value), name)
         return cx.inputs.pin(label, source) if from_library else cx.inputs.load(label, source)
-    if from_library or package_of(type(value)) in LIBRARIES and not isinstance(value, type | FunctionType | ModuleType):
+    is_definition = isinstance(value, type | FunctionType | ModuleType)
+    if from_library or (package_of(type(value)) in LIBRARIES and not is_definition):
         return constant(getattr(value, name, p.MISSING))
     return None
 
@@ -220,7 +221,8 @@ def check_written(cx: Context, written: list[int]) -> None:
     inputs = cx.inputs
     for position, in_place in inputs.read_ahead:
         name, source = inputs.probes[position].name, inputs.probes[position].source
-        assert isinstance(source, p.Attribute) and isinstance(getter := source.read, Getter)
+        assert isinstance(source, p.Attribute) and isinstance(source.read, Getter)
+        getter = source.read
         if source.keeps:
             getter.pending.append((inputs.objects[source.parent], inputs.objects[position]))
         if written:

@@ -143,7 +143,7 @@ def _by_own_method(cx: Context, symbol: str, left: Value, right: Value) -> Value
     second = users_class(right) or object
     yields = second is not first and issubclass(second, first)  # a subclass on the right has the first turn
     if not forward and not yields:
-        if isinstance(left, Stored | Lazy) and not is_list_input(left) or (is_number(left) and is_number(right)):
+        if (isinstance(left, Stored | Lazy) and not is_list_input(left)) or (is_number(left) and is_number(right)):
             return None
         if compares and is_python_sequence(left) and is_python_sequence(right):
             return None

@@ -26,9 +26,9 @@ from hybrid.ops.arguments import (
     replaced,
     require_shape,
     sum_dtype,
-    without_half,
 )
 from hybrid.ops.indices import as_indices, checked_coordinates, checked_index, require_within
+from hybrid.ops.rounding import lost_in_sum
 from hybrid.ops.tensors import tensors_for_tensors
 
 Out = TypeVar("Out")
@@ -49,32 +49,35 @@ _REDUCTIONS: dict[str, tuple[Combine, Callable[[np.dtype[Any]], Any]]] = {
 }
 
 
+def _apply(out: Array, to: Any, value: Any, combine: Combine, lost: Array | None) -> None:
+    if lost is not None:
+        lost[to] += lost_in_sum(out[to], value)
+    out[to] = combine(out[to], value)
+
+
 @hybrid
-def scatter_slices(out: Array, index: Array, values: Array, axis: int, combine: Combine = np.add) -> None:
+def scatter_slices(out: Array, index: Array, values: Array, axis: int, combine: Combine, lost: Array | None) -> None:
     for at in np.ndindex(values.shape):
-        to = (*at[:axis], index[at[axis]], *at[axis + 1 :])
-        out[to] = combine(out[to], values[at])
+        _apply(out, (*at[:axis], index[at[axis]], *at[axis + 1 :]), values[at], combine, lost)
 
 
 @hybrid
-def scatter_one_value(out: Array, index: Array, value: Any, combine: Combine = np.add) -> None:
+def scatter_one_value(out: Array, index: Array, value: Any, combine: Combine, lost: Array | None) -> None:
     for i in index:
-        out[i] = combine(out[i], value)
+        _apply(out, i, value, combine, lost)
 
 
 @hybrid
-def scatter_elements(out: Array, index: Array, values: Array, axis: int, combine: Combine = np.add) -> None:
+def scatter_elements(out: Array, index: Array, values: Array, axis: int, combine: Combine, lost: Array | None) -> None:
     for at in np.ndindex(values.shape):
-        to = (*at[:axis], index[at], *at[axis + 1 :])
-        out[to] = combine(out[to], values[at])
+        _apply(out, (*at[:axis], index[at], *at[axis + 1 :]), values[at], combine, lost)
 
 
 @hybrid
-def scatter_coordinates(out: Array, indices: Array, values: Array, combine: Combine = np.add) -> None:
+def scatter_coordinates(out: Array, indices: Array, values: Array, combine: Combine, lost: Array | None) -> None:
     depth = out.ndim - values.ndim + 1
     for at in np.ndindex(values.shape):
-        to = (*(indices[at[0], d] for d in range(depth)), *at[1:])
-        out[to] = combine(out[to], values[at])
+        _apply(out, (*(indices[at[0], d] for d in range(depth)), *at[1:]), values[at], combine, lost)
 
 
 @hybrid
@@ -119,15 +122,16 @@ def scatter(
         if picks.size and not any(replaced(picks.strides, axis)):  # a 1-D index, broadcast as PyTorch asks
             picks = picks[tuple(slice(None) if d == axis else 0 for d in range(picks.ndim))]
 
-    def update(into: Array, updates: Array, combine: Combine) -> None:
+    def update(into: Array, updates: Array, combine: Combine, lost: Array | None) -> None:
         if picks.ndim == 1:
-            merged_axis, (into, updates) = merged_around(axis, into, updates)
+            merged_axis, (merged, updates) = merged_around(axis, into, updates)
+            lost = None if lost is None else lost.reshape(merged.shape)
             if updates.strides == (0,) and updates.size:  # as in counting
-                scatter_one_value(into, picks, updates[0], combine)
+                scatter_one_value(merged, picks, updates[0], combine, lost)
             else:
-                scatter_slices(into, picks, updates, merged_axis, combine)
+                scatter_slices(merged, picks, updates, merged_axis, combine, lost)
         else:
-            scatter_elements(into, picks, updates, axis, combine)
+            scatter_elements(into, picks, updates, axis, combine, lost)
 
     shapes = target.shape, source.shape
     if picks.ndim == 1:
@@ -167,8 +171,8 @@ def scatter_nd(
     require_shape("values", source, picks.shape[:-1] + rest, "a slice of `out` for each coordinate in `indices`")
     picks = checked_coordinates(picks, "out", target.shape, 0, wraparound).reshape(count, depth)
 
-    def update(into: Array, updates: Array, combine: Combine) -> None:
-        scatter_coordinates(into, picks, updates, combine)
+    def update(into: Array, updates: Array, combine: Combine, lost: Array | None) -> None:
+        scatter_coordinates(into, picks, updates, combine, lost)
 
     ones = (1,) * len(rest)
     _reduce(
@@ -201,7 +205,7 @@ def _as_values(values: ArrayLike, target: Array, reduce: str) -> Array:
 
 
 def _reduce(
-    update: Callable[[Array, Array, Combine], None],
+    update: Callable[[Array, Array, Combine, Array | None], None],
     target: Array,
     source: Array,
     reduce: str,
@@ -211,17 +215,22 @@ def _reduce(
 ) -> None:
     """The last two shapes are those of the target and the source, with 1 on the axes that the index ignores."""
     if reduce == "assign":
-        update(target, source, _latest)
+        update(target, source, _latest, None)
     elif reduce == "mean":
-        # A mean always fits in the dtype of its terms, but their sum may not.
-        wide = without_half(sum_dtype(target.dtype))
-        totals, counts = target.astype(wide, copy=False), np.zeros(counts_shape, np.int64)
-        _reduce(update, totals, source.astype(wide, copy=False), "sum", include_self, counts_shape, picks_shape)
-        update(counts, np.broadcast_to(np.int64(1), picks_shape), np.add)
-        divide: Any = np.divide if target.dtype.kind == "f" else np.floor_divide
+        # A mean always fits in the dtype of its terms, but their sum may not, or may stop growing.
+        is_float = target.dtype.kind == "f"
+        wide = np.dtype(np.float64) if is_float else sum_dtype(target.dtype)
+        totals = target.astype(wide) if include_self else np.zeros(target.shape, wide)
+        counts = np.zeros(counts_shape, np.int64)
+        lost = np.zeros(target.shape) if target.dtype == np.float64 else None
+        update(totals, source, np.add, lost)
+        update(counts, np.broadcast_to(np.int64(1), picks_shape), np.add, None)
+        if lost is not None:
+            np.add(totals, lost, out=totals, where=np.isfinite(lost))
+        divide: Any = np.divide if is_float else np.floor_divide
         divide(totals, (counts + bool(include_self)).astype(wide), out=target, where=counts > 0, casting="unsafe")
     else:
         combine, identity = _REDUCTIONS[reduce]
         if not include_self:
-            update(target, np.broadcast_to(identity(target.dtype), source.shape), _latest)
-        update(target, source, combine)
+            update(target, np.broadcast_to(identity(target.dtype), source.shape), _latest, None)
+        update(target, source, combine, None)

@@ -10,8 +10,11 @@ from numpy.typing import ArrayLike
 
 from hybrid import hybrid
 from hybrid.ops.arguments import Array, as_array, first_of, require_rank
+from hybrid.ops.rounding import lost_in_sum
 from hybrid.ops.sites import numbered
 from hybrid.ops.tensors import tensors_for_tensors
+
+_CROWDED = 32  # points in a voxel. The mean of fewer is added up from left to right, as NumPy adds rows.
 
 
 @hybrid
@@ -28,11 +31,16 @@ def mean_by_voxel(features: Array, voxel: Array, voxels: int) -> Array:
     """In float64, since a voxel may hold millions of points."""
     means = np.zeros((voxels, features.shape[1]), np.float64)
     counts = np.zeros(voxels, np.int64)
+    lost = np.zeros(means.shape) if features.itemsize == 8 else None
     for p in range(len(features)):
         counts[voxel[p]] += 1
         for f in range(features.shape[1]):
+            if lost is not None:
+                lost[voxel[p], f] += lost_in_sum(means[voxel[p], f], features[p, f])
             means[voxel[p], f] += features[p, f]
     for v, f in np.ndindex(means.shape):
+        if lost is not None and counts[v] >= _CROWDED and np.isfinite(lost[v, f]):
+            means[v, f] += lost[v, f]
         means[v, f] /= counts[v]
     return means
 

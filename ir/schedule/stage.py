@@ -98,7 +98,7 @@ class Stages:
         """Inner loops are cut only where one iteration of the outer ones is too much."""
         result, settled = [], set()
         for block in reversed(self.blocks.values()):
-            fitting = [b.constant(1 << 40, FLOAT)]
+            fitting: list[n.Expr] = [b.constant(1 << 40, FLOAT)]
             for copy in (copy for copy in self.copies if block in copy.blocks):
                 others = [
                     b.op("min", reach, other.size) if other else reach

@@ -110,3 +110,19 @@ def test_a_stray_at_the_end_of_a_long_index_leaves_out_untouched(reduce, stray, 
     assert out.tolist() == [5, 6]
     ops.scatter(out, [0] * 100, np.ones(100), reduce=reduce, include_self=False)
     assert out.tolist() == [100 if reduce == "sum" else 1, 6]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_the_mean_of_millions_of_equal_values_is_that_value(dtype):
+    values, group = np.full(3_000_000, 0.1, dtype), np.zeros(3_000_000, np.int8)
+    how = {"reduce": "mean", "include_self": False}
+    rows = np.stack([values, values], 1)
+    means = [
+        *ops.scatter(np.zeros(1, dtype), group, values, **how),
+        *ops.scatter(np.zeros(1, dtype), group, np.broadcast_to(values[0], values.shape), **how),
+        *ops.scatter(np.zeros((1, 2), dtype), group, rows, **how).flat,
+        *ops.scatter(np.zeros((2, 2), dtype, order="F"), np.stack([group, group], 1), rows, **how)[0],
+        *ops.scatter_nd(np.zeros(1, dtype), group[:, None], values, **how),
+        *ops.voxelize(np.zeros((len(values), 1)), 1.0, features=values)[1],
+    ]
+    assert means == [values[0]] * 8

@@ -115,9 +115,9 @@ def _isinstance(cx: Context, object: Value, classes: Value, /) -> Value:
             kind = python_value(cls)
             if package_of(type(kind)) not in ("builtins", "abc", "enum", "typing"):
                 refuse_overrides(cx, cls, "__instancecheck__")
-            if kind is not np.ndarray and isinstance(kind, type) and package_of(kind) != "builtins":
-                if isinstance(object, Stored | Lazy) and not issubclass(kind, np.generic | numbers.Number):
-                    override(cx, object, "__class__")
+            is_other = kind is not np.ndarray and isinstance(kind, type) and package_of(kind) != "builtins"
+            if is_other and isinstance(object, Stored | Lazy) and not issubclass(kind, np.generic | numbers.Number):
+                override(cx, object, "__class__")
         return Known(issubclass(_class_of(cx, object), wanted))
     except TypeError:
         raise cx.error(f"isinstance() needs a class or a tuple of them, but is given {describe(classes)}") from None

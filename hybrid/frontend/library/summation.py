@@ -25,7 +25,7 @@ FLOAT32, FLOAT64 = ScalarType("float32"), ScalarType("float64")
 _NOTHING = b.constant(0, FLOAT64)
 
 Read = Callable[[Sequence[n.Expr]], n.Expr]
-Total = list[n.Var] | list[n.Load]  # the sum, and perhaps its error
+Total = Sequence[n.Var | n.Load]  # the sum, and perhaps its error
 
 
 def working(type: ScalarType) -> ScalarType:

@@ -233,3 +233,8 @@ class Builder:
 
     def any(self, mask: Value) -> Value:
         return mask if mask.lanes == 1 else self.compare("ne", self.bits(mask), 0)
+
+    def opaque(self, condition: Value) -> Value:
+        """The same condition, from which LLVM can conclude nothing."""
+        hidden = self.make(f'call i32 asm "", "=r,0"({self.convert("zext", condition, "i32")}) nounwind memory(none)', "i32")
+        return self.compare("ne", hidden, 0)

@@ -18,6 +18,7 @@ from hybrid.ir.text import shown
 MAX_FAULT_VALUES = 32  # as in runtime/core.ll
 _STACK_BYTES = 4096  # for one array, and
 _FRAME_BYTES = 32768  # for all of one function's
+_KNOWN_CHECKS = 48  # on one path, that LLVM may reason from: its time grows with the cube of their number
 _NULL = Value("null", "ptr")
 
 
@@ -30,6 +31,7 @@ class Statements(Scope, ABC):
         self.counted: dict[n.Array, None] = {}  # whose owner this function must release
         self.jumps: list[tuple[Callable[[], None], Callable[[], None]]] = []  # break and continue, for each loop
         self.stack_left = _FRAME_BYTES
+        self.checks_passed = 0
 
     @abstractmethod
     def loop(self, stmt: n.For | n.While) -> None: ...
@@ -49,9 +51,11 @@ class Statements(Scope, ABC):
         return self.owners[array]
 
     def block(self, block: n.Block) -> None:
+        checks_passed = self.checks_passed
         for stmt in block:
             with self.b.at(stmt.span):
                 self.statement(stmt)
+        self.checks_passed = checks_passed
         for stmt in block if not self.jumps else ():  # in a loop, the next iteration takes scratch over
             if isinstance(stmt, n.Allocate) and stmt.limit and stmt.array in self.counted:
                 self.runtime("release", "void", self.b.load(self.owner(stmt.array), "ptr"))
@@ -145,7 +149,8 @@ class Statements(Scope, ABC):
             raise CompileError(f"an error message can show at most {MAX_FAULT_VALUES} values", span)
         if self.mask:
             failed = b.binary("and", b.splat(failed, self.lanes), self.mask) if failed.lanes > 1 else failed
-        with b.when(b.any(failed)):
+        self.checks_passed += 1
+        with b.when(b.any(failed) if self.checks_passed <= _KNOWN_CHECKS else b.opaque(b.any(failed))):
             running = failed if failed.lanes > 1 else self.mask
             values = [self.in_first(running, self.value(expr)) for expr in shown(fault.message)]
             self.write_words(values, self.runtime("fault", "ptr", CONTEXT, self.site(span, fault), cold=True))

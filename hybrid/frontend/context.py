@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import NoReturn
 
 from hybrid.frontend import limits
+from hybrid.frontend.budget import Budget
 from hybrid.frontend.inputs import Inputs
 from hybrid.frontend.scope import Scope, Variables
 from hybrid.frontend.source import Located
@@ -28,9 +29,10 @@ class Restart(Exception):
 
 
 class Context(ABC):
-    def __init__(self, scope: Scope, fixed: set[Origin]) -> None:
+    def __init__(self, scope: Scope, fixed: set[Origin], budget: Budget) -> None:
         self.scope = scope
         self.fixed = fixed
+        self.budget = budget
         self.inputs = Inputs(fixed)
         self.node: Located = scope.home.source.definition
         self.block: list[n.Stmt] = []

@@ -260,23 +260,28 @@ def _call_helper(cx: Context, function: Closure, args: Sequence[Value], keywords
         raise cx.error(
             f"`{scope.function}` {problem}, and recursion is not supported", "Use a loop, with an array as a stack."
         )
-    params: list[n.Var | n.Array] = []
-    conditional = cx.scope.may_have_left()
     cx.helpers.append(identity)
     try:
-        with (
-            cx.following((cx.node.lineno, cx.node.col_offset)),
-            cx.at(definition, scope),
-            cx.into(conditional=conditional),
-        ):
-            for name, value in given.items():
-                inside = placed(value, functools.partial(scope.slot, name))
-                params += [part for part in operands_of(inside) if isinstance(part, n.Var | n.Array)]
-                receive(cx, definition, name, inside)
-            body, result = run_body(cx, definition)
-            span = cx.span
+        kind = definition, *map(describe, given.values())
+        return cx.budget.repeat(kind, lambda: _emit_call(cx, definition, scope, given))
     finally:
         cx.helpers.pop()
+
+
+def _emit_call(cx: Context, definition: Definition, scope: Scope, given: dict[str, Value]) -> Value:
+    params: list[n.Var | n.Array] = []
+    conditional = cx.scope.may_have_left()
+    with (
+        cx.following((cx.node.lineno, cx.node.col_offset)),
+        cx.at(definition, scope),
+        cx.into(conditional=conditional),
+    ):
+        for name, value in given.items():
+            inside = placed(value, functools.partial(scope.slot, name))
+            params += [part for part in operands_of(inside) if isinstance(part, n.Var | n.Array)]
+            receive(cx, definition, name, inside)
+        body, result = run_body(cx, definition)
+        span = cx.span
     results = [part for part in operands_of(result or NONE) if isinstance(part, n.Var | n.Array)]
     if body:
         captured, inner, body = _capture(params, body)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from enum import IntEnum
 from itertools import count
 from types import CellType, FunctionType
@@ -11,6 +12,7 @@ from typing import Any
 
 from hybrid import keywords, probes
 from hybrid.frontend import expressions, functions, limits, liveness, objects, statements, subclasses
+from hybrid.frontend.budget import Budget, Exhausted, Lengthy, Rehearsal
 from hybrid.frontend.context import Context, Restart
 from hybrid.frontend.inputs import ArgumentError, Unusable
 from hybrid.frontend.namespace import user_globals
@@ -44,10 +46,9 @@ from hybrid.translation import Fixed, Layout, Packed, Returned, Translation
 class Interpreter(Context):
     """Ties together the modules that call each other."""
 
-    statement_count = 0
-
     def evaluate(self, node: ast.expr) -> Value:
         outer, self.node = self.node, node
+        self.budget.expressions += 1
         try:
             return expressions.evaluate(node, self)
         except RecursionError:
@@ -62,11 +63,9 @@ class Interpreter(Context):
         statements.assign(self, target, value)
 
     def execute(self, body: Sequence[ast.stmt]) -> None:
-        for node in body:
+        for position, node in enumerate(body, 1):
             with self.at(node):
-                self.statement_count += 1
-                if self.statement_count > limits.STATEMENTS:
-                    raise self.error(f"the kernel has more than {limits.STATEMENTS} statements, counting every copy")
+                self.budget.spend(1, ahead=len(body) - position)
                 statements.execute(node, self)
 
     def call(self, function: Value, args: Sequence[Value], keywords: dict[str, Value] | None = None) -> Value:
@@ -76,15 +75,34 @@ class Interpreter(Context):
 def translate(function: FunctionType, args: tuple[Any, ...], options: Options) -> Translation:
     source = source_of(function, None)
     kernel = Closure(source.definition, Home(function, None, source, options.wraparound), None)
+
+    def attempts(fixed: set[Origin], budget: Callable[[], Budget]) -> Translation:
+        while True:
+            cx = Interpreter(functions.new_scope(kernel, None), fixed, budget())
+            try:
+                return _translate(cx, kernel, args)
+            except Restart:
+                continue
+            except RecursionError:
+                raise CompileError("this function is nested too deeply", cx.span, "Split it into parts.") from None
+
     fixed: set[Origin] = set()
-    while True:
-        cx = Interpreter(functions.new_scope(kernel, None), fixed)
+    try:
+        with suppress(Lengthy):
+            return attempts(fixed, lambda: Budget(rehearsed=False))
         try:
-            return _translate(cx, kernel, args)
-        except Restart:
-            continue
-        except RecursionError:
-            raise CompileError("this function is nested too deeply", cx.span, "Split it into parts.") from None
+            attempts(set(fixed), Rehearsal)
+        except Exhausted:
+            raise
+        except Exception:  # it leaves things out, so nothing else that it finds can be trusted
+            pass
+        return attempts(fixed, Budget)
+    except Exhausted:
+        raise CompileError(
+            f"the kernel has more than {limits.STATEMENTS} statements, counting every copy",
+            source.span(source.definition, function.__name__, None),
+            "A helper is copied at each call, and an unrolled body for each iteration. Use a loop instead.",
+        ) from None
 
 
 def _translate(cx: Context, kernel: Closure, args: tuple[Any, ...]) -> Translation:

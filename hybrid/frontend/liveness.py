@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 Names = frozenset[str]
 _EMPTY: Names = frozenset()
@@ -24,6 +25,7 @@ def _own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
             pending += ast.iter_child_nodes(node)
 
 
+@lru_cache(maxsize=1024)
 def bound_names(*roots: ast.AST) -> Names:
     names = set()
     for node in _own_nodes(roots):

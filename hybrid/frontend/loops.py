@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from hybrid.frontend import iteration, limits, scalars
@@ -294,28 +295,28 @@ def _unroll(cx: Context, node: ast.For, steps: Plan, counts: Sequence[int]) -> N
     def once(block: n.Block) -> n.Block:
         return (build.loop(build.temporary("once"), 0, 1, *block, span=span),)
 
+    def copy(number: int, position: Sequence[Number]) -> None:
+        nonlocal flagged
+        exits.continues, breaks = [], len(exits.breaks)
+        with cx.following((node.lineno, number), math.prod(counts)), cx.into() as body:
+            ends = _run_body(cx, node, exits, lambda: cx.assign(node.target, steps.item(position))) + exits.continues
+        if ends:
+            merge(cx, ends, cx.scope.liveness.at_head[node])
+        if not exits.continues or _only_ends_in(body, exits.continues):
+            cx.block += resolve_jumps(body, exits.continues)
+        else:
+            for edge in exits.continues:
+                edge.block.append(n.Break())
+            cx.block += once(resolve_jumps(body, exits.continues))
+            if len(exits.breaks) > breaks:
+                flagged = True
+                cx.emit(n.If(broke, (n.Break(span=span),)))
+        if not ends:
+            raise Unreachable
+
     with cx.into() as whole, suppress(Unreachable):
         for number, position in enumerate(steps.positions(counts)):
-            exits.continues, breaks = [], len(exits.breaks)
-
-            def begin(position: Sequence[Number] = position) -> None:
-                cx.assign(node.target, steps.item(position))
-
-            with cx.following((node.lineno, number), math.prod(counts)), cx.into() as body:
-                ends = _run_body(cx, node, exits, begin) + exits.continues
-            if ends:
-                merge(cx, ends, cx.scope.liveness.at_head[node])
-            if not exits.continues or _only_ends_in(body, exits.continues):
-                whole += resolve_jumps(body, exits.continues)
-            else:
-                for edge in exits.continues:
-                    edge.block.append(n.Break())
-                whole += once(resolve_jumps(body, exits.continues))
-                if len(exits.breaks) > breaks:
-                    flagged = True
-                    cx.emit(n.If(broke, (n.Break(span=span),)))
-            if not ends:
-                raise Unreachable
+            cx.budget.repeat(node, partial(copy, number, position))
         exhausted = cx.scope.variables
     if _only_ends_in(whole, exits.breaks):
         cx.block += whole[:-1]

@@ -24,9 +24,11 @@ from hybrid.ir.schedule.threads import thread_loops
 from hybrid.ir.schedule.unroll import unroll_loops
 from hybrid.ir.schedule.vectorize import vectorize_loops
 from hybrid.ir.target import Options, Target
-from hybrid.ir.traverse import bound_in, contains, find, map_blocks, statements
+from hybrid.ir.traverse import blocks, bound_in, contains, find, map_blocks, statements
 
 MAX_NEST_STATEMENTS = 600  # a longer nest is scheduled in parts, which keeps compile time linear
+MAX_NEST_DEPTH = 10  # and of a deeper one only the inner levels, unless the user has asked for more
+MAX_BLAMED = 32  # clauses of a guard that `explain()` can tell apart
 
 
 def schedule_nests(
@@ -40,7 +42,7 @@ def schedule_nests(
     def visit(block: n.Block) -> n.Block:
         result: list[n.Stmt] = []
         for stmt in block:
-            if isinstance(stmt, n.For) and _is_nest(stmt, changing):
+            if isinstance(stmt, n.For) and _is_nest(stmt, changing) and not _too_deep(stmt, resolved):
                 nest = Nest((stmt,), _outside(stmt, everywhere), options, target, report, shapes, given)
                 own = [step for step in resolved if step.origin in bound_in((stmt,))]
                 result += _guarded(stmt, nest, _fast(nest, own), memory)
@@ -83,8 +85,16 @@ def _is_nest(loop: n.For, changing: set[Variable]) -> bool:
     return not rebinds and len(statements(loop.body)) <= MAX_NEST_STATEMENTS
 
 
+def _too_deep(loop: n.For, steps: list[Resolved]) -> bool:
+    def depth(block: n.Block) -> int:
+        return max((isinstance(stmt, n.For) + depth(inner) for stmt in block for inner in blocks(stmt)), default=0)
+
+    asked = loop.request or any(loop.var in step.loops for step in steps)
+    return not asked and depth((loop,)) > MAX_NEST_DEPTH
+
+
 def _refuse(loop: n.For, report: Report, steps: list[Resolved]) -> None:
-    reason = "it rebinds an array variable, returns a view, or is very long"
+    reason = "it rebinds an array variable, returns a view, or is very long or deep"
     for step in steps:
         if loop.var in step.loops:
             raise ScheduleError(f"`for {loop.var.name}` cannot be scheduled: {reason}", loop.span)
@@ -119,6 +129,8 @@ def _guarded(loop: n.For, nest: Nest, fast: n.Block, memory: dict[n.Array, set[n
     if not clauses:
         return fast
     nest.report.did("guard", loop, "indices and overlap are tested once, before it starts")
+    if len(clauses) > MAX_BLAMED:
+        clauses = {"an index may be out of range, or arrays overlap": b.all_of(*clauses.values())}
     holds = [n.Assign(b.temporary("holds", b.TRUE.type), condition, span=loop.span) for condition in clauses.values()]
     where = f"{SERIAL}`for {loop.var.name}` (line {loop.span.line})"
     blame = [

@@ -130,8 +130,14 @@ class Scope:
                 return self.access(expr).load()
             case n.Extent(array, axis):
                 return self.array(array).shape[axis]
-            case n.Disjoint(arrays):
+            case n.Disjoint(arrays, leading):
                 parts = [part for array in arrays for part in self.spilled(array)]
+                if len(arrays) > 2:
+                    table = b.alloca(f"[{len(parts)} x i64]", initial="")
+                    for position, part in enumerate(parts):
+                        b.store(part, b.offset(table, position, "i64"))
+                    counts = word(len(arrays)), word(leading)
+                    return b.external("hybrid_all_disjoint", "i1", table, *counts, attributes="nounwind memory(read)")
                 name = "hybrid_disjoint" if len(arrays) == 2 else "hybrid_distinct"
                 return b.external(name, "i1", *parts, attributes="nounwind willreturn memory(argmem: read)")
             case n.ThreadCount():

@@ -129,9 +129,13 @@ class Extent:
 
 @dataclass(frozen=True, slots=True)
 class Disjoint:
-    """Two arrays share no memory or, given one, no two of its elements do. May be false when unsure."""
+    """No `leading` array shares memory with one after it or, given one, no two of its elements do.
 
-    arrays: tuple[Array] | tuple[Array, Array]
+    May be false when unsure.
+    """
+
+    arrays: tuple[Array, ...]
+    leading: int = 1
 
     @property
     def type(self) -> ScalarType:

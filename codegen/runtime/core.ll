@@ -253,6 +253,43 @@ define i1 @hybrid_disjoint(ptr %a, i64 %a.rank, i64 %a.size, ptr %b, i64 %b.rank
   ret i1 %apart
 }
 
+; The table has a descriptor, a rank and an element size for each array. Tests each leading one against all after it.
+define i1 @hybrid_all_disjoint(ptr %table, i64 %count, i64 %leading) nounwind {
+entry:
+  br label %pair
+pair:
+  %i = phi i64 [ 0, %entry ], [ %i.next, %advance ]
+  %j = phi i64 [ 1, %entry ], [ %j.next, %advance ]
+  %is.leading = icmp ult i64 %i, %leading
+  %has.other = icmp ult i64 %j, %count
+  %more = and i1 %is.leading, %has.other
+  br i1 %more, label %test, label %done
+test:
+  %a.at = getelementptr { ptr, i64, i64 }, ptr %table, i64 %i
+  %b.at = getelementptr { ptr, i64, i64 }, ptr %table, i64 %j
+  %a.row = load { ptr, i64, i64 }, ptr %a.at
+  %b.row = load { ptr, i64, i64 }, ptr %b.at
+  %a = extractvalue { ptr, i64, i64 } %a.row, 0
+  %a.rank = extractvalue { ptr, i64, i64 } %a.row, 1
+  %a.size = extractvalue { ptr, i64, i64 } %a.row, 2
+  %b = extractvalue { ptr, i64, i64 } %b.row, 0
+  %b.rank = extractvalue { ptr, i64, i64 } %b.row, 1
+  %b.size = extractvalue { ptr, i64, i64 } %b.row, 2
+  %apart = call i1 @hybrid_disjoint(ptr %a, i64 %a.rank, i64 %a.size, ptr %b, i64 %b.rank, i64 %b.size)
+  br i1 %apart, label %advance, label %done
+advance:
+  %j.on = add i64 %j, 1
+  %wraps = icmp eq i64 %j.on, %count
+  %carry = zext i1 %wraps to i64
+  %i.next = add i64 %i, %carry
+  %j.first = add i64 %i.next, 1
+  %j.next = select i1 %wraps, i64 %j.first, i64 %j.on
+  br label %pair
+done:
+  %answer = xor i1 %more, true
+  ret i1 %answer
+}
+
 ; True if each axis steps over all that the other axes with no larger a stride can reach.
 define i1 @hybrid_distinct(ptr %descriptor, i64 %rank, i64 %size) nounwind {
 entry:

@@ -10,6 +10,7 @@ import ast
 import math
 import operator
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -87,8 +88,8 @@ class Expressions:
                 return self.load(expr)
             case n.Extent(array, axis):
                 return self.fill("a.shape[axis]", a=self.value(array), axis=axis)
-            case n.Disjoint(arrays):
-                test = np.may_share_memory if len(arrays) == 2 else runtime.overlaps_itself
+            case n.Disjoint(arrays, leading):
+                test = partial(runtime.overlap, leading) if len(arrays) > 1 else runtime.overlaps_itself
                 return self.fill("not test(*arrays)", test=test, arrays=[self.value(array) for array in arrays])
         raise InternalError(f"cannot emulate {expr}")
 

@@ -71,6 +71,11 @@ def view(base: NDArray, origin: Sequence[int], axes: Sequence[tuple[int | None, 
     return np.lib.stride_tricks.as_strided(base[corner], shape, strides)
 
 
+def overlap(leading: int, *arrays: NDArray) -> bool:
+    """Whether one of the leading arrays may share memory with an array after it."""
+    return any(np.may_share_memory(arrays[at], other) for at in range(leading) for other in arrays[at + 1 :])
+
+
 def overlaps_itself(array: NDArray) -> bool:
     """May be true when unsure."""
     reach = array.itemsize

@@ -22,10 +22,7 @@ _MAX_NESTED_JUMPS = 12  # each nests what follows it; in a block with more, they
 
 
 def inline_calls(function: n.Function) -> n.Function:
-    def inline(stmt: n.Stmt) -> n.Stmt | n.Block:
-        return _inlined(stmt) if isinstance(stmt, n.Call) else stmt
-
-    return replace(function, body=rewrite_statements(function.body, inline))
+    return replace(function, body=rewrite_statements(function.body, _inlined))
 
 
 def remove_continues(function: n.Function) -> n.Function:
@@ -44,7 +41,11 @@ def _bind(targets: tuple[n.Var | n.Array, ...], values: tuple[n.Expr | n.Array, 
     return tuple(map(bind, targets, values))
 
 
-def _inlined(call: n.Call) -> n.Block:
+def _inlined(call: n.Stmt) -> n.Stmt | n.Block:
+    """The helper's own calls come last, so that each statement is copied once, however deep it lies."""
+    if not isinstance(call, n.Call):
+        return call
+
     def called_from(span: Span) -> Span:
         return replace(span, caller=called_from(span.caller) if span.caller else call.span)
 
@@ -53,13 +54,13 @@ def _inlined(call: n.Call) -> n.Block:
         known = span is NOWHERE or call.span in span.frames()
         return node if known else replace(node, span=called_from(span))
 
-    helper = inline_calls(call.function)
+    helper = call.function
     helper = rewrite(substitute(helper, {old: replace(old, temporary=True) for old in variables(helper)}), add_caller)
     body = _without_jumps(helper.body, n.Return, lambda stmt: _bind(call.results, stmt.values, stmt.span))
     # Or it would seem that a result which is set under a flag might be left over from an earlier call.
     scalars = [result for result in call.results if isinstance(result, n.Var)]
     cleared = [n.Assign(result, b.constant(0, result.type), span=call.span) for result in scalars]
-    return *_bind(helper.params, call.args, call.span), *cleared, *body
+    return *_bind(helper.params, call.args, call.span), *cleared, *rewrite_statements(body, _inlined)
 
 
 def _without_jumps(body: n.Block, kind: type[n.Stmt], instead: Callable[[Any], n.Block]) -> n.Block:

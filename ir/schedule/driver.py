@@ -28,7 +28,7 @@ from hybrid.ir.traverse import blocks, bound_in, contains, find, map_blocks, sta
 
 MAX_NEST_STATEMENTS = 600  # a longer nest is scheduled in parts, which keeps compile time linear
 MAX_NEST_DEPTH = 10  # and of a deeper one only the inner levels, unless the user has asked for more
-MAX_BLAMED = 32  # clauses of a guard that `explain()` can tell apart
+MAX_PAIRS = 32  # of arrays that a guard tests for overlap one by one, so that `explain()` can name them
 
 
 def schedule_nests(
@@ -82,7 +82,10 @@ def _fast(nest: Nest, steps: list[Resolved]) -> n.Block:
 def _is_nest(loop: n.For, changing: set[Variable]) -> bool:
     """Within a nest, an array variable stands for the same memory throughout its life."""
     rebinds = contains(loop.body, n.View) or any(stmt.array in changing for stmt in find(loop.body, n.Allocate))
-    return not rebinds and len(statements(loop.body)) <= MAX_NEST_STATEMENTS
+    # The lanes of NumPy's sums are many statements, but leave little to decide.
+    lanes = [inner for inner in find(loop.body, n.For) if inner.var.temporary and inner.request == "vectorize"]
+    size = len(statements(loop.body)) - sum(len(statements(inner.body)) for inner in lanes)
+    return not rebinds and size <= MAX_NEST_STATEMENTS
 
 
 def _too_deep(loop: n.For, steps: list[Resolved]) -> bool:
@@ -112,25 +115,35 @@ def _outside(loop: n.For, everywhere: Counter[Variable]) -> frozenset[Variable]:
     return frozenset(variable for variable in bound_in((loop,)) if everywhere[variable] > inside[variable])
 
 
-def _guarded(loop: n.For, nest: Nest, fast: n.Block, memory: dict[n.Array, set[n.Array]]) -> n.Block:
-    if fast == (loop,):
-        return fast
+def _assume_no_overlap(loop: n.For, nest: Nest, memory: dict[n.Array, set[n.Array]]) -> None:
     inside = bound_in((loop,))
     arrays = list(dict.fromkeys(load.array for load in find(loop, n.Load) if load.array not in inside))
     written = [array for array in arrays if array in nest.written]
-    for position, array in enumerate(written):
+    ordered = (*written, *(array for array in arrays if array not in nest.written))
+    pairs = [
+        (array, other)
+        for position, array in enumerate(written)
+        for other in ordered[position + 1 :]
+        if {array, other} <= nest.given or memory[array] & memory[other]
+    ]
+    for array in written:
         if array in nest.given and array.type.rank:
             nest.guard.assume(n.Disjoint((array,)), f"`{array.name}` overlaps itself")
-        for other in arrays:
-            both_given = {array, other} <= nest.given
-            if other not in written[: position + 1] and (both_given or memory[array] & memory[other]):
-                nest.guard.assume(n.Disjoint((array, other)), f"`{array.name}` and `{other.name}` overlap")
+    if len(pairs) > MAX_PAIRS:  # the code for them would grow with the square of the arrays
+        nest.guard.assume(n.Disjoint(ordered, len(written)), "two of its arrays overlap")
+        return
+    for array, other in pairs:
+        nest.guard.assume(n.Disjoint((array, other)), f"`{array.name}` and `{other.name}` overlap")
+
+
+def _guarded(loop: n.For, nest: Nest, fast: n.Block, memory: dict[n.Array, set[n.Array]]) -> n.Block:
+    if fast == (loop,):
+        return fast
+    _assume_no_overlap(loop, nest, memory)
     clauses = nest.guard.clauses()
     if not clauses:
         return fast
     nest.report.did("guard", loop, "indices and overlap are tested once, before it starts")
-    if len(clauses) > MAX_BLAMED:
-        clauses = {"an index may be out of range, or arrays overlap": b.all_of(*clauses.values())}
     holds = [n.Assign(b.temporary("holds", b.TRUE.type), condition, span=loop.span) for condition in clauses.values()]
     where = f"{SERIAL}`for {loop.var.name}` (line {loop.span.line})"
     blame = [

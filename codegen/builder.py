@@ -236,5 +236,7 @@ class Builder:
 
     def opaque(self, condition: Value) -> Value:
         """The same condition, from which LLVM can conclude nothing."""
-        hidden = self.make(f'call i32 asm "", "=r,0"({self.convert("zext", condition, "i32")}) nounwind memory(none)', "i32")
+        hidden = self.make(
+            f'call i32 asm "", "=r,0"({self.convert("zext", condition, "i32")}) nounwind memory(none)', "i32"
+        )
         return self.compare("ne", hidden, 0)

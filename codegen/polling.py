@@ -6,6 +6,7 @@ has no time for that. It runs in strips of a tankful each, and pays after each s
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -30,6 +31,8 @@ def _cycles(block: n.Block) -> tuple[float, bool]:
             trips = _most_trips(stmt)
             is_long = is_long or trips is None or trips * (inner + 1) > _BRIEF
             inner = 0 if is_long or not trips else trips * (inner + 1)
+        elif isinstance(stmt, n.Allocate):  # it pays by its size, and a strip would not look at the flag
+            is_long = math.prod(e.value if isinstance(e, n.Const) else _BRIEF for e in stmt.shape) >= _BRIEF
         total += scalar_cost(stmt) + inner
         has_long_loops |= is_long
     return total, has_long_loops

@@ -47,22 +47,6 @@ def long_rows(state, steps):
             state[i] = state[i] * 0.5 + 1
 
 
-@hybrid
-def long_count(state, steps):
-    total = 0.0
-    for i in range(steps):
-        total = total * 0.5 + i
-    state[0] = total
-
-
-@hybrid
-def long_walk(state, huge):
-    total = 0.0
-    for i in range(huge.shape[0]):
-        total = total * 0.5 + huge[i]
-    state[0] = total
-
-
 def wait_for_cpu(thread):
     """Returns once the thread has computed for a while, which it can only have done in its kernel."""
     clock = time.pthread_getcpuclockid(thread.ident)

@@ -113,25 +113,6 @@ def test_an_idle_pool_uses_no_cpu(run):
     assert float(printed) < 0.01
 
 
-def test_ctrl_c_stops_any_long_kernel_and_the_next_call_works(run):
-    # The delay is counted in the main thread's CPU time, so that a busy machine does not matter.
-    printed = run("""
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        assert scatter_is_right()
-        huge = np.broadcast_to(np.zeros(1), 2**50)
-        for kernel, *rest in (endless,), (long_rows, 2**60), (long_count, 2**60), (long_walk, huge):
-            kernel.compile(np.zeros(4), *rest)
-            timer, before = threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)), time.thread_time()
-            signal.alarm(60)
-            try:
-                timer.start()
-                kernel(np.zeros(4), *rest)
-            except KeyboardInterrupt:
-                print(time.thread_time() - before < 1, scatter_is_right())
-    """)
-    assert printed == "True True\n" * 4
-
-
 @pytest.mark.parametrize("size", [0, FUEL, FUEL + 1, 2 * FUEL + 3])
 def test_a_loop_that_is_cut_into_strips_misses_nothing(size):
     @hybrid

@@ -81,7 +81,11 @@ class Array:
 
     @property
     def kind(self):
-        return "f" if self.dtype[0] == "f" else "i"
+        return self.dtype[0] if self.dtype[0] in "fb" else "i"
+
+    @property
+    def shape(self):
+        return f"({''.join(f'{size}, ' for size in self.sizes)})"
 
     def __getitem__(self, indices):
         indices = indices if isinstance(indices, tuple | list) else (indices,)
@@ -101,7 +105,7 @@ class Draft:
     def __init__(self, random):
         self.random = random
         self.float = self.pick(*["float32"] * 7, *["float64"] * 4, "float16")
-        self.int = self.pick("int64", "int64", "int64", "int32", "int32", "int16", "uint8", "uint32")
+        self.int = self.pick("int64", "int64", "int64", "int32", "int32", "int16", "uint8", "uint32", "uint64")
         self.mixed = self.chance(0.2)
         self.mischief = self.pick(0, 0, 0.1, 0.25)  # how often an idiom is spoiled
         self.plain = False  # arithmetic so mild that reassociating it changes little
@@ -125,6 +129,8 @@ class Draft:
         return f"{stem}{self._counts[stem]}"
 
     def dtype(self, kind):
+        if kind == "b":
+            return "bool"
         if not self.mixed:
             return self.float if kind == "f" else self.int
         if kind == "f":
@@ -161,10 +167,16 @@ class Draft:
             self.prologue.append(f"{array.name} = {self.allocation(array)}")
         return array
 
+    def empty_result(self, sizes, dtype):
+        """Out of sight of other statements, since what they might read from it has no particular value."""
+        array = Array(self.name("out"), dtype, list(sizes), "result")
+        self.results.append(array.name)
+        self.prologue.append(f"{array.name} = np.empty({array.shape}, np.{dtype})")
+        return array
+
     def allocation(self, array):
-        shape = f"({''.join(f'{size}, ' for size in array.sizes)})"
         spellings = ['output_tensor({}, "{}")', "np.zeros({}, np.{})"] * 4 + ["np.ones({}, np.{})"]
-        return self.pick(*spellings).format(shape, array.dtype)
+        return self.pick(*spellings).format(array.shape, array.dtype)
 
     def sizes_for(self, indices):
         return [i.size or self.size_of(max(i.high + 1, 0) + self.pick(0, 0, 0, 2)) for i in map(as_int, indices)]

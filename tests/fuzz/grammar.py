@@ -27,7 +27,8 @@ class Writer(Draft):
     # Indices
 
     def index_array(self, indices, below):
-        dtype = self.pick("int64", "int64", "int32", "int32", "uint8" if below.value < 100 else "int16", "uint32")
+        narrow = "uint8" if below.value < 100 else "int16"
+        dtype = self.pick("int64", "int64", "int32", "int32", narrow, self.pick("uint32", "uint64"))
         return self.array(self.sizes_for(indices), dtype, below=below)
 
     def indirect(self, indices, below):
@@ -132,6 +133,8 @@ class Writer(Draft):
                 f"1 <= {index} < {middle} + 2",
                 f"{index.atom} % {self.pick(2, 3)} == 0",
             )
+        if self.chance(0.2):
+            return self.pick("{}", "{}", "(not {})").format(self.element("b")[0])
         kind = self.pick("f", "i")
         return f"{self.element(kind)[0]} {self.pick('<', '>', '>=', '!=')} {self.pick('0', '1', self.value(kind, 0))}"
 
@@ -183,6 +186,7 @@ class Writer(Draft):
         for _ in range(self.pick(1, 1, 1, 2, 2, 3)):
             simple = [*[self.assignment] * 8, *[self.carried, self.temporary, self.slices] * 2]
             simple += [self.named_index, self.exit, self.index_write, self.view, self.scratch, self.procedure]
+            simple += [self.flag, self.row_sum]
             compound = [*[self.for_loop] * (12 if self.scope.loops < 2 else 5), *[self.branch] * 3, self.while_loop]
             if depth and (self.chance(0.5) or not self.scope.loops):
                 self.pick(*compound)(depth - 1)
@@ -225,6 +229,25 @@ class Writer(Draft):
     def assignment(self):
         kind = self.pick("f", "f", "i")
         self.update(*self.element(kind, writing=True), self.value(kind), overwrite=0.4)
+
+    def flag(self):
+        form = self.pick("{0} = True", "{0} = {1}", "{0} |= {1}", "{0} &= {1}", "{0} ^= {1}", "{0} = {0} or {1}")
+        self.line(form.format(self.element("b", writing=True)[0], f"({self.condition()})"))
+
+    def reduced(self, terms):
+        """One of NumPy's reductions that add. `terms()` gives an array."""
+        forms = ["np.sum({})", "{}.sum()", "np.sum({} * {})", "np.sum(({} - {}) ** 2)", "np.dot({}, {})"]
+        form = self.pick(*forms, "np.mean({})", "np.var({})", "np.std({})", "np.linalg.norm({})")
+        return form.format(*[terms() for _ in range(form.count("{}"))])
+
+    def row_sum(self):
+        (size,) = self.new_sizes(self.pick("some", "wide"))
+
+        def row():
+            array, leading = self._row("f", size)
+            return array[[*leading, ":"]]
+
+        self.update(*self.element("f", writing=True), self.reduced(row), overwrite=0.5)
 
     def temporary(self):
         dtype = self.dtype(kind := self.pick("f", "i"))
@@ -295,7 +318,12 @@ class Writer(Draft):
 
     def scratch(self):
         array = Array(self.name("scratch"), self.dtype("f"), self.new_sizes("some"), "local", written=True)
-        self.line(f"{array.name} = {self.allocation(array)}")
+        if self.chance(0.3):
+            self.line(f"{array.name} = np.empty({array.shape}, np.{array.dtype})")
+            with self.loop(array.sizes[0]) as index:
+                self.line(f"{array[index]} = {self.value('f', 1)}")
+        else:
+            self.line(f"{array.name} = {self.allocation(array)}")
         self.scope.arrays.append(array)
         with self.loop(array.sizes[0], varied=0.2) as index:
             self.update(array[index], array.dtype, self.value("f", 1), overwrite=0.5)

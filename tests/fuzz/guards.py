@@ -1,4 +1,4 @@
-"""Memory that ends, or starts, at a page that cannot be touched."""
+"""Memory that ends, or starts, at a page that cannot be touched, or cannot be written."""
 
 import ctypes
 import mmap
@@ -13,6 +13,34 @@ _mprotect = ctypes.CDLL(None, use_errno=True).mprotect
 _mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 
+def _protect(pages, access):
+    if _mprotect(pages.ctypes.data, pages.size, access):
+        raise OSError(ctypes.get_errno(), "mprotect failed")
+
+
+def read_only_around(stored, at_end):
+    """Makes a copier of arguments. In each block, what lies after its last stored byte, or before its first, is on
+    read-only pages, so that even a store of the value that is there already is a crash."""
+    masks, frozen = iter(stored), []
+
+    def allocate(count):
+        hits = np.flatnonzero(next(masks))
+        edge = (hits[-1] + 1 if at_end else hits[0]) if hits.size else 0 if at_end else count
+        before, after = edge + -edge % _PAGE, count - edge + (edge - count) % _PAGE
+        memory = np.frombuffer(mmap.mmap(-1, before + after), np.uint8)
+        frozen.append(memory[before:] if at_end else memory[:before])
+        return memory[before - edge :][:count]
+
+    def copy(arguments):
+        copies = fresh_copy(arguments, allocate)
+        for pages in frozen:
+            if pages.size:
+                _protect(pages, mmap.PROT_READ)
+        return copies
+
+    return copy
+
+
 class Guarded:
     """Copies arguments against guard pages, and notices writes to the gaps that such pages cannot cover."""
 
@@ -23,8 +51,7 @@ class Guarded:
         size = count + -count % _PAGE
         memory = np.frombuffer(mmap.mmap(-1, size + 2 * _PAGE), np.uint8)
         for start in (0, _PAGE + size):
-            if _mprotect(memory.ctypes.data + start, _PAGE, 0):
-                raise OSError(ctypes.get_errno(), "mprotect failed")
+            _protect(memory[start : start + _PAGE], 0)
         self._pages.append(usable := memory[_PAGE : _PAGE + size])
         usable[:] = _FILLER
         return usable[size - count :] if self._at_end else usable[:count]
@@ -37,5 +64,6 @@ class Guarded:
     def gaps_are_intact(self):
         """Destroys the copies."""
         for array in self._arrays:
-            array[...] = np.full(array.itemsize, _FILLER, np.uint8).view(array.dtype)[0]
+            bits = array.view(f"u{array.itemsize}")
+            bits[...] = np.full(array.itemsize, _FILLER, np.uint8).view(bits.dtype)[0]
         return all((page == _FILLER).all() for page in self._pages)

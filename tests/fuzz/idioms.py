@@ -72,7 +72,9 @@ def scalar_scatter(w):
         place = [w.indirect([i], bins) for _ in range(w.pick(1, 1, 1, 2))]
         out = output(w, place, kind)
         value = decorated(w, operand(w, [i], kind), kind)
-        match w.pick("update", "update", "update", "count", "count", "argmax", "two outputs", "both ends"):
+        match w.pick("update", "update", "update", "count", "count", "argmax", "two outputs", "both ends", "mark"):
+            case "mark":
+                w.line(f"{output(w, place, 'b')[place]} {w.pick('=', '|=')} {w.pick('True', f'({value}) > 0')}")
             case "count":
                 w.line(f"{out[place]} += 1")
                 if w.chance(0.2):  # a rank within the bin, which private copies would get wrong
@@ -289,10 +291,11 @@ def elementwise(w):
                 place.insert(0, as_int(1))
             case "diagonal" if sizes[0].value < 70:
                 place.insert(0, place[0])
-        out = output(w, place, kind, fresh=0.8)
+        empty = w.chance(0.3)
+        out = w.empty_result(w.sizes_for(place), w.dtype(kind)) if empty else output(w, place, kind, fresh=0.8)
         sometimes(w, stack)
         value = decorated(w, decorated(w, operand(w, indices, kind), kind), kind)
-        w.update(out[place], out.dtype, value, overwrite=0.8)
+        w.line(f"{out[place]} = {value}") if empty else w.update(out[place], out.dtype, value, overwrite=0.8)
 
 
 def compaction(w):

@@ -13,7 +13,8 @@ from hybrid.ir.schedule.report import SERIAL
 from hybrid.printer import optimized_script, script_of
 from hybrid.testing.agreement import Trial, using_threads
 from hybrid.testing.outcomes import difference, differing
-from tests.fuzz.guards import Guarded
+from tests.fuzz.guards import Guarded, read_only_around
+from tests.fuzz.stores import stored_bytes
 
 
 @dataclass
@@ -77,6 +78,7 @@ def _cross_check(program, kernel, args, verdict, native):
     with using_threads(program.threads[-1]):
         if found := trial.difference(trial.after_pass("the optimised IR", optimized)):
             raise _Failure("passes", f"{found}\n{trial.blame(eager, program.threads[-1])}")
+        stored = None if trial.emulated.error else _check_stores(kernel, args, trial.function, optimized)
     if not native:
         return
     verdict.fired = {decision.transformation for decision in compiled._decisions if decision.applied}
@@ -88,8 +90,19 @@ def _cross_check(program, kernel, args, verdict, native):
         if found := difference(plain, outcome) if chaotic else trial.difference(outcome):
             raise _Failure("compiled", f"{found}\n{trial.blame(eager, threads)}")
         _require("stray write", not memory.gaps_are_intact() and f"{outcome.label} writes between the elements")
+    for at_end in (False, True) if stored and not trial.tolerance else ():
+        outcome = trial.compiled(eager, program.threads[-1], read_only_around(stored, at_end))
+        _require("compiled", trial.difference(outcome))
     tallies = compiled._tallies().items()
     verdict.ran = {"serial fallback" if label.startswith(SERIAL) else label for label, count in tallies if count}
+
+
+def _check_stores(kernel, args, serial, optimized):
+    """An element of an argument is stored to only if the serial run does so. Gives what that run stores."""
+    allowed, made = (stored_bytes(kernel, args, function) for function in (serial, optimized))
+    if any((ours & ~theirs).any() for ours, theirs in zip(made, allowed, strict=True)):
+        raise _Failure("passes", "the optimised IR stores to an element of an argument that the serial run does not")
+    return allowed
 
 
 def _scheduled(kernel, steps, trial):

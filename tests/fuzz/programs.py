@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from tests.fuzz.grammar import Writer
 from tests.fuzz.idioms import IDIOMS, SENSITIVE_IDIOMS
+from tests.fuzz.shapes import SHAPES
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ def write_program(random):
             w.pick(*IDIOMS)(w)
         elif w.chance(0.35):
             w.statements(depth=w.pick(2, 3, 3, 4))
+        elif w.chance(0.22):
+            w.pick(*SHAPES)(w)
         elif w.chance(0.08):  # a batch, or steps in time
             with w.loop(w.new_sizes("tiny")[0]):
                 w.pick(*IDIOMS)(w)
@@ -50,6 +53,8 @@ def write_program(random):
     target["cheap_masks"] = target["masked_memory"] and w.chance(0.5)
     if w.chance(0.3):
         target["cache_bytes"] = w.pick(256, 4096)
+    if w.chance(0.3):
+        target["scratch_bytes"] = w.pick(16, 200, 1000, 5000)
     threads = (1, w.pick(2, 3, 4), w.pick(2, 3, 5, 7, 9))
     text = w.text()
     schedule = _draw_schedule(w, text) if w.chance(0.2) else ()

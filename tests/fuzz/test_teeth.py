@@ -3,13 +3,15 @@
 The programs are only emulated, since native code from a broken compiler could corrupt this process.
 """
 
+from dataclasses import replace
+
 import pytest
 
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.dependence import Oracle
 from hybrid.ir.analysis.symbols import Guard
 from hybrid.ir.passes import zero_fill
-from hybrid.ir.schedule import checks, driver
+from hybrid.ir.schedule import checks, driver, private
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.traverse import rewrite
 from tests.fuzz.judge import judge
@@ -64,14 +66,26 @@ def a_branch_writes_what_either_side_does(patch):
     patch.setattr(zero_fill._Fill, "statement_overwrites", lax)
 
 
+def an_accumulator_is_always_written_back(patch):
+    promote = driver.promote_accumulators
+    patch.setattr(driver, "promote_accumulators", lambda nest: promote(replace(nest, given=frozenset())))
+
+
+def private_copies_are_merged_whole(patch):
+    add_array = private._Copies.add_array
+    patch.setattr(private._Copies, "add_array", lambda *args: add_array(*args[:-1], given=False))
+
+
 # With each, a seed that is known to catch it. That only saves time: if the generator changes, others are tried.
 MISTAKES = {
-    reads_never_conflict_with_writes: 0,
-    writes_never_conflict_with_themselves: 37,
-    arguments_never_overlap: 72,
-    an_index_may_equal_the_extent: 28,
-    no_scalar_outlives_an_iteration: 29,
-    a_branch_writes_what_either_side_does: 135,
+    reads_never_conflict_with_writes: 8,
+    writes_never_conflict_with_themselves: 19,
+    arguments_never_overlap: 109,
+    an_index_may_equal_the_extent: 157,
+    no_scalar_outlives_an_iteration: 19,
+    a_branch_writes_what_either_side_does: 355,
+    an_accumulator_is_always_written_back: 96,
+    private_copies_are_merged_whole: 96,
 }
 
 

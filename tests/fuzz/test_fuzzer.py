@@ -15,7 +15,7 @@ from tests.fuzz.shrink import shrink
 from tests.fuzz.worker import Worker
 
 PROGRAMS = 65
-MORE_SEEDS = (89, *range(PROGRAMS, 1000))  # tried only while something has not fired
+MORE_SEEDS = (74, 99, 187, *range(PROGRAMS, 1000))  # tried only while something has not fired
 FAST_PATHS = ("vectorize", "thread_disjoint", "thread_private", "thread_owned", "thread_bucketed", "block")
 
 

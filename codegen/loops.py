@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from hybrid.codegen.builder import Value, literal, llvm_type, sequence, word
+from hybrid.codegen.builder import Value, llvm_type, sequence, word
 from hybrid.codegen.expressions import CONTEXT, STATUS
 from hybrid.codegen.memory import Descriptor, Ramp, known
-from hybrid.codegen.polling import FUEL, Polling
+from hybrid.codegen.polling import Polling
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.lanes import register_lanes, varying
 from hybrid.ir.traverse import bound_in, contains, find, read_in
@@ -66,17 +66,6 @@ class Emitter(Polling):
         self.unit.metadata.append(f"!{number} = distinct !{{!{number}{nodes}}}")
         return f", !llvm.loop !{number}"
 
-    def trip_count(self, start: Value, stop: Value, step: Value) -> Value:
-        """Unsigned, so that no range overflows it."""
-        b = self.b
-        if known(step) == 1:
-            return b.binary("sub", b.intrinsic("smax", stop, start), start)
-        ascends = b.compare("sgt", step, 0)
-        low, high = b.select(ascends, start, stop), b.select(ascends, stop, start)
-        stride = b.intrinsic("abs", step, literal(0, "i1"))
-        count = b.binary("add", b.binary("udiv", b.binary("sub", b.binary("sub", high, low), 1), stride), 1)
-        return b.select(b.compare("slt", low, high), count, 0)
-
     def serial_loop(self, loop: n.For) -> None:
         b = self.b
         start, stop, step = (self.value(bound) for bound in (loop.start, loop.stop, loop.step))
@@ -91,7 +80,7 @@ class Emitter(Polling):
         def advance() -> None:
             b.store(b.binary("add nsw" if unit_step else "add nuw", b.load(counter, "i64"), 1), counter)
 
-        with self.strips(loop, counter, b.binary("add", start, count) if unit_step else count) as end:
+        def run(end: Value) -> None:
             if unit_step and not hints and not self.unit.options.debug and _is_short_and_checked(loop):
                 self.several_at_a_time(loop, counter, end)
             below = "slt" if unit_step else "ult"
@@ -102,6 +91,8 @@ class Emitter(Polling):
                 around_loops, self.around_loops = self.around_loops, not innermost
                 self.block(loop.body)
                 self.around_loops = around_loops
+
+        self.polled(loop, counter, b.binary("add", start, count) if unit_step else count, run)
 
     def several_at_a_time(self, loop: n.For, counter: Value, stop: Value) -> None:
         """Runs all but the last few iterations, in order. LLVM does not unroll a loop that a check can leave."""
@@ -141,10 +132,13 @@ class Emitter(Polling):
         count, done = self.trip_count(start, stop, step), b.alloca("i64")
         b.store(word(0), done)
         self.varying, self.around_loops = varying(loop), contains(loop.body, n.For)
-        with self.strips(loop, done, count) as end:
+
+        def run(end: Value) -> None:
             for tier in self.tiers(loop, self.varying):
                 self.lanes = tier.lanes
                 self.tier(loop, tier, start, end, done)
+
+        self.polled(loop, done, count, run)
         self.lanes, self.varying, self.mask, self.unsure, self.around_loops = 1, set(), None, 0, False
 
     def tier(self, loop: n.For, tier: _Tier, start: Value, count: Value, done: Value) -> None:
@@ -200,7 +194,7 @@ class Emitter(Polling):
         alone = b.compare("eq", count, 1)
         with b.when(alone):
             b.call(name, "void", CONTEXT, closure, word(0))
-            self.burn(word(FUEL // 8))  # it has a tank of its own, and may have used nearly all without a poll
+            self.burn(word(self.tankful // 8))  # it has a tank of its own, and may have used nearly all without a poll
         with b.when(b.negate(alone)):
             self.runtime("run_tasks", "i64", CONTEXT, Value(name, "ptr"), closure, count)
         self.leave_if_stopped(self.context(STATUS))

@@ -20,6 +20,7 @@ class Target:
     cores: int = 2
     cache_bytes: int = 1 << 19  # what one core keeps to itself
     scratch_bytes: int = 1 << 25  # the most that one transformation of a nest may allocate
+    fuel: int = 1 << 20  # cycles between polls, a power of two. It leaves room for a cache miss in each
     far: bool = False  # code and its constants may be loaded any distance apart
     eager: bool = False  # for tests: thread and vectorise whatever is legal, and tally what runs
 

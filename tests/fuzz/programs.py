@@ -60,6 +60,8 @@ def write_program(random):
     schedule = _draw_schedule(w, text) if w.chance(0.2) else ()
     if w.chance(0.3 if schedule else 0.02):
         options["auto"] = False
+    if w.chance(0.4):
+        target["fuel"] = w.pick(16, 256, 8192)
     return Program(text, options, target, threads, schedule)
 
 

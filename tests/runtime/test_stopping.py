@@ -16,6 +16,13 @@ LOOPS = {
     "step": "for i in range(len(huge) - 1, 0, -3):\n    state[0] = state[0] * 0.5 + huge[i]",
     "break": "for i in range(len(huge)):\n    if huge[i] > 0:\n        break\n    state[0] = state[0] * 0.5 + 1",
     "tile": "for j in range(len(state)):\n    for i in range(len(huge)):\n        state[j] += huge[i] * j",
+    "short rows": "for i in range(steps):\n    for j in range(len(state)):\n        state[0] = state[0] * 0.5 + j",
+    "empty rows": "for i in range(steps):\n    state[0] += i\n    for j in range(-steps):\n        state[1] += j",
+    "uneven rows": "for i in range(steps):\n    for j in range(i % 5):\n        state[0] = state[0] * 0.5 + j",
+    "deep tile": (
+        "for j in range(len(state)):\n    for i in range(len(huge)):\n        for k in range(len(state)):\n"
+        "            state[j] += huge[i] * k"
+    ),
     "library": "state[0] = huge.sum() + np.cumsum(state)[0]",
     "heavy body": "for i in range(steps):\n    for _ in range(200):\n        state[0] = math.lgamma(state[0] + 3) % 5",
     "allocation": "for i in range(steps):\n    a = np.zeros(len(state) << 14)\n    state[0] += a[int(state[1])]",

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from hybrid import hybrid
-from hybrid.codegen.polling import FUEL
+from hybrid.ir.target import Target
 from hybrid.testing.agreement import using_threads
 from tests.runtime import stressed
 
@@ -113,7 +113,7 @@ def test_an_idle_pool_uses_no_cpu(run):
     assert float(printed) < 0.01
 
 
-@pytest.mark.parametrize("size", [0, FUEL, FUEL + 1, 2 * FUEL + 3])
+@pytest.mark.parametrize("size", [0, Target.fuel, Target.fuel + 1, 2 * Target.fuel + 3])
 def test_a_loop_that_is_cut_into_strips_misses_nothing(size):
     @hybrid
     def fill(x):

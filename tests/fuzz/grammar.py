@@ -8,7 +8,9 @@ COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _FLOAT_FORMS = (
     *["({} + {})", "({} * {})", "({} - {})"] * 4,
     *("({} / {})", "-{}", "abs({})", "np.minimum({}, {})", "np.maximum({}, {})", "max({}, {})", "min({}, {})"),
-    *("np.sqrt(abs({}))", "np.floor({})", "np.copysign({}, {})", "np.float32({})", "np.float64({})", "({} % 1.5)"),
+    *("np.sqrt(abs({}))", "np.floor({})"),
+    "np.copysign({}, np.fmax({}, -1.0))",  # never of a NaN, whose sign is unspecified
+    *("np.float32({})", "np.float64({})", "({} % 1.5)"),
 )
 _INT_FORMS = (
     *["({} + {})", "({} * {})", "({} - {})"] * 2,

@@ -18,6 +18,7 @@ SECTIONS = {
     "compile": ("first_call", "Compile time"),
     "ops": ("operators", "Operators"),
     "second_tier": ("second_tier", "Other kernels"),
+    "sums": ("sums", "Sums"),
     "startup": ("startup", "Start-up"),
 }
 

@@ -26,6 +26,7 @@ _HEAVIEST = 1 << 20  # cycles that one iteration is charged at most
 _BRIEF = 1 << 12  # cycles, up to which a loop whose length is known counts as one statement
 _LIGHT = 64  # cycles of one iteration, up to which setting up a strip would show
 
+Emit = Callable[[], None]
 Run = Callable[[Value], None]  # emits a loop, given where it stops
 
 
@@ -105,7 +106,7 @@ class Polling(Statements):
         self.tankful = unit.target.fuel
         self.fuel = self.b.alloca("i64", initial=str(self.tankful))
         self.copy: Literal["plain", "careful"] | None = None  # which is being emitted, of a loop that has both
-        self.prices: dict[int, Value] = {}  # of an iteration and its rows, by the `id` of a loop's plain copy
+        self.price: Value | None = None  # of an iteration with its rows, in a plain copy that pays for them in advance
         self.accumulators: list[n.Var] = []  # of a tile's careful copy
 
     def burn(self, cycles: Value) -> None:
@@ -136,10 +137,12 @@ class Polling(Statements):
 
     def pay_for_iteration(self, loop: n.For | n.While, lanes: int = 1) -> None:
         """At the start of each, unless the loop is brief or pays by the strip."""
-        if price := self.prices.get(id(loop)):
-            self.burn(price)
+        if isinstance(loop, n.For) and not has_long_loops(loop.body):
+            return
+        if self.price:
+            self.burn(self.price)
             self.poll()
-        elif self.copy != "plain" and (isinstance(loop, n.While) or has_long_loops(loop.body)):
+        elif self.copy != "plain":
             self.burn(word(_weight(loop) * lanes))
             if not any(map(_runs_in_strips, loop.body)):
                 self.poll()
@@ -157,31 +160,45 @@ class Polling(Statements):
 
     def polled(self, loop: n.For, counter: Value, limit: Value, run: Run) -> None:
         """Has `run` count `counter` up to `limit`, or until a break."""
-        b, careful = self.b, partial(self._in_strips, loop, counter, limit, run)
+        plain, careful = partial(run, limit), partial(self._in_strips, loop, counter, limit, run)
         if self.copy or loop.cold or self.unit.options.debug or not has_long_loops((loop,)):
             careful()
         elif self.lanes == loop.lanes == 1 and (rows := _light_rows(loop)):
-            cost = word(_weight(loop))
-            for row in rows:
-                cost = b.binary("add", cost, b.binary("mul", self._trips(row), _weight(row)))
-            self.prices[id(loop)] = cost
-            is_brief = b.compare("ule", cost, self.tankful >> 8)  # rows that are skipped are paid for all the same
-            self._either(loop, is_brief, partial(run, limit), careful)
+            self._choose_once(loop, rows, plain, careful)
         elif self.jumps and (levels := _light_nest(loop, self.lanes > 1)):
-            cost, first = b.binary("mul", self._trips(loop), _weight(levels[-1])), b.load(counter, "i64")
-            for inner in levels[1:]:  # an empty one still costs those around it their trips
-                trips = b.intrinsic("umax", self._trips(inner), 1)
-                cost = b.binary("mul", b.intrinsic("umin", cost, self.tankful), trips)
-
-            def plain() -> None:
-                run(limit)
-                may_break = len(levels) == 1 and contains(loop.body, n.Break)
-                self.burn(b.binary("mul", self._ran(counter, first), _weight(loop)) if may_break else cost)
-
-            affords = b.compare("slt", cost, b.load(self.fuel, "i64"))
-            self._either(loop, b.intrinsic("expect", affords, literal(1, "i1")), plain, careful)
+            self._choose_by_fuel(levels, counter, plain, careful)
         else:
             careful()
+
+    def _choose_once(self, loop: n.For, rows: list[n.For], plain: Emit, careful: Emit) -> None:
+        """If its rows are brief, each iteration pays for them in advance."""
+        b, cost = self.b, word(_weight(loop))
+        for row in rows:
+            cost = b.binary("add", cost, b.binary("mul", self._trips(row), _weight(row)))
+
+        def prepaid() -> None:
+            self.price = cost
+            plain()
+            self.price = None
+
+        is_brief = b.compare("ule", cost, self.tankful >> 8)  # rows that are skipped are paid for all the same
+        self._either(loop, is_brief, prepaid, careful)
+
+    def _choose_by_fuel(self, levels: list[n.For], counter: Value, plain: Emit, careful: Emit) -> None:
+        """The nested loops run without polls whenever the fuel that is left will cover them."""
+        b, loop = self.b, levels[0]
+        cost, first = b.binary("mul", self._trips(loop), _weight(levels[-1])), b.load(counter, "i64")
+        for inner in levels[1:]:  # an empty one still costs those around it their trips
+            trips = b.intrinsic("umax", self._trips(inner), 1)
+            cost = b.binary("mul", b.intrinsic("umin", cost, self.tankful), trips)
+
+        def paid_after() -> None:
+            plain()
+            may_break = len(levels) == 1 and contains(loop.body, n.Break)
+            self.burn(b.binary("mul", self._ran(counter, first), _weight(loop)) if may_break else cost)
+
+        affords = b.compare("slt", cost, b.load(self.fuel, "i64"))
+        self._either(loop, b.intrinsic("expect", affords, literal(1, "i1")), paid_after, careful)
 
     def _trips(self, loop: n.For) -> Value:
         """At most a tankful, so that costs do not overflow."""
@@ -191,7 +208,7 @@ class Polling(Statements):
     def _ran(self, counter: Value, first: Value) -> Value:
         return self.b.binary("sub", self.b.load(counter, "i64"), first)
 
-    def _either(self, loop: n.For, is_cheap: Value, plain: Callable[[], None], careful: Callable[[], None]) -> None:
+    def _either(self, loop: n.For, is_cheap: Value, plain: Emit, careful: Emit) -> None:
         b = self.b
         then, otherwise, done = map(b.fresh, ("plain", "careful", "done"))
         b.branch(is_cheap, then, otherwise)
@@ -201,7 +218,6 @@ class Polling(Statements):
         b.jump(done)
         b.begin(otherwise)
         self.copy = "careful"
-        self.prices.clear()
         if self.lanes > 1:
             self.accumulators = [stmt.var for stmt in find(loop.body, n.Assign) if stmt.var in variables(stmt.value)]
         careful()

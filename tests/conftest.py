@@ -50,6 +50,15 @@ def tool():
     return lambda name: shutil.which(name) or pytest.skip(f"{name} is not installed")
 
 
+@pytest.fixture(scope="module")
+def worker():
+    """Judges programs in a second process."""
+    from tests.fuzz.worker import Worker  # here, so that other tests need none of the fuzzer
+
+    with Worker() as worker:
+        yield worker
+
+
 @pytest.fixture
 def child_environment():
     return {**os.environ, "PYTHONPATH": str(ROOT)}

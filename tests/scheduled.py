@@ -18,8 +18,8 @@ MACHINES = {
 
 
 @cache
-def eager(kernel, machine="host", cores=2):
-    return kernel._with_target(replace(host(), eager=True, cores=cores, **MACHINES[machine]))
+def eager(kernel, machine="host", cores=2, **limits):
+    return kernel._with_target(replace(host(), eager=True, cores=cores, **MACHINES[machine], **limits))
 
 
 def copied(args):

@@ -12,17 +12,10 @@ from tests.fuzz.campaign import Campaign
 from tests.fuzz.draft import HEADER
 from tests.fuzz.programs import Program, program_from, programs
 from tests.fuzz.shrink import shrink
-from tests.fuzz.worker import Worker
 
 PROGRAMS = 65
 MORE_SEEDS = (74, 99, 187, *range(PROGRAMS, 1000))  # tried only while something has not fired
 FAST_PATHS = ("vectorize", "thread_disjoint", "thread_private", "thread_owned", "thread_bucketed", "block")
-
-
-@pytest.fixture(scope="module")
-def worker():
-    with Worker() as worker:
-        yield worker
 
 
 def test_generated_programs_agree_and_reach_every_transformation(worker):

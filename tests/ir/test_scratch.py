@@ -1,7 +1,6 @@
 """The memory that the scheduler takes for itself is bounded, and a kernel can do without it."""
 
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,23 +8,18 @@ import pytest
 from benchmarks import kernels
 from benchmarks import second_tier_kernels as relatives
 from hybrid import hybrid
-from hybrid.codegen.machine import host
-from tests.scheduled import agree, integers, normal
-
-
-def within(scratch_bytes, kernel, cores=2):
-    return kernel._with_target(replace(host(), eager=True, scratch_bytes=scratch_bytes, cores=cores))
+from tests.scheduled import agree, eager, integers, normal
 
 
 def test_a_large_operand_is_packed_block_by_block_or_read_in_place():
-    kernel = within(1 << 15, relatives.distances)
+    kernel = eager(relatives.distances, scratch_bytes=1 << 15)
     ran = agree(kernel, normal(3, 4), normal(3000, 4), normal(3, 3000))
     assert ran["block"] > 1 and "not packed" not in ran
     assert "not packed" in agree(kernel, normal(3, 2000), normal(40, 2000), normal(3, 40))
 
 
 def test_updates_are_bucketed_in_rounds():
-    kernel = within(4096, kernels.scatter_add_rows, cores=8)
+    kernel = eager(kernels.scatter_add_rows, cores=8, scratch_bytes=4096)
     few, many = (agree(kernel, normal(count, 2), integers(90, count), normal(90, 2), threads=6) for count in (50, 900))
     assert many["thread_bucketed"] > 4 * few["thread_bucketed"]
 
@@ -36,7 +30,7 @@ def test_private_copies_are_made_only_if_they_fit():
         for i in range(len(keys)):
             table[keys[i]] += 1
 
-    kernel, keys = within(20_000, count), integers(10, 500)
+    kernel, keys = eager(count, scratch_bytes=20_000), integers(10, 500)
     assert "thread_private" in agree(kernel, keys, np.zeros(10, int))
     assert "thread_private" not in agree(kernel, keys, np.zeros(2000, int))
 
@@ -50,7 +44,7 @@ def test_a_reordering_that_would_keep_too_many_scalars_runs_as_written():
                 total += x[i, j]
             out[i] = total
 
-    kernel = within(400, row_sums.schedule().reorder("j", "i").build())
+    kernel = eager(row_sums.schedule().reorder("j", "i").build(), scratch_bytes=400)
     assert not agree(kernel, normal(10, 3), normal(10))
     (reason,) = agree(kernel, normal(200, 3), normal(200))
     assert "keeping `total` for each iteration would take too much memory" in reason

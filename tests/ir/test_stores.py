@@ -7,7 +7,6 @@ import pytest
 
 from tests.fuzz.draft import HEADER
 from tests.fuzz.programs import Program
-from tests.fuzz.worker import Worker
 from tests.scheduled import MACHINES
 
 # Each kernel's body, its arguments, and a transformation that must have been tried on it.
@@ -49,12 +48,6 @@ KERNELS = {
         "promote",
     ),
 }
-
-
-@pytest.fixture(scope="module")
-def worker():
-    with Worker() as worker:
-        yield worker
 
 
 @pytest.mark.parametrize("machine", ["avx512", "avx2", "neon"])

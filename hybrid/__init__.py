@@ -6,12 +6,13 @@ from types import ModuleType as _ModuleType
 from typing import Any as _Any
 from typing import cast as _cast
 
+from hybrid import kernel as kernel
 from hybrid import keywords as _keywords
-from hybrid.decorator import Decorator as _Decorator
-from hybrid.decorator import from_source, script
+from hybrid.api.decorator import Decorator as _Decorator
+from hybrid.api.decorator import from_source, script
+from hybrid.base.settings import emulation, get_num_threads, set_num_threads
 from hybrid.ir.errors import CompileError, HybridWarning, ScheduleError
 from hybrid.keywords import *  # noqa: F403
-from hybrid.settings import emulation, get_num_threads, set_num_threads
 
 
 class _CallableModule(_ModuleType):

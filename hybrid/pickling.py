@@ -1,77 +1,17 @@
-"""Pickles a kernel by name where another process can import it, and otherwise by value, with its functions' source."""
+"""The functions that pickles made by release 0.1.0 name. `api.pickling` writes today's."""
 
 from __future__ import annotations
 
-import io
-import marshal
 import pickle
-import platform
-import sys
-from contextlib import suppress
-from importlib.util import MAGIC_NUMBER
-from types import CodeType, FunctionType
 from typing import Any
 
-import cloudpickle
-
-from hybrid.frontend.excerpts import Excerpt, excerpt_of, restored
-from hybrid.frontend.snapshots import remember_text
-from hybrid.frontend.source import attach, source_of
-from hybrid.ir.errors import CompileError
-from hybrid.kernel import Kernel
-from hybrid.locks import compile_lock
+from hybrid.api.kernel import Kernel
+from hybrid.base.kernels import Recipe
+from hybrid.frontend.source.snapshots import remember_text
 
 
-def reduce(kernel: Kernel[..., Any]) -> str | tuple[Any, ...]:
-    original = _importable(kernel)
-    if original is kernel:
-        return kernel.__wrapped__.__qualname__
-    if original:
-        return _variant, (original, kernel._options, kernel._target, kernel._steps)
-    file = io.BytesIO()
-    _Pickler(file).dump(kernel)
-    return _load_on, (MAGIC_NUMBER, platform.python_version(), file.getvalue())
-
-
-def _importable(kernel: Kernel[..., Any]) -> Kernel[..., Any] | None:
-    """The kernel of the same function that its module holds."""
-    function = kernel.__wrapped__
-    module = function.__module__ or "__main__"
-    by_value = ("__main__", "__mp_main__", *cloudpickle.list_registry_pickle_by_value())
-    if any(f"{module}.".startswith(f"{name}.") for name in by_value):
-        return None
-    found: Any = sys.modules.get(module)
-    for name in function.__qualname__.split("."):
-        found = getattr(found, name, None)
-    return found if isinstance(found, Kernel) and found.__wrapped__ is function else None
-
-
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Also collects the source of each function that goes by value, since a kernel is compiled from that."""
-
-    def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file)
-        self.excerpts: dict[int, Excerpt] = {}
-
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, Kernel) and not _importable(value):
-            # Made first and filled later, since the function's globals may hold the kernel.
-            state = value.__wrapped__, value._options, value._target, value._steps
-            return _blank, (), state, None, None, _fill
-        if isinstance(value, CodeType):  # cloudpickle would drop the file's name
-            return _code, (marshal.dumps(value), self.excerpts.get(id(value)))
-        reduction = super().reducer_override(value)
-        if isinstance(value, FunctionType) and reduction is not NotImplemented:
-            with compile_lock, suppress(CompileError):  # the kernel may never call it
-                self.excerpts[id(value.__code__)] = excerpt_of(source_of(value, None))
-        return reduction
-
-
-# Pickles name the functions below.
-
-
-def _variant(original: Kernel[..., Any], *settings: Any) -> Kernel[..., Any]:
-    return Kernel(original.__wrapped__, *settings)
+def _variant(original: Kernel[..., Any], *recipe: Any) -> Kernel[..., Any]:
+    return Kernel(original.__wrapped__, Recipe(*recipe))
 
 
 def _blank() -> Kernel[..., Any]:
@@ -79,27 +19,11 @@ def _blank() -> Kernel[..., Any]:
 
 
 def _fill(kernel: Kernel[..., Any], state: tuple[Any, ...]) -> None:
-    Kernel.__init__(kernel, *state)
-
-
-def _code(marshalled: bytes, excerpt: Excerpt | None) -> CodeType:
-    code: CodeType = marshal.loads(marshalled)
-    if excerpt:
-        attach(code, restored(excerpt))
-    return code
-
-
-def _load_on(magic: bytes, python: str, pickled: bytes) -> Any:
-    if magic != MAGIC_NUMBER:
-        raise pickle.UnpicklingError(
-            f"this kernel was pickled by value on Python {python}, and cannot be loaded on Python "
-            f"{platform.python_version()}: use one version at both ends, or put the kernel in a module that both import"
-        )
-    return pickle.loads(pickled)
+    function, *recipe = state
+    Kernel.__init__(kernel, function, Recipe(*recipe))
 
 
 def _load(pickled: bytes, sources: dict[str, list[list[str]]]) -> Any:
-    """For pickles made by 0.1.0, which hold whole files."""
     for file, versions in sources.items():
         for lines in reversed(versions):
             remember_text(file, "".join(lines))

@@ -19,8 +19,8 @@ from torch.library import custom_op
 
 from hybrid import ops
 from hybrid.ops import sparse
-from hybrid.ops.arguments import Array, as_array, as_int
-from hybrid.ops.indices import as_indices
+from hybrid.ops.adapters.arguments import Array, as_array, as_int
+from hybrid.ops.adapters.indices import as_indices
 from hybrid.ops.rulebooks import Rulebook
 from hybrid.ops.windows import Geometry, Padding, PerAxis, as_shape, geometry, per_axis
 

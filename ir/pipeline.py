@@ -13,10 +13,9 @@ from hybrid.ir.passes.split_variables import split_variables
 from hybrid.ir.passes.unswitch import unswitch_allocations
 from hybrid.ir.passes.views import resolve_views
 from hybrid.ir.passes.zero_fill import trim_zero_fills
+from hybrid.ir.report import Report
 from hybrid.ir.schedule.driver import schedule_nests
-from hybrid.ir.schedule.manual import Step
-from hybrid.ir.schedule.report import Report
-from hybrid.ir.target import Options, Target
+from hybrid.ir.target import Options, Step, Target
 from hybrid.ir.traverse import find
 
 Pass = Callable[[n.Function], n.Function]

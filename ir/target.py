@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
+
+LINE_BYTES = 64  # of the cache
 
 
 @dataclass(frozen=True)
@@ -34,3 +37,16 @@ class Options:
     auto: bool = True
     cache: bool = True
     debug: bool = False
+
+
+Kind = Literal["split", "fuse", "reorder", "vectorize", "parallel", "unroll"]
+
+
+@dataclass(frozen=True)
+class Step:
+    """Of a manual schedule."""
+
+    kind: Kind
+    loops: tuple[str, ...]
+    names: tuple[str, ...] = ()  # of the loops that it makes
+    factor: int = 0

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from hybrid.api.kernel import variant, versions_of
 from hybrid.codegen.machine import host
 from hybrid.testing.agreement import using_threads
 
@@ -19,7 +20,7 @@ MACHINES = {
 
 @cache
 def eager(kernel, machine="host", cores=2, **limits):
-    return kernel._with_target(replace(host(), eager=True, cores=cores, **MACHINES[machine], **limits))
+    return variant(kernel, target=replace(host(), eager=True, cores=cores, **MACHINES[machine], **limits))
 
 
 def copied(args):
@@ -44,21 +45,26 @@ def bits(value):
     )
 
 
+def native(kernel, *args):
+    """The code that serves these arguments."""
+    return versions_of(kernel).call_for(args, {}, native=True).version.native
+
+
 def agree(kernel, *args, threads=3):
     """Returns how often each fast path ran in this call."""
     ours, theirs = copied(args), copied(args)
-    compiled = kernel.compile(*ours)
-    before = compiled._tallies()
+    code = native(kernel, *ours)
+    before = code.tallies()
     with using_threads(threads):
-        got = compiled(*ours)
+        got = kernel(*ours)
     expected = kernel.emulate(*theirs)
     for mine, other in zip((got, *ours), (expected, *theirs), strict=True):
         assert mine is other is None or bits(mine) == bits(other)
-    return {label: count - before[label] for label, count in compiled._tallies().items() if count > before[label]}
+    return {label: count - before[label] for label, count in code.tallies().items() if count > before[label]}
 
 
 def fired(kernel, *args):
-    return {decision.transformation for decision in kernel.compile(*args)._decisions if decision.applied}
+    return {decision.transformation for decision in native(kernel, *args).lowered.report.decisions if decision.applied}
 
 
 def normal(*shape, dtype=np.float32):

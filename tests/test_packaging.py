@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from hybrid.codegen.arithmetic import LOWERINGS
+from hybrid.codegen.instructions.arithmetic import LOWERINGS
 from hybrid.ir.intrinsics import INTRINSICS
 
 ROOT = Path(__file__).parent.parent

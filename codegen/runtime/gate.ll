@@ -1,4 +1,4 @@
-; The way from Python into a kernel. Follows core.ll and pool.ll. hybrid/gate.py writes the plans that it reads.
+; The way from Python into a kernel. Follows core.ll and pool.ll. hybrid/runtime/gate.py writes its plans.
 
 %Object = type { i64, ptr }                                       ; references, type
 %Ndarray = type { %Object, ptr, i32, ptr, ptr, ptr, ptr, i32, ptr, ptr, ptr }

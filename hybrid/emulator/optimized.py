@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 
+from hybrid.base.settings import get_num_threads
 from hybrid.emulator import runtime
 from hybrid.emulator.expressions import Expressions
 from hybrid.emulator.runtime import NDArray
 from hybrid.emulator.statements import Builder, Program
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import InternalError
-from hybrid.settings import get_num_threads
 
 
 def _in_range(array: NDArray, index: tuple[int, ...]) -> tuple[int, ...]:

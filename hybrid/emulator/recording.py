@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from hybrid.copies import sharing_memory
+from hybrid.base.copies import sharing_memory
 from hybrid.emulator.expressions import Expressions
 from hybrid.emulator.naming import is_users
 from hybrid.emulator.runtime import NDArray

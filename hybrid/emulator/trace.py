@@ -11,12 +11,12 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from hybrid.copies import fresh_copy
+from hybrid.base.copies import fresh_copy
+from hybrid.base.translation import Translation, assemble
 from hybrid.emulator.recording import KEPT_WRITES, NonFinite, Recorder, RecordingProgram, Region, Write
 from hybrid.emulator.runtime import NDArray
 from hybrid.ir.errors import HybridWarning
 from hybrid.ir.passes.expose_checks import expose_checks
-from hybrid.translation import Translation, assemble
 
 R = TypeVar("R")
 

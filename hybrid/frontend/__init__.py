@@ -1,7 +1,7 @@
 """From Python source to typed IR.
 
 One abstract interpreter runs the function on what is known at compile time, and emits IR for the rest.
-Start at `interpreter`, and see `values` for what an expression can evaluate to.
+Start at `syntax.interpreter`, and see `state.values` for what an expression can evaluate to.
 """
 
 from __future__ import annotations
@@ -9,19 +9,19 @@ from __future__ import annotations
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
-from hybrid.frontend.hooks import unchecked
-from hybrid.frontend.namespace import function_from_source, python_function
-from hybrid.frontend.snapshots import remember_source
+from hybrid.frontend.source.hooks import unchecked
+from hybrid.frontend.source.namespace import function_from_source, python_function
+from hybrid.frontend.source.snapshots import remember_source
 
 if TYPE_CHECKING:
+    from hybrid.base.translation import Translation
     from hybrid.ir.target import Options
-    from hybrid.translation import Translation
 
 __all__ = ["function_from_source", "python_function", "remember_source", "translate", "unchecked"]
 
 
 def translate(function: FunctionType, args: tuple[Any, ...], options: Options) -> Translation:
     """The version of `function` that serves these arguments: one value for each parameter, `*args` as a tuple."""
-    from hybrid.frontend import interpreter  # late, to keep `import hybrid` quick
+    from hybrid.frontend.syntax import interpreter  # late, to keep `import hybrid` quick
 
     return interpreter.translate(function, args, options)

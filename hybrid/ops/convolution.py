@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hybrid import Const, hybrid
-from hybrid.ops.arguments import (
+from hybrid.ops.adapters.arguments import (
     Array,
     apart_from,
     as_array,
@@ -19,8 +19,8 @@ from hybrid.ops.arguments import (
     require_shape,
     without_half,
 )
+from hybrid.ops.adapters.tensors import tensors_for_tensors
 from hybrid.ops.padding import extend
-from hybrid.ops.tensors import tensors_for_tensors
 from hybrid.ops.windows import Padding, PerAxis, geometry
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hybrid import hybrid
-from hybrid.ops.arguments import Array, as_array, as_axis, lowest, merged_around, sum_dtype
-from hybrid.ops.tensors import tensors_for_tensors
+from hybrid.ops.adapters.arguments import Array, as_array, as_axis, lowest, merged_around, sum_dtype
+from hybrid.ops.adapters.tensors import tensors_for_tensors
 
 Combine = Callable[[Any, Any], Any]
 

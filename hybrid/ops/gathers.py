@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hybrid import hybrid
-from hybrid.ops.arguments import Array, as_array, as_axis, as_int, merged_around, replaced
-from hybrid.ops.indices import as_indices, checked_coordinates, checked_index, require_within
-from hybrid.ops.tensors import tensors_for_tensors
+from hybrid.ops.adapters.arguments import Array, as_array, as_axis, as_int, merged_around, replaced
+from hybrid.ops.adapters.indices import as_indices, checked_coordinates, checked_index, require_within
+from hybrid.ops.adapters.tensors import tensors_for_tensors
 
 
 @hybrid

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hybrid import hybrid
-from hybrid.ops.arguments import LARGEST, Array, Shape, as_array, as_int, first_of
-from hybrid.ops.tensors import tensors_for_tensors
+from hybrid.ops.adapters.arguments import LARGEST, Array, Shape, as_array, as_int, first_of
+from hybrid.ops.adapters.tensors import tensors_for_tensors
 
 Mode = Literal["constant", "edge", "reflect", "wrap"]
 Widths = tuple[tuple[int, int], ...]  # before and after, on each axis

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hybrid import Const, hybrid
-from hybrid.ops.arguments import Array, Shape, apart_from, as_array, as_target, converted, require_shape
+from hybrid.ops.adapters.arguments import Array, Shape, apart_from, as_array, as_target, converted, require_shape
+from hybrid.ops.adapters.tensors import tensors_for_tensors
 from hybrid.ops.padding import inside
-from hybrid.ops.tensors import tensors_for_tensors
 from hybrid.ops.windows import Padding, PerAxis, geometry, per_axis
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hybrid import Const, const_range, hybrid
-from hybrid.ops.arguments import Array, Shape
+from hybrid.ops.adapters.arguments import Array, Shape
 from hybrid.ops.sites import MOST, as_sites, numbered, slot_of
 from hybrid.ops.windows import Geometry, Padding, PerAxis, as_shape, geometry
 

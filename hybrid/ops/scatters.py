@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hybrid import hybrid
-from hybrid.ops.arguments import (
+from hybrid.ops.adapters.arguments import (
     Array,
     Shape,
     apart_from,
@@ -27,9 +27,9 @@ from hybrid.ops.arguments import (
     require_shape,
     sum_dtype,
 )
-from hybrid.ops.indices import as_indices, checked_coordinates, checked_index, require_within
+from hybrid.ops.adapters.indices import as_indices, checked_coordinates, checked_index, require_within
+from hybrid.ops.adapters.tensors import tensors_for_tensors
 from hybrid.ops.rounding import lost_in_sum
-from hybrid.ops.tensors import tensors_for_tensors
 
 Out = TypeVar("Out")
 Reduction = Literal["sum", "prod", "min", "max", "mean", "assign"]

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from hybrid import hybrid
-from hybrid.ops.arguments import Array, Shape
-from hybrid.ops.indices import all_below, as_indices
+from hybrid.ops.adapters.arguments import Array, Shape
+from hybrid.ops.adapters.indices import all_below, as_indices
 
 MOST = 2**31 - 1  # sites and pairs are numbered in int32, which halves the memory that a convolution walks
 

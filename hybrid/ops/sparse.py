@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hybrid import hybrid
-from hybrid.ops.arguments import Array, as_array, as_int, converted, require_rank, require_shape, without_half
+from hybrid.ops.adapters.arguments import Array, as_array, as_int, converted, require_rank, require_shape, without_half
+from hybrid.ops.adapters.tensors import tensors_for_tensors
 from hybrid.ops.rulebooks import Rulebook
 from hybrid.ops.sites import as_sites, row_at
-from hybrid.ops.tensors import tensors_for_tensors
 from hybrid.ops.windows import as_shape
 
 

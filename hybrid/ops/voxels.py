@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hybrid import hybrid
-from hybrid.ops.arguments import Array, as_array, first_of, require_rank
+from hybrid.ops.adapters.arguments import Array, as_array, first_of, require_rank
+from hybrid.ops.adapters.tensors import tensors_for_tensors
 from hybrid.ops.rounding import lost_in_sum
 from hybrid.ops.sites import numbered
-from hybrid.ops.tensors import tensors_for_tensors
 
 _CROWDED = 32  # points in a voxel. The mean of fewer is added up from left to right, as NumPy adds rows.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from hybrid.ops.arguments import Shape, as_int
+from hybrid.ops.adapters.arguments import Shape, as_int
 
 PerAxis = int | Sequence[int]
 Padding = int | Sequence[int | Sequence[int]]

@@ -12,7 +12,8 @@ from dataclasses import replace
 from types import FunctionType
 from typing import Any
 
-from hybrid import probes as p
+from hybrid.base import probes as p
+from hybrid.base.translation import Fixed, Layout, Packed, Returned, Translation
 from hybrid.emulator.naming import Liveness, Variable, choose_names
 from hybrid.ir import build
 from hybrid.ir import nodes as n
@@ -23,7 +24,6 @@ from hybrid.printer.expressions import Expressions, never_negative
 from hybrid.printer.layout import source_of
 from hybrid.printer.statements import OptimizedStatements, Statements, packed
 from hybrid.printer.vocabulary import RESERVED, Unprintable, Vocabulary, assign, call, name, subscript
-from hybrid.translation import Fixed, Layout, Packed, Returned, Translation
 
 
 def script_of(translation: Translation, function: FunctionType, args: tuple[Any, ...]) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hybrid.frontend.named_tuples import is_generated
+from hybrid.frontend.objects.named_tuples import is_generated
 from hybrid.ir.types import ScalarType
 
 _MODULES = {"math": "math", "np": "numpy"}

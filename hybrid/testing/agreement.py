@@ -12,18 +12,19 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from hybrid import settings
-from hybrid.copies import NDArray, arrays_in, fresh_copy
+from hybrid.api.kernel import Kernel, variant, versions_of
+from hybrid.base import settings
+from hybrid.base.copies import NDArray, arrays_in, fresh_copy
+from hybrid.base.kernels import recipe_of
+from hybrid.base.probes import input_probes
+from hybrid.base.translation import assemble
 from hybrid.emulator import emulator_for
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import HybridWarning, InternalError
 from hybrid.ir.passes.inline import inline_calls
 from hybrid.ir.traverse import find
-from hybrid.kernel import Kernel
-from hybrid.probes import input_probes
 from hybrid.testing.departures import Departure, possible_departures, possible_joins, transcendental_types
 from hybrid.testing.outcomes import Outcome, Tolerance, difference, differing, observe
-from hybrid.translation import assemble
 
 _THREAD_COUNTS = (1, 2, 3, 5)
 _eager: WeakKeyDictionary[Kernel[..., Any], Kernel[..., Any]] = WeakKeyDictionary()
@@ -56,14 +57,15 @@ class Trial:
         if not isinstance(kernel, Kernel):
             raise TypeError(f"the first argument must be a function decorated with @hybrid, not {kernel!r}")
         self.kernel, self._call = kernel, (args, kwargs)
-        self._version, inputs = kernel._version_for(args, kwargs)
+        self._versions = versions_of(kernel)
+        self._version, _, inputs, _ = self._versions.call_for(args, kwargs)
         self.function = self._version.translation.function
         given = {id(array) for array in self._arrays(args, kwargs).values()}
         names = [probe.name for probe in input_probes(self._version.translation.probes)]
         self._captured = {names[k]: inputs[k] for k in self._version.written if id(inputs[k]) not in given}
 
     def _arrays(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, NDArray]:
-        named = zip(self.kernel.__signature__.parameters, self.kernel._bind(args, kwargs), strict=True)
+        named = zip(self.kernel.__signature__.parameters, self._versions.bind(args, kwargs), strict=True)
         given = {id(array) for _, array in arrays_in((args, tuple(kwargs.values())), "")}  # not the defaults
         return {path: array for name, value in named for path, array in arrays_in(value, name) if id(array) in given}
 
@@ -83,21 +85,19 @@ class Trial:
         return self.run("the emulator", self.kernel.emulate)
 
     def after_pass(self, label: str, function: n.Function) -> Outcome:
-        emulator, version = emulator_for(function, optimized=True), self._version
+        emulator = emulator_for(function, optimized=True)
 
         def run(*args: Any, **kwargs: Any) -> Any:
-            return assemble(
-                version.translation.layout, emulator(*version.required_inputs(self.kernel._bind(args, kwargs)))
-            )
+            return assemble(self._version.translation.layout, emulator(*self._versions.call_for(args, kwargs).inputs))
 
         return self.run(label, run)
 
     def compiled(self, kernel: Kernel[..., Any], threads: int, copy: Callable[[Any], Any] = fresh_copy) -> Outcome:
         def run(*args: Any, **kwargs: Any) -> Any:
-            compiled = kernel.compile(*args, **kwargs)
+            call = versions_of(kernel).call_for(args, kwargs, native=True)
             if not settings.is_emulating():
                 return kernel(*args, **kwargs)
-            return compiled._version.run(compiled._version.required_inputs(kernel._bind(args, kwargs)))
+            return call.version.run_native(call.inputs)
 
         with using_threads(threads):
             return self.run(f"compiled code on {threads} thread{'s' * (threads > 1)}", run, copy)
@@ -106,7 +106,7 @@ class Trial:
     def tolerance(self) -> Tolerance | None:
         """Half the digits of the narrowest type in which results may differ at all."""
         types = transcendental_types(self.function)
-        if self.kernel._options.fastmath:
+        if recipe_of(self.kernel).options.fastmath:
             types |= {op.type for op in find(inline_calls(self.function), n.Op) if op.type.is_float}
         return Tolerance(max(float(np.finfo(type.dtype).eps) for type in types) ** 0.5) if types else None
 
@@ -129,7 +129,8 @@ class Trial:
         from hybrid.codegen.machine import host
         from hybrid.ir.pipeline import stages
 
-        return stages(self.function, kernel._options, kernel._target or host(), kernel._steps)
+        recipe = recipe_of(kernel)
+        return stages(self.function, recipe.options, recipe.target or host(), recipe.steps)
 
     def blame(self, kernel: Kernel[..., Any], threads: int) -> str:
         with using_threads(threads):
@@ -171,5 +172,5 @@ def _eager_twin(kernel: Kernel[..., Any]) -> Kernel[..., Any]:
     from hybrid.codegen.machine import host
 
     if kernel not in _eager:
-        _eager[kernel] = kernel._with_target(replace(kernel._target or host(), eager=True))
+        _eager[kernel] = variant(kernel, target=replace(recipe_of(kernel).target or host(), eager=True))
     return _eager[kernel]

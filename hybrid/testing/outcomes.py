@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hybrid.copies import NDArray
+from hybrid.base.copies import NDArray
 from hybrid.ir.errors import CompileError
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hybrid.kernel import Kernel
+from hybrid.api.kernel import Kernel, versions_of
 from hybrid.testing.agreement import Trial
 from hybrid.testing.outcomes import Tolerance, difference
 
@@ -92,7 +92,7 @@ def _call_with(kernel: Kernel[..., Any], values: dict[str, Any]) -> tuple[tuple[
         if parameter.name not in kwargs or parameter.kind > inspect.Parameter.POSITIONAL_OR_KEYWORD:
             break
         args.append(kwargs.pop(parameter.name))
-    kernel._bind(tuple(args), kwargs)
+    versions_of(kernel).bind(tuple(args), kwargs)
     return tuple(args), kwargs
 
 

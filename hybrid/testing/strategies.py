@@ -11,7 +11,7 @@ from hypothesis import assume
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from hybrid.copies import NDArray
+from hybrid.base.copies import NDArray
 from hybrid.ir.types import ScalarType
 from hybrid.testing.specs import Spec, evaluate, parse
 

@@ -8,8 +8,8 @@ from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.lanes import MAX_INTERLEAVE, register_lanes, varying
 from hybrid.ir.analysis.symbols import Symbols
+from hybrid.ir.fold import fold
 from hybrid.ir.intrinsics import INTRINSICS
-from hybrid.ir.passes.fold import fold
 from hybrid.ir.target import Target
 from hybrid.ir.traverse import blocks, bound_in, find, operands, rewrite, substitute, variables, walk
 from hybrid.ir.types import FLOAT

@@ -16,7 +16,7 @@ from hybrid.ir import nodes as n
 from hybrid.ir.analysis import polynomials as ps
 from hybrid.ir.analysis.polynomials import Monomial, Poly
 from hybrid.ir.analysis.variables import Variable
-from hybrid.ir.passes.fold import preserves_value
+from hybrid.ir.fold import preserves_value
 from hybrid.ir.traverse import bound_in, find, substitute, variables
 from hybrid.ir.types import FLOAT, INT
 

@@ -13,8 +13,8 @@ from typing import Any
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.variables import Variable, reassigned
+from hybrid.ir.fold import fold, preserves_value
 from hybrid.ir.passes.dead_code import live_part
-from hybrid.ir.passes.fold import fold, preserves_value
 from hybrid.ir.traverse import bound_in, find, map_blocks, map_operands, rewrite, variables, walk
 
 _CHEAP = frozenset(

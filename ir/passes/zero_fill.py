@@ -15,7 +15,7 @@ from hybrid.ir.analysis.control import may_leave
 from hybrid.ir.analysis.symbols import Guard, Symbols
 from hybrid.ir.analysis.variables import reassigned
 from hybrid.ir.errors import Span
-from hybrid.ir.schedule.report import Report
+from hybrid.ir.report import Report
 from hybrid.ir.traverse import blocks, find, map_blocks, operands, statements, variables
 
 Region = tuple[n.Expr | None, ...]  # the index on each axis, or None for the whole axis

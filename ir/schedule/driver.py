@@ -10,20 +10,20 @@ from hybrid.ir import nodes as n
 from hybrid.ir.analysis.effects import sources
 from hybrid.ir.analysis.variables import Variable, mentions, reassigned
 from hybrid.ir.errors import ScheduleError
-from hybrid.ir.schedule.borders import split_borders
-from hybrid.ir.schedule.checks import discharge_checks, report_checks, settle_expectations
-from hybrid.ir.schedule.hoist import hoist_invariants
-from hybrid.ir.schedule.jam import unroll_and_jam
-from hybrid.ir.schedule.manual import Resolved, Step, apply_steps, resolve_steps
+from hybrid.ir.report import SERIAL, Report
+from hybrid.ir.schedule.loops.borders import split_borders
+from hybrid.ir.schedule.loops.checks import discharge_checks, report_checks, settle_expectations
+from hybrid.ir.schedule.loops.hoist import hoist_invariants
+from hybrid.ir.schedule.loops.order import interchange_loops, sink_row_loops
+from hybrid.ir.schedule.loops.promote import promote_accumulators
+from hybrid.ir.schedule.loops.unroll import unroll_loops
+from hybrid.ir.schedule.manual import Resolved, apply_steps, resolve_steps
 from hybrid.ir.schedule.nest import Nest, cold
-from hybrid.ir.schedule.order import interchange_loops, sink_row_loops
-from hybrid.ir.schedule.prefetch import prefetch_rows
-from hybrid.ir.schedule.promote import promote_accumulators
-from hybrid.ir.schedule.report import SERIAL, Report
-from hybrid.ir.schedule.threads import thread_loops
-from hybrid.ir.schedule.unroll import unroll_loops
-from hybrid.ir.schedule.vectorize import vectorize_loops
-from hybrid.ir.target import Options, Target
+from hybrid.ir.schedule.threads.choose import thread_loops
+from hybrid.ir.schedule.vectors.jam import unroll_and_jam
+from hybrid.ir.schedule.vectors.prefetch import prefetch_rows
+from hybrid.ir.schedule.vectors.vectorize import vectorize_loops
+from hybrid.ir.target import Options, Step, Target
 from hybrid.ir.traverse import blocks, bound_in, contains, find, map_blocks, statements
 
 MAX_NEST_STATEMENTS = 600  # a longer nest is scheduled in parts, which keeps compile time linear

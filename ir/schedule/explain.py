@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from hybrid.ir.schedule.report import SERIAL, Decision, Report
+from hybrid.ir.report import SERIAL, Decision, Report
 
 _REMEDIES = {
     "may touch the same element": "give each iteration elements of its own, or only update through one loaded index",

@@ -4,31 +4,21 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.control import jumps
 from hybrid.ir.analysis.cost import constant_trips, trip_count
 from hybrid.ir.errors import ScheduleError
-from hybrid.ir.schedule.jam import vector_request_obstacle
+from hybrid.ir.schedule.loops.reorder import rectangular, reorder
 from hybrid.ir.schedule.nest import Nest, sole_loop
-from hybrid.ir.schedule.ownership import as_scatter
-from hybrid.ir.schedule.private import accumulators
-from hybrid.ir.schedule.reorder import rectangular, reorder
-from hybrid.ir.schedule.tasks import has_countable_trips
+from hybrid.ir.schedule.threads.ownership import as_scatter
+from hybrid.ir.schedule.threads.private import accumulators
+from hybrid.ir.schedule.threads.tasks import has_countable_trips
+from hybrid.ir.schedule.vectors.jam import vector_request_obstacle
+from hybrid.ir.target import Kind, Step
 from hybrid.ir.traverse import bound_in, find, rewrite_statements, substitute, variables
 from hybrid.ir.types import INT
-
-Kind = Literal["split", "fuse", "reorder", "vectorize", "parallel", "unroll"]
-
-
-@dataclass(frozen=True)
-class Step:
-    kind: Kind
-    loops: tuple[str, ...]
-    names: tuple[str, ...] = ()  # of the loops that it makes
-    factor: int = 0
 
 
 @dataclass(frozen=True)

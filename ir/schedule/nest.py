@@ -14,7 +14,7 @@ from hybrid.ir.analysis.facts import Facts
 from hybrid.ir.analysis.symbols import Guard, Symbols
 from hybrid.ir.analysis.variables import Variable, mentions, reassigned
 from hybrid.ir.passes.simplify import simplified
-from hybrid.ir.schedule.report import Report
+from hybrid.ir.report import Report
 from hybrid.ir.target import Options, Target
 from hybrid.ir.traverse import (
     bound_in,

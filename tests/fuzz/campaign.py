@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import get_args
 
-from hybrid.ir.schedule.manual import Kind
-from hybrid.ir.schedule.report import TRANSFORMATIONS
+from hybrid.ir.report import TRANSFORMATIONS
+from hybrid.ir.target import Kind
 from tests.fuzz.programs import program_from
 from tests.fuzz.shrink import shrink
 

@@ -5,7 +5,7 @@ import mmap
 
 import numpy as np
 
-from hybrid.copies import arrays_in, fresh_copy
+from hybrid.base.copies import arrays_in, fresh_copy
 
 _PAGE = mmap.PAGESIZE
 _FILLER = 0xA5

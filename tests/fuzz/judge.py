@@ -7,9 +7,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from hybrid import CompileError, ScheduleError, from_source
+from hybrid.api.kernel import variant, versions_of
+from hybrid.base.copies import arrays_in
+from hybrid.base.kernels import recipe_of
 from hybrid.codegen.machine import host
-from hybrid.copies import arrays_in
-from hybrid.ir.schedule.report import SERIAL
+from hybrid.ir.report import SERIAL
 from hybrid.printer import optimized_script, script_of
 from hybrid.testing.agreement import Trial, using_threads
 from hybrid.testing.outcomes import difference, differing
@@ -69,11 +71,11 @@ def _cross_check(program, kernel, args, verdict, native):
     _require("plain Python", not departures and found)
     _check_script(trial, args)
 
-    eager = _scheduled(kernel._with_target(replace(host(), eager=True, **program.target)), program.schedule, trial)
+    eager = _scheduled(variant(kernel, target=replace(host(), eager=True, **program.target)), program.schedule, trial)
     # A few ulp in a transcendental function can grow without limit, but compiled code must still agree with itself.
     chaotic = trial.tolerance and not program.options.get("fastmath")
-    compiled = eager.compile(*args) if native else None
-    optimized = compiled._native.optimized if native else [*trial.stages(eager)][-1][1]
+    compiled = versions_of(eager).call_for(args, {}, native=True).version.native if native else None
+    optimized = compiled.optimized if native else [*trial.stages(eager)][-1][1]
     optimized_script(optimized)
     with using_threads(program.threads[-1]):
         if found := trial.difference(trial.after_pass("the optimised IR", optimized)):
@@ -81,8 +83,8 @@ def _cross_check(program, kernel, args, verdict, native):
         stored = None if trial.emulated.error else _check_stores(kernel, args, trial.function, optimized)
     if not native:
         return
-    verdict.fired = {decision.transformation for decision in compiled._decisions if decision.applied}
-    verdict.fired |= {f"schedule().{step.kind}" for step in eager._steps}
+    verdict.fired = {decision.transformation for decision in compiled.lowered.report.decisions if decision.applied}
+    verdict.fired |= {f"schedule().{step.kind}" for step in recipe_of(eager).steps}
     plain = trial.compiled(kernel.with_options(auto=False), 1) if chaotic else None
     for position, threads in enumerate(program.threads):
         memory = Guarded(at_end=position != 1)
@@ -93,7 +95,7 @@ def _cross_check(program, kernel, args, verdict, native):
     for at_end in (False, True) if stored and not trial.tolerance else ():
         outcome = trial.compiled(eager, program.threads[-1], read_only_around(stored, at_end))
         _require("compiled", trial.difference(outcome))
-    tallies = compiled._tallies().items()
+    tallies = compiled.tallies().items()
     verdict.ran = {"serial fallback" if label.startswith(SERIAL) else label for label, count in tallies if count}
 
 
@@ -128,7 +130,7 @@ def _wrote(trial, args):
 
 
 def _check_script(trial, args):
-    version, _ = trial.kernel._version_for(args, {})
+    version = versions_of(trial.kernel).call_for(args, {}).version
     text = script_of(version.translation, trial.kernel.__wrapped__, args)
     try:
         outcome = trial.run("its script", from_source(text).emulate)

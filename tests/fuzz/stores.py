@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from hybrid.copies import fresh_copy
+from hybrid.api.kernel import versions_of
+from hybrid.base.copies import fresh_copy
 from hybrid.emulator.optimized import OptimizedProgram
 from hybrid.ir.passes.expose_checks import expose_checks
 
@@ -38,7 +39,7 @@ def stored_bytes(kernel, args, function):
     blocks = []
     copies = fresh_copy(args, lambda count: blocks.append(np.zeros(count, np.uint8)) or blocks[-1])
     recorder = _Recorder(function)
-    recorder.run(*kernel._version_for(copies, {})[1])
+    recorder.run(*versions_of(kernel).call_for(copies, {}).inputs)
     starts, masks = [block.ctypes.data for block in blocks], [np.zeros(block.size, bool) for block in blocks]
     for address, size in recorder.stretches():
         for start, mask in zip(starts, masks, strict=True):

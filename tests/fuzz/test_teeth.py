@@ -11,8 +11,10 @@ from hybrid.ir import nodes as n
 from hybrid.ir.analysis.dependence import Oracle
 from hybrid.ir.analysis.symbols import Guard
 from hybrid.ir.passes import zero_fill
-from hybrid.ir.schedule import checks, driver, private
+from hybrid.ir.schedule import driver
+from hybrid.ir.schedule.loops import checks
 from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.schedule.threads import private
 from hybrid.ir.traverse import rewrite
 from tests.fuzz.judge import judge
 from tests.fuzz.programs import program_from

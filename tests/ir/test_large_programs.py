@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from hybrid import CompileError, from_source
-from hybrid.codegen import statements
-from hybrid.frontend import budget, limits
+from hybrid.codegen.llvm import statements
+from hybrid.frontend.state import budget, limits
 from hybrid.ir import nodes as n
 from hybrid.ir.schedule.driver import MAX_NEST_DEPTH
 from hybrid.ir.traverse import find
 from tests.frontend import agreement
-from tests.scheduled import agree, eager, normal
+from tests.scheduled import agree, eager, native, normal
 
 
 def kernel_of(parameters, *lines):
@@ -59,7 +59,7 @@ def test_the_test_for_overlap_grows_with_the_arrays_and_not_with_their_pairs():
     kernel = eager(kernel_of(", ".join(names), "for i in range(len(a0)):", *updates))
     arrays = [normal(40) + i for i in range(12)]
     assert "vectorize" in agree(kernel, *arrays)
-    assert len(find(kernel.compile(*arrays)._native.optimized.body, n.Disjoint)) <= len(names)
+    assert len(find(native(kernel, *arrays).optimized.body, n.Disjoint)) <= len(names)
     for first, second in (0, 1), (3, 11), (10, 11):
         results = []
         for run in kernel, kernel.py_func:

@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from hybrid import allocate, hybrid, output_tensor
+from hybrid.api.kernel import variant
 from hybrid.codegen.machine import host
 
 
 def threaded(function):
-    return hybrid(function)._with_target(replace(host(), eager=True))
+    return variant(hybrid(function), target=replace(host(), eager=True))
 
 
 @threaded

@@ -4,7 +4,8 @@ import sys
 import numpy as np
 import pytest
 
-from hybrid import hybrid, settings
+from hybrid import hybrid
+from hybrid.base import settings
 
 
 def mixed(x, /, pair=(1, 2), *rest, scale=10):

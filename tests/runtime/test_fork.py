@@ -31,7 +31,7 @@ PRELUDE = """
 def test_all_that_is_imported_late_is_imported_under_the_compile_lock(run_python):
     body = """
         import pickle, numpy as np
-        from hybrid.locks import compile_lock
+        from hybrid.runtime.locks import compile_lock
 
         unguarded, held = [], compile_lock._is_owned
         sys.addaudithook(lambda event, args: event == "import" and (held() or unguarded.append(args[0])))
@@ -47,7 +47,7 @@ def test_all_that_is_imported_late_is_imported_under_the_compile_lock(run_python
     assert run_python(PRELUDE + body) == "[]\n"
 
 
-@pytest.mark.parametrize("module", ["hybrid.codegen.jit", "hybrid.version"])
+@pytest.mark.parametrize("module", ["hybrid.codegen.loading.jit", "hybrid.runtime.version"])
 def test_a_fork_during_a_first_call_with_an_empty_cache(run_python, tmp_path, module):
     body = """
         import logging  # which has a lock of its own to take before a fork

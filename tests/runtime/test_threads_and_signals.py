@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from hybrid import hybrid
+from hybrid.api.kernel import versions_of
 from hybrid.ir.target import Target
 from hybrid.testing.agreement import using_threads
 from tests.runtime import stressed
@@ -39,7 +40,7 @@ def test_many_threads_call_and_compile_at_once(monkeypatch):
 
     with using_threads(3), ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(8)))
-    assert len(fresh._versions) == 2
+    assert len(versions_of(fresh).made) == 2
 
 
 def test_a_forked_child_starts_its_own_pool_whatever_other_threads_were_doing(run):

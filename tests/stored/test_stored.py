@@ -1,5 +1,6 @@
-"""What users have saved from an earlier release keeps working: `script()` text and the C interface, both version 1."""
+"""What users have saved from an earlier release keeps working: `script()` text, the C interface, and pickles by name."""
 
+import pickle
 import re
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 import hybrid
+from hybrid.base.kernels import recipe_of
 from tests.stored import originals
 
 HERE = Path(__file__).parent
@@ -49,6 +51,13 @@ def test_a_saved_script_still_loads(name, monkeypatch):
     monkeypatch.setitem(sys.modules, "originals", originals)  # where the script gets its named tuple
     kernel, arguments = hybrid.from_source((HERE / f"{name}.script").read_text()), originals.ARGUMENTS[name]
     assert repr(kernel(*arguments)) == repr(kernel.emulate(*arguments)) == repr(RESULTS[name])
+
+
+def test_a_pickled_variant_of_an_importable_kernel_still_loads():
+    kernel = pickle.loads((HERE / "histogram.pickle").read_bytes())
+    same = originals.histogram.with_options(wraparound=True).schedule().split("i", 2).build()
+    assert recipe_of(kernel) == recipe_of(same)
+    assert repr(kernel(*originals.ARGUMENTS["histogram"])) == repr(RESULTS["histogram"])
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from hybrid import HybridWarning, from_source, get_num_threads, hybrid
-from hybrid.copies import fresh_copy
+from hybrid.base.copies import fresh_copy
 from hybrid.ir import nodes as n
 from hybrid.ir import pipeline
 from hybrid.ir.traverse import rewrite

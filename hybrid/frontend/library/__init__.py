@@ -9,12 +9,12 @@ from functools import cache
 
 import numpy as np
 
-from hybrid.frontend import overrides, scalars, text
-from hybrid.frontend.context import Context
 from hybrid.frontend.library import creation, iterables, numpy_maths, ordering, python, python_maths, reductions
-from hybrid.frontend.library.registry import ARRAY_METHODS, FUNCTIONS, NUMBER_METHODS, SEQUENCE_METHODS, Handler
-from hybrid.frontend.outsiders import numba_kind, package_of, public_name
-from hybrid.frontend.values import (
+from hybrid.frontend.operations import overrides, scalars, text
+from hybrid.frontend.source.outsiders import numba_kind, package_of, public_name
+from hybrid.frontend.state.context import Context
+from hybrid.frontend.state.registry import ARRAY_METHODS, FUNCTIONS, NUMBER_METHODS, SEQUENCE_METHODS, Handler
+from hybrid.frontend.state.values import (
     Known,
     Method,
     Value,

@@ -7,11 +7,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hybrid import keywords
-from hybrid.frontend import arrays, attributes, indexing, iteration, limits, scalars, text
-from hybrid.frontend.context import Context, Unreachable
-from hybrid.frontend.indexing import EVERYTHING, Part
-from hybrid.frontend.library.registry import NUMBER_METHODS, implements, method
-from hybrid.frontend.values import (
+from hybrid.frontend.objects import attributes
+from hybrid.frontend.operations import arrays, indexing, iteration, scalars, text
+from hybrid.frontend.operations.indexing import EVERYTHING, Part
+from hybrid.frontend.state import limits
+from hybrid.frontend.state.context import Context, Unreachable
+from hybrid.frontend.state.registry import NUMBER_METHODS, implements, method
+from hybrid.frontend.state.values import (
     NONE,
     TRUE,
     ArrayValue,

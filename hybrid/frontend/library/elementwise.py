@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hybrid.frontend import arrays, joins, scalars
-from hybrid.frontend.context import Context
-from hybrid.frontend.library.registry import implements
-from hybrid.frontend.scalars import convert, evaluated, natural, numpy_operation
-from hybrid.frontend.values import (
+from hybrid.frontend.operations import arrays, joins, scalars
+from hybrid.frontend.operations.scalars import convert, evaluated, natural, numpy_operation
+from hybrid.frontend.state.context import Context
+from hybrid.frontend.state.registry import implements
+from hybrid.frontend.state.values import (
     NONE,
     Known,
     Number,

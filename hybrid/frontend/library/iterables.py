@@ -8,12 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from hybrid import keywords
-from hybrid.frontend import arrays, iteration, limits, operators, scalars, text
-from hybrid.frontend.context import Context
-from hybrid.frontend.joins import branch, truth
-from hybrid.frontend.library.registry import SEQUENCE_METHODS, implements, method
-from hybrid.frontend.overrides import refuse_overrides
-from hybrid.frontend.values import (
+from hybrid.frontend.operations import arrays, iteration, operators, scalars, text
+from hybrid.frontend.operations.joins import branch, truth
+from hybrid.frontend.operations.overrides import refuse_overrides
+from hybrid.frontend.operations.variables import settle
+from hybrid.frontend.state import limits
+from hybrid.frontend.state.context import Context
+from hybrid.frontend.state.registry import SEQUENCE_METHODS, implements, method
+from hybrid.frontend.state.values import (
     FALSE,
     NONE,
     Generator,
@@ -29,7 +31,6 @@ from hybrid.frontend.values import (
     pack,
     shape_of,
 )
-from hybrid.frontend.variables import settle
 from hybrid.ir import build
 from hybrid.ir import nodes as n
 

@@ -9,8 +9,6 @@ from functools import partial
 import numpy as np
 
 from hybrid import keywords
-from hybrid.frontend import arrays, iteration, operators, scalars
-from hybrid.frontend.context import Context
 from hybrid.frontend.library import recipes
 from hybrid.frontend.library.elementwise import (
     ZERO,
@@ -27,9 +25,11 @@ from hybrid.frontend.library.elementwise import (
     ufunc_rule,
     weak,
 )
-from hybrid.frontend.library.registry import implements
-from hybrid.frontend.scalars import NUMPY_BOOL, arithmetic, convert, evaluated, natural, numpy_operation
-from hybrid.frontend.values import (
+from hybrid.frontend.operations import arrays, iteration, operators, scalars
+from hybrid.frontend.operations.scalars import NUMPY_BOOL, arithmetic, convert, evaluated, natural, numpy_operation
+from hybrid.frontend.state.context import Context
+from hybrid.frontend.state.registry import implements
+from hybrid.frontend.state.values import (
     NONE,
     Known,
     Lazy,

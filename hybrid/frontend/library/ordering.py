@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from hybrid.frontend import arrays, indexing, iteration, scalars, text
-from hybrid.frontend.context import Context
 from hybrid.frontend.library import array_recipes
 from hybrid.frontend.library.creation import ZERO, axis_number
-from hybrid.frontend.library.registry import implements
-from hybrid.frontend.values import NONE, Known, Stored, Value, describe, pack
+from hybrid.frontend.operations import arrays, indexing, iteration, scalars, text
+from hybrid.frontend.state.context import Context
+from hybrid.frontend.state.registry import implements
+from hybrid.frontend.state.values import NONE, Known, Stored, Value, describe, pack
 
 LAST, LEFT = Known(-1), Known("left")
 

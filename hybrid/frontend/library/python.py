@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from hybrid import keywords
-from hybrid.frontend import attributes, operators, scalars, text
-from hybrid.frontend.context import Context
-from hybrid.frontend.joins import truth
-from hybrid.frontend.library.registry import implements
-from hybrid.frontend.outsiders import package_of
-from hybrid.frontend.overrides import override, refuse_overrides
-from hybrid.frontend.values import (
+from hybrid.frontend.objects import attributes
+from hybrid.frontend.operations import operators, scalars, text
+from hybrid.frontend.operations.joins import truth
+from hybrid.frontend.operations.overrides import override, refuse_overrides
+from hybrid.frontend.operations.variables import settle
+from hybrid.frontend.source.outsiders import package_of
+from hybrid.frontend.state.context import Context
+from hybrid.frontend.state.registry import implements
+from hybrid.frontend.state.values import (
     FALSE,
     NONE,
     Group,
@@ -35,7 +37,6 @@ from hybrid.frontend.values import (
     python_value,
     type_of,
 )
-from hybrid.frontend.variables import settle
 from hybrid.ir import nodes as n
 
 _NOTHING = Known("")

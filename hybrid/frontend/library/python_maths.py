@@ -8,8 +8,6 @@ import operator
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
-from hybrid.frontend import arrays, iteration, operators, scalars
-from hybrid.frontend.context import Context
 from hybrid.frontend.library import recipes
 from hybrid.frontend.library.elementwise import (
     ZERO,
@@ -26,9 +24,11 @@ from hybrid.frontend.library.elementwise import (
     weak,
 )
 from hybrid.frontend.library.numpy_maths import numpy_round
-from hybrid.frontend.library.registry import ARRAY_METHODS, FUNCTIONS, NUMBER_METHODS, implements, method
-from hybrid.frontend.scalars import arithmetic, convert
-from hybrid.frontend.values import (
+from hybrid.frontend.operations import arrays, iteration, operators, scalars
+from hybrid.frontend.operations.scalars import arithmetic, convert
+from hybrid.frontend.state.context import Context
+from hybrid.frontend.state.registry import ARRAY_METHODS, FUNCTIONS, NUMBER_METHODS, implements, method
+from hybrid.frontend.state.values import (
     NONE,
     Group,
     Known,

@@ -10,15 +10,16 @@ from functools import partial
 
 import numpy as np
 
-from hybrid.frontend import arrays, iteration, loops, operators, scalars
-from hybrid.frontend.context import Context
-from hybrid.frontend.folds import fold
-from hybrid.frontend.joins import branch, truth
 from hybrid.frontend.library.creation import axis_number, axis_numbers, flat_position, flatten
 from hybrid.frontend.library.elementwise import extreme
-from hybrid.frontend.library.registry import implements
 from hybrid.frontend.library.summation import FLOAT64, LeftToRight, Read, in_best_order, working
-from hybrid.frontend.values import (
+from hybrid.frontend.operations import arrays, iteration, loops, operators, scalars
+from hybrid.frontend.operations.folds import fold
+from hybrid.frontend.operations.joins import branch, truth
+from hybrid.frontend.operations.variables import keepable, settle
+from hybrid.frontend.state.context import Context
+from hybrid.frontend.state.registry import implements
+from hybrid.frontend.state.values import (
     ABSENT,
     FALSE,
     NONE,
@@ -40,7 +41,6 @@ from hybrid.frontend.values import (
     shape_of,
     type_of,
 )
-from hybrid.frontend.variables import keepable, settle
 from hybrid.ir import build
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import CompileError

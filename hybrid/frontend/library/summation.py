@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from hybrid.frontend.context import Context
+from hybrid.frontend.state.context import Context
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.passes.fold import fold
+from hybrid.ir.fold import fold
 from hybrid.ir.traverse import rewrite
 from hybrid.ir.types import ScalarType
 

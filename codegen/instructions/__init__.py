@@ -1,0 +1,1 @@
+"""LLVM instructions as text, at any vector width. Knows types and intrinsics, but no statement."""

@@ -1,0 +1,233 @@
+"""Lowers intrinsics and casts, at any vector width. Every lowering is total: none traps or gives poison."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+from hybrid.codegen.instructions import vector_math
+from hybrid.codegen.instructions.builder import Builder, Value, literal, llvm_type, word
+from hybrid.ir.types import ScalarType
+
+_LIBM = (
+    *("exp2", "expm1", "sinh", "cosh", "log2", "log10", "log1p", "sin", "cos", "tan", "cbrt", "erf", "erfc"),
+    *("asin", "acos", "atan", "asinh", "acosh", "atanh", "atan2", "hypot"),
+)
+
+
+class Arithmetic:
+    """The operations on operands of one type."""
+
+    def __init__(self, builder: Builder, type: ScalarType, fastmath: bool, fused: bool) -> None:
+        self.b, self.type, self.fused = builder, type, fused
+        self.flags = " reassoc contract" if fastmath else ""
+        self.sign = "s" if type.is_signed else "u"
+
+    def apply(self, name: str, *args: Value) -> Value:
+        if self.type.name != "float16" or name == "nextafter":
+            return LOWERINGS[name](self, *args)
+        # As NumPy does it: compute in float32, then round.
+        result = LOWERINGS[name](self, *(self.b.convert("fpext", arg, "float") for arg in args))
+        return self.b.convert("fptrunc", result, "half") if result.is_float else result
+
+    def basic(self, x: Value, y: Value, name: str, on_bools: str = "") -> Value:
+        return self.b.binary(f"f{name}{self.flags}" if x.is_float else on_bools if self.type.is_bool else name, x, y)
+
+    def compare(self, x: Value, y: Value | float, name: str) -> Value:
+        if x.is_float:
+            return self.b.compare("une" if name == "ne" else f"o{name}", x, y)
+        return self.b.compare(name if name in ("eq", "ne") else self.sign + name, x, y)
+
+    def pick(self, x: Value, y: Value, order: str, nan: int | None = None) -> Value:
+        """Python's `min` or `max` or, given the operand whose NaN chooses `x`, NumPy's."""
+        if not x.is_float:
+            return self.b.intrinsic(self.sign + ("min" if order == "lt" else "max"), x, y)
+        if nan is None:
+            return self.b.select(self.compare(y, x, order), y, x)
+        missing = self.b.compare("uno", (x, y)[nan], 0)
+        return self.b.select(self.b.binary("or", self.compare(x, y, order), missing), x, y)
+
+    def neg(self, x: Value) -> Value:
+        if x.is_float:
+            return self.b.make(f"fneg {x}", x.element, x.lanes)
+        return self.b.binary("sub", self.b.like(x, 0), x)
+
+    def abs(self, x: Value) -> Value:
+        if x.is_float:
+            return self.b.intrinsic("fabs", x)
+        return self.b.intrinsic("abs", x, literal(0, "i1")) if self.type.is_signed else x
+
+    def signum(self, x: Value) -> Value:
+        b = self.b
+        rest = b.select(self.compare(x, 0, "eq"), b.like(x, 0), x)
+        return b.select(self.compare(x, 0, "gt"), b.like(x, 1), b.select(self.compare(x, 0, "lt"), b.like(x, -1), rest))
+
+    def divisor(self, y: Value) -> Value:
+        """`y`, or 1 where the machine could trap: at 0, and at -1."""
+        risky = (
+            self.b.compare("ule", self.b.binary("add", y, 1), 1) if self.type.is_signed else self.compare(y, 0, "eq")
+        )
+        return self.b.select(risky, self.b.like(y, 1), y)
+
+    def fmod(self, x: Value, y: Value) -> Value:
+        return self.b.binary("frem", x, y) if x.is_float else self.b.binary(f"{self.sign}rem", x, self.divisor(y))
+
+    def rounds_down(self, rest: Value, y: Value) -> Value:
+        """Whether flooring differs from truncating, given the remainder of truncation."""
+        opposed = self.b.binary("xor", self.compare(rest, 0, "lt"), self.compare(y, 0, "lt"))
+        return self.b.binary("and", self.compare(rest, 0, "ne"), opposed)
+
+    def mod(self, x: Value, y: Value) -> Value:
+        b = self.b
+        if _power_of_two(y, self.type):
+            return b.binary("and", x, b.binary("sub", y, 1))
+        rest = self.fmod(x, y)
+        floored = b.select(self.rounds_down(rest, y), b.binary("fadd" if x.is_float else "add", rest, y), rest)
+        if x.is_float:
+            return b.select(self.compare(rest, 0, "eq"), b.intrinsic("copysign", rest, y), floored)
+        return floored
+
+    def floordiv(self, x: Value, y: Value) -> Value:
+        b = self.b
+        if power := _power_of_two(y, self.type):
+            return b.binary("ashr" if self.type.is_signed else "lshr", x, power.bit_length() - 1)
+        rest = self.fmod(x, y)
+        if x.is_float:
+            plain, exact = b.binary("fdiv", x, y), b.binary("fdiv", b.binary("fsub", x, rest), y)
+            exact = b.select(self.rounds_down(rest, y), b.binary("fsub", exact, 1), exact)
+            floor = b.intrinsic("floor", exact)
+            floor = b.select(b.compare("ogt", b.binary("fsub", exact, floor), 0.5), b.binary("fadd", floor, 1), floor)
+            floor = b.select(b.compare("oeq", exact, 0), b.intrinsic("copysign", exact, plain), floor)
+            return b.select(b.compare("oeq", y, 0), plain, floor)
+        quotient = b.binary(f"{self.sign}div", x, self.divisor(y))
+        if self.type.is_signed:
+            quotient = b.binary("sub", quotient, b.convert("zext", self.rounds_down(rest, y), x.element))
+            quotient = b.select(self.compare(y, -1, "eq"), self.neg(x), quotient)
+        return b.select(self.compare(y, 0, "ne"), quotient, 0)
+
+    def shift(self, x: Value, y: Value, instruction: str) -> Value:
+        count = self.b.intrinsic("umin", y, 8 * self.type.size - 1)
+        if instruction == "lshr" and self.type.is_signed:
+            return self.b.binary("ashr", x, count)
+        return self.b.select(self.b.compare("eq", count, y), self.b.binary(instruction, x, count), 0)
+
+    def by_lane(self, name: str, *args: Value) -> Value:
+        """Calls a pure scalar function for each lane."""
+        b, first = self.b, args[0]
+        call = partial(b.external, name, first.element, attributes="nounwind willreturn nobuiltin memory(none)")
+        if first.lanes == 1:
+            return call(*args)
+        result = Value("poison", first.element, first.lanes)
+        for lane in map(word, range(first.lanes)):
+            value = call(*(b.lane(arg, lane) for arg in args))
+            result = b.make(f"insertelement {result}, {value}, {lane}", first.element, first.lanes)
+        return result
+
+    def in_double(self, function: Callable[..., Value], *args: Value) -> Value:
+        wide = function(*(self.b.convert("fpext", arg, "double") for arg in args))
+        return self.b.convert("fptrunc", wide, args[0].element)
+
+    def libm(self, *args: Value, name: str) -> Value:
+        return self.in_double(partial(self.by_lane, name), *args)
+
+    def polynomial(self, x: Value, name: str) -> Value:
+        functions = vector_math.Functions(self.b, short=x.element == "float", fused=self.fused)
+        return self.in_double(getattr(functions, name), x)
+
+    def in_words(self, name: str, extend: str, *args: Value) -> Value:
+        wide = self.by_lane(name, *(self.b.convert(extend, arg, "i64") for arg in args))
+        return self.b.convert("trunc", wide, args[0].element)
+
+    def pow(self, x: Value, y: Value) -> Value:
+        if x.is_float:
+            return self.libm(x, y, name="pow")
+        return self.in_words("hybrid_power", "zext", x, self.pick(y, self.b.like(y, 0), "gt"))
+
+    def as_bits(self, x: Value) -> Value:
+        return self.b.convert("bitcast", x, {"half": "i16", "float": "i32", "double": "i64"}[x.element])
+
+    def nextafter(self, x: Value, y: Value) -> Value:
+        b = self.b
+        outwards = b.binary("xor", b.compare("olt", x, y), b.compare("olt", x, 0))
+        bits = self.as_bits(x)
+        moved = b.convert("bitcast", b.binary("add", bits, b.select(outwards, b.like(bits, 1), -1)), x.element)
+        least = b.intrinsic("copysign", b.convert("bitcast", b.like(bits, 1), x.element), y)
+        moved = b.select(b.compare("oeq", x, 0), least, moved)
+        # NumPy's float16 keeps the first of two equal operands, and C the second.
+        moved = b.select(b.compare("oeq", x, y), x if x.element == "half" else y, moved)
+        return b.select(b.compare("ord", x, y), moved, math.nan)
+
+
+def _power_of_two(value: Value, type: ScalarType) -> int:
+    """The value of a constant that is one, or else 0."""
+    text = value.name.removesuffix(")").rpartition(" ")[2]
+    return int(text) if type.is_integer and text.isdecimal() and int(text).bit_count() == 1 else 0
+
+
+def _instruction(name: str) -> Callable[..., Value]:
+    return lambda self, x, y: self.b.binary(name, x, y)
+
+
+def _intrinsic(name: str) -> Callable[..., Value]:
+    return lambda self, *args: self.b.intrinsic(name, *args)
+
+
+A = Arithmetic
+LOWERINGS: dict[str, Callable[..., Value]] = {
+    "add": partial(A.basic, name="add", on_bools="or"),
+    "sub": partial(A.basic, name="sub"),
+    "mul": partial(A.basic, name="mul", on_bools="and"),
+    "div": _instruction("fdiv"),
+    "floordiv": A.floordiv,
+    "mod": A.mod,
+    "fmod": A.fmod,
+    "pow": A.pow,
+    "math_pow": A.pow,
+    "neg": A.neg,
+    "abs": A.abs,
+    "sign": A.signum,
+    "invert": lambda self, x: self.b.binary("xor", x, -1),
+    "not": lambda self, x: self.b.negate(x),
+    "shl": partial(A.shift, instruction="shl"),
+    "shr": partial(A.shift, instruction="lshr"),
+    "popcount": lambda self, x: self.b.intrinsic("ctpop", self.abs(x)),
+    "gcd": lambda self, x, y: self.in_words("hybrid_gcd", "zext", self.abs(x), self.abs(y)),
+    "min": partial(A.pick, order="lt"),
+    "max": partial(A.pick, order="gt"),
+    "minimum": partial(A.pick, order="lt", nan=0),
+    "maximum": partial(A.pick, order="gt", nan=0),
+    "fmin": partial(A.pick, order="lt", nan=1),
+    "fmax": partial(A.pick, order="gt", nan=1),
+    "nextafter": A.nextafter,
+    "isnan": lambda self, x: self.b.compare("uno", x, 0),
+    "isinf": lambda self, x: self.b.compare("oeq", self.abs(x), math.inf),
+    "isfinite": lambda self, x: self.b.compare("one", self.abs(x), math.inf),
+    "signbit": lambda self, x: self.b.compare("slt", self.as_bits(x), 0),
+    "in_range": lambda self, x, y: self.b.compare("ult", x, y),
+    "expected": lambda self, x: x,
+    **{name: _instruction(name) for name in ("and", "or", "xor")},
+    **{name: partial(A.compare, name=name) for name in ("lt", "le", "gt", "ge", "eq", "ne")},
+    **{name: _intrinsic(name) for name in ("floor", "ceil", "trunc", "rint", "copysign", "sqrt")},
+    **{name: partial(A.polynomial, name=name) for name in ("exp", "log", "tanh", "sigmoid")},
+    **{name: partial(A.libm, name=name) for name in _LIBM},
+}
+
+
+def cast(b: Builder, value: Value, source: ScalarType, target: ScalarType) -> Value:
+    element = llvm_type(target)
+    if source.name == target.name:
+        return value
+    if target.is_bool:
+        return b.compare("une" if source.is_float else "ne", value, 0)
+    if source.is_float and target.is_float:
+        return b.convert("fpext" if source.size < target.size else "fptrunc", value, element)
+    if source.is_float:
+        wide = b.convert("fpext", value, "float") if value.element == "half" else value
+        whole = b.convert("fptosi" if target.is_signed else "fptoui", wide, element)
+        return b.make(f"freeze {whole}", element, value.lanes)
+    if target.is_float:
+        wide = b.convert("sitofp" if source.is_signed else "uitofp", value, "float" if element == "half" else element)
+        return b.convert("fptrunc", wide, element)
+    narrows = not source.is_bool and source.size > target.size
+    return b.convert("trunc" if narrows else "sext" if source.is_signed else "zext", value, element)

@@ -1,0 +1,1 @@
+"""A function of the IR as an LLVM module. Start at `emit`."""

@@ -1,0 +1,193 @@
+"""Where variables live in one native function, and how expressions are evaluated there."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from hybrid.codegen.image import Site
+from hybrid.codegen.instructions import arithmetic
+from hybrid.codegen.instructions.builder import Builder, Value, literal, llvm_type, word
+from hybrid.codegen.instructions.memory import Access, Descriptor, Operand, Ramp, as_value, known
+from hybrid.ir import nodes as n
+from hybrid.ir.analysis.variables import reassigned
+from hybrid.ir.errors import InternalError, Span
+from hybrid.ir.target import Options, Target
+from hybrid.ir.traverse import find, variables
+from hybrid.ir.types import ArrayType
+
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+
+CONTEXT = Value("%context", "ptr")
+# Words of the context that kernels read; see runtime/core.ll.
+STATUS, THREADS, TALLIES = range(3)
+
+
+@dataclass
+class Unit:
+    """What the functions of one LLVM module share."""
+
+    function: n.Function
+    options: Options
+    target: Target
+    declarations: dict[str, None] = field(default_factory=dict)
+    definitions: list[str] = field(default_factory=list)
+    metadata: list[str] = field(default_factory=list)
+    sites: list[Site] = field(default_factory=list)
+    tallies: dict[str, int] = field(default_factory=dict)
+    positions: dict[Span, int] = field(default_factory=dict)
+
+    has_hot_scalar_loop: bool = False
+
+    def __post_init__(self) -> None:
+        body = self.function.body
+        self.mutable = reassigned(body, self.function.params)
+        self.escaping = {view.base for view in find(body, n.View)} | set(variables(tuple(find(body, n.Return))))
+
+
+class Scope:
+    """A variable that is set once is an SSA value. Any other has a stack slot, which LLVM promotes."""
+
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+        self.b = Builder(unit.declarations, unit.positions if unit.options.debug else None)
+        self.values: dict[n.Var, Operand] = {}
+        self.arrays: dict[n.Array, Descriptor] = {}
+        self.in_memory: dict[n.Array, Value] = {}  # the descriptors that came as arguments
+        self.slots: dict[tuple[n.Var | n.Array, int], Value] = {}
+        # Inside a vector loop:
+        self.lanes = 1
+        self.varying: set[n.Var] = set()
+        self.mask: Value | None = None  # the lanes that are running
+        self.unsure = 0  # how many lanes of a tile may be past the end of the loop
+        self.around_loops = False  # outside the innermost loops, which take the time
+        self.diverged = False  # whether lanes outside the mask will run again
+
+    def context(self, position: int, element: str = "i64") -> Value:
+        return self.b.load(self.b.offset(CONTEXT, position, "i64"), element)
+
+    def width(self, var: n.Var) -> int:
+        return self.lanes if var in self.varying else 1
+
+    def slot(self, variable: n.Var | n.Array) -> Value:
+        lanes = self.width(variable) if isinstance(variable, n.Var) else 1
+        if (variable, lanes) not in self.slots:
+            type = variable.type
+            element = f"[{Descriptor.words(type)} x i64]" if isinstance(type, ArrayType) else llvm_type(type)
+            self.slots[variable, lanes] = self.b.alloca(element, lanes)
+        return self.slots[variable, lanes]
+
+    def assign(self, var: n.Var, operand: Operand) -> None:
+        if var not in self.unit.mutable:
+            self.values[var] = operand
+            return
+        value = as_value(self.b, operand, self.width(var))
+        if self.mask and self.diverged:
+            value = self.b.select(self.mask, value, self.value(var))
+        self.b.store(value, self.slot(var))
+
+    def bind(self, array: n.Array, descriptor: Descriptor) -> None:
+        if array in self.unit.mutable:
+            descriptor.write(self.b, self.slot(array))
+        else:
+            self.arrays[array] = descriptor
+
+    def array(self, array: n.Array) -> Descriptor:
+        return self.arrays.get(array) or Descriptor.read(self.b, array.type, self.slot(array))
+
+    def access(self, element: n.Load) -> Access:
+        indices = [self.operand(index) for index in element.indices]
+        unsure = 0 if self.diverged else self.unsure
+        return Access(
+            self.b, self.unit.target, self.array(element.array), indices, self.mask, unsure, self.around_loops
+        )
+
+    def value(self, expr: n.Expr, lanes: int = 0) -> Value:
+        return as_value(self.b, self.operand(expr), lanes)
+
+    def alike(self, operands: list[Operand]) -> list[Value]:
+        lanes = max(operand.lanes for operand in operands)
+        return [as_value(self.b, operand, lanes) for operand in operands]
+
+    def operand(self, expr: n.Expr) -> Operand:
+        b = self.b
+        match expr:
+            case n.Var():
+                return self.values.get(expr) or b.load(self.slot(expr), llvm_type(expr.type), self.width(expr))
+            case n.Const(number, type):
+                return literal(number, llvm_type(type))
+            case n.Op(name, args, checked=False):
+                operands = [self.operand(arg) for arg in args]
+                lowering = arithmetic.Arithmetic(b, args[0].type, self.unit.options.fastmath, self.unit.target.fma)
+                special = self.ramp(name, operands) or self.ramp_test(name, operands)
+                return special or lowering.apply(name, *self.alike(operands))
+            case n.Cast(value, type, checked=False):
+                if value.type.name == type.name:
+                    return self.operand(value)
+                return arithmetic.cast(b, self.value(value), value.type, type)
+            case n.Select(condition, if_true, if_false):
+                return b.select(*self.alike([self.operand(part) for part in (condition, if_true, if_false)]))
+            case n.Load(rules=()):
+                return self.access(expr).load()
+            case n.Extent(array, axis):
+                return self.array(array).shape[axis]
+            case n.Disjoint(arrays, leading):
+                parts = [part for array in arrays for part in self.spilled(array)]
+                if len(arrays) > 2:
+                    table = b.alloca(f"[{len(parts)} x i64]", initial="")
+                    for position, part in enumerate(parts):
+                        b.store(part, b.offset(table, position, "i64"))
+                    counts = word(len(arrays)), word(leading)
+                    return b.external("hybrid_all_disjoint", "i1", table, *counts, attributes="nounwind memory(read)")
+                name = "hybrid_disjoint" if len(arrays) == 2 else "hybrid_distinct"
+                return b.external(name, "i1", *parts, attributes="nounwind willreturn memory(argmem: read)")
+            case n.ThreadCount():
+                return self.context(THREADS)
+        raise InternalError(f"{expr} reached code generation")
+
+    def spilled(self, array: n.Array) -> tuple[Value, Value, Value]:
+        """A descriptor in memory, its rank, and its element's size."""
+        at = self.in_memory.get(array)
+        if not at or array in self.unit.mutable:
+            at = self.b.alloca(f"[{Descriptor.words(array.type)} x i64]", initial="")
+            self.array(array).write(self.b, at)
+        return at, word(array.type.rank), word(array.type.element.size)
+
+    def ramp_test(self, name: str, operands: list[Operand]) -> Value | None:
+        """Compares consecutive integers with one value in a few scalar steps, since the answer is a run of bits."""
+        if name not in _MIRRORED or not self.unit.target.cheap_masks:
+            return None
+        b, (x, y) = self.b, operands
+        if isinstance(y, Ramp):
+            name, x, y = _MIRRORED[name], y, x
+        if not isinstance(x, Ramp) or x.step != 1 or not isinstance(y, Value) or y.lanes > 1:
+            return None
+
+        def lanes_below(count: Value) -> Value:
+            bits = b.convert("trunc" if x.lanes <= 64 else "zext", count, f"i{x.lanes}")
+            run = b.binary("sub", b.binary("shl", b.like(bits, 1), bits), 1)
+            return b.select(b.compare("ult", count, x.lanes), run, -1)
+
+        # The values that pass go from `low` up to `high`, around the circle of int64.
+        low, high = (word(-(2**63)), y) if name in ("lt", "ge") else (b.binary("add", y, 1), word(-(2**63)))
+        low, high = b.binary("sub", low, x.first), b.binary("sub", high, x.first)
+        run = b.binary("xor", lanes_below(low), lanes_below(high))
+        inverted = b.compare("ult" if name in ("lt", "gt") else "uge", high, low)
+        run = b.binary("xor", run, b.convert("sext", inverted, run.element))
+        return b.make(f"bitcast {run} to <{x.lanes} x i1>", "i1", x.lanes)
+
+    def ramp(self, name: str, operands: list[Operand]) -> Ramp | None:
+        if name not in ("add", "sub", "mul", "neg") or not any(isinstance(operand, Ramp) for operand in operands):
+            return None
+        if any(isinstance(operand, Value) and operand.lanes > 1 for operand in operands):
+            return None
+        if name == "neg":
+            name, operands = "sub", [word(0), *operands]
+        x, y = (operand if isinstance(operand, Ramp) else Ramp(operand, 0, 1) for operand in operands)
+        if name == "mul":
+            x, y = (y, x) if x.lanes == 1 else (x, y)
+            if y.lanes > 1 or (factor := known(y.first)) is None:
+                return None
+            step = x.step * factor
+        else:
+            step = x.step + y.step if name == "add" else x.step - y.step
+        return Ramp(self.b.binary(name, x.first, y.first), step, self.lanes)

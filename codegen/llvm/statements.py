@@ -1,0 +1,246 @@
+"""Emits statements other than loops, and the one exit path of each function."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from hybrid.codegen.image import Site
+from hybrid.codegen.instructions.builder import Value, literal, word
+from hybrid.codegen.instructions.memory import Descriptor, known, stored_type, times
+from hybrid.codegen.llvm.expressions import CONTEXT, TALLIES, Scope, Unit
+from hybrid.ir import nodes as n
+from hybrid.ir.errors import CompileError, InternalError, Span
+from hybrid.ir.text import shown
+
+MAX_FAULT_VALUES = 32  # as in runtime/core.ll
+_STACK_BYTES = 4096  # for one array, and
+_FRAME_BYTES = 32768  # for all of one function's
+_KNOWN_CHECKS = 48  # on one path, that LLVM may reason from: its time grows with the cube of their number
+_NULL = Value("null", "ptr")
+
+
+class Statements(Scope, ABC):
+    """Each array variable has an owner: a counted block, or an odd number that stands for a parameter."""
+
+    def __init__(self, unit: Unit) -> None:
+        super().__init__(unit)
+        self.owners: dict[n.Array, Value] = {}
+        self.counted: dict[n.Array, None] = {}  # whose owner this function must release
+        self.jumps: list[tuple[Callable[[], None], Callable[[], None]]] = []  # break and continue, for each loop
+        self.stack_left = _FRAME_BYTES
+        self.checks_passed = 0
+
+    @abstractmethod
+    def loop(self, stmt: n.For | n.While) -> None: ...
+
+    def finish(self) -> str:
+        self.b.begin("exit")
+        for array in self.counted:
+            self.runtime("release", "void", self.b.load(self.owners[array], "ptr"))
+        return self.b.text()
+
+    def runtime(self, name: str, element: str, *args: Value, cold: bool = False) -> Value:
+        return self.b.external(f"hybrid_{name}", element, *args, attributes="nounwind" + " cold" * cold)
+
+    def owner(self, array: n.Array) -> Value:
+        if array not in self.owners:
+            self.owners[array] = self.b.alloca("ptr")
+        return self.owners[array]
+
+    def block(self, block: n.Block) -> None:
+        checks_passed = self.checks_passed
+        for stmt in block:
+            with self.b.at(stmt.span):
+                self.statement(stmt)
+        self.checks_passed = checks_passed
+        for stmt in block if not self.jumps else ():  # in a loop, the next iteration takes scratch over
+            if isinstance(stmt, n.Allocate) and stmt.limit and stmt.array in self.counted:
+                self.runtime("release", "void", self.b.load(self.owner(stmt.array), "ptr"))
+                self.b.store(_NULL, self.owner(stmt.array))
+
+    def statement(self, stmt: n.Stmt) -> None:
+        b = self.b
+        match stmt:
+            case n.Assign(var, value):
+                self.assign(var, self.operand(value))
+            case n.Store(target, value):
+                access = self.access(target)
+                stored = self.value(value)
+                # Iterations in lockstep are independent, so a single element is stored by a single lane.
+                access.store(b.splat(stored, access.lanes) if access.lanes > 1 else self.in_first(self.mask, stored))
+            case n.If():
+                self.branch(stmt)
+            case n.For() | n.While():
+                self.loop(stmt)
+            case n.Check(condition, fault):
+                self.fail_if(b.negate(self.value(condition)), fault, stmt.span)
+            case n.Raise(fault):
+                self.fail_if(literal(1, "i1"), fault, stmt.span)
+            case n.Allocate():
+                self.allocate(stmt)
+            case n.View():
+                self.view(stmt)
+            case n.Break() | n.Continue():
+                self.jumps[-1][isinstance(stmt, n.Continue)]()
+            case n.Return(values):
+                self.give_results(values)
+            case n.Print(text):
+                words = b.alloca(f"[{len(shown(text)) + 1} x i64]", initial="")
+                self.write_words([self.value(expr) for expr in shown(text)], words)
+                self.leave_if_stopped(self.runtime("print", "i64", CONTEXT, self.site(stmt.span, text), words))
+            case n.Prefetch(array, indices):
+                pointer, _ = self.array(array).address(b, [self.operand(index) for index in indices])
+                b.external("llvm.prefetch.p0", "void", pointer, *(literal(flag, "i32") for flag in (0, 3, 1)))
+            case n.Tally(label):
+                position = self.unit.tallies.setdefault(label, len(self.unit.tallies))
+                b.do(f"atomicrmw add {b.offset(self.context(TALLIES, 'ptr'), position, 'i64')}, i64 1 monotonic")
+            case n.Breakpoint():
+                pass
+            case _:
+                raise InternalError(f"{type(stmt).__name__} reached code generation")
+
+    def branch(self, stmt: n.If) -> None:
+        b, condition = self.b, self.value(stmt.condition)
+        if condition.lanes == 1:
+            labels, after = (b.fresh("then"), b.fresh("else")), b.fresh("after")
+            b.branch(condition, *labels)
+            for label, side in zip(labels, (stmt.then, stmt.otherwise), strict=True):
+                b.begin(label)
+                self.block(side)
+                b.jump(after)
+            b.begin(after)
+            return
+        mask, diverged = self.mask, self.diverged
+        for taken, side in (condition, stmt.then), (b.negate(condition), stmt.otherwise):
+            if side:
+                self.mask, self.diverged = b.binary("and", mask, taken) if mask else taken, True
+                with b.when(b.any(self.mask)):  # what is the same in all lanes is safe only if some lane needs it
+                    self.block(side)
+        self.mask, self.diverged = mask, diverged
+
+    def in_first(self, lanes: Value | None, value: Value) -> Value:
+        """The value in the first of these lanes."""
+        b = self.b
+        if value.lanes == 1:
+            return value
+        return b.lane(value, b.intrinsic("cttz", b.bits(lanes), literal(0, "i1")) if lanes else word(0))
+
+    # Faults
+
+    def site(self, span: Span, action: n.Fault | n.Text) -> Value:
+        self.unit.sites.append(Site(span, action))
+        return word(len(self.unit.sites))
+
+    def write_words(self, values: list[Value], at: Value) -> None:
+        for position, value in enumerate(values):
+            widened = self.b.convert("zext", value, "i8") if value.element == "i1" else value
+            self.b.store(widened, self.b.offset(at, position, "i64"))
+
+    def leave_if_stopped(self, status: Value) -> None:
+        with self.b.when(self.b.compare("ne", status, 0)):
+            self.b.jump("exit")
+
+    def fail_if(self, failed: Value, fault: n.Fault, span: Span) -> None:
+        b = self.b
+        if len(shown(fault.message)) > MAX_FAULT_VALUES:
+            raise CompileError(f"an error message can show at most {MAX_FAULT_VALUES} values", span)
+        if self.mask:
+            failed = b.binary("and", b.splat(failed, self.lanes), self.mask) if failed.lanes > 1 else failed
+        self.checks_passed += 1
+        with b.when(b.any(failed) if self.checks_passed <= _KNOWN_CHECKS else b.opaque(b.any(failed))):
+            running = failed if failed.lanes > 1 else self.mask
+            values = [self.in_first(running, self.value(expr)) for expr in shown(fault.message)]
+            self.write_words(values, self.runtime("fault", "ptr", CONTEXT, self.site(span, fault), cold=True))
+            b.jump("exit")
+
+    # Arrays
+
+    def allocate(self, stmt: n.Allocate) -> None:
+        b, array = self.b, stmt.array
+        shape = tuple(self.value(extent) for extent in stmt.shape)
+        strides, size = [], word(array.type.element.size)
+        for extent in reversed(shape):
+            strides.append(size)
+            size = times(b, size, extent)
+        extents: list[Any] = [known(extent) for extent in shape]
+        room = min(n.SURE_BYTES, stmt.limit) if stmt.limit else min(_STACK_BYTES, self.stack_left)
+        is_small = all(extent is not None and extent > 0 for extent in extents) and (
+            math.prod(extents) * array.type.element.size <= room
+        )
+        if is_small and array not in self.unit.escaping and array not in self.unit.mutable:
+            self.stack_left -= 0 if stmt.limit else math.prod(extents) * array.type.element.size
+            layout = f"[{math.prod(extents)} x {stored_type(array.type.element)}]"
+            data = b.alloca(layout + ", align 64" * bool(stmt.limit), initial="")
+            if stmt.zeroed:
+                b.external("llvm.memset.p0.i64", "void", data, literal(0, "i8"), size, literal(0, "i1"))
+        elif stmt.limit:
+            fits = b.compare("ole", self.reach(array, shape), stmt.limit)
+            data = self.on_heap(stmt, b.select(fits, size, 0))
+            granted = b.binary("and", fits, b.compare("ne", data, _NULL))
+            shape = tuple(b.select(granted, extent, 0) for extent in shape)
+        else:
+            data = self.on_heap_or_fail(stmt, shape, size)
+        self.bind(array, Descriptor(array.type, data, shape, tuple(reversed(strides))))
+
+    def reach(self, array: n.Array, shape: tuple[Value, ...]) -> Value:
+        """Its bytes as a float, which cannot wrap. As in NumPy, an extent of 0 does not excuse the others."""
+        b, total = self.b, literal(array.type.element.size, "double")
+        for extent in shape:
+            total = b.binary("fmul", total, b.convert("sitofp", b.intrinsic("smax", extent, 1), "double"))
+        return total
+
+    def on_heap(self, stmt: n.Allocate, size: Value) -> Value:
+        owner = self.owner(stmt.array)
+        self.counted[stmt.array] = None
+        data = self.runtime("allocate", "ptr", self.b.load(owner, "ptr"), size, word(stmt.zeroed))
+        self.b.store(data, owner)
+        return data
+
+    def on_heap_or_fail(self, stmt: n.Allocate, shape: tuple[Value, ...], size: Value) -> Value:
+        b = self.b
+        if shape:
+            dimensions: n.Text = ("(", *[part for e in stmt.shape for part in (n.Formatted(e), ", ")][:-1], ")")
+            dimensions = dimensions if len(shape) <= MAX_FAULT_VALUES else ("that",)
+            invalid = b.compare("oge", self.reach(stmt.array, shape), 2.0**63 - 2**20)
+            for extent in shape:
+                invalid = b.binary("or", invalid, b.compare("slt", extent, 0))
+            self.fail_if(
+                invalid, n.Fault(ValueError, ("the shape ", *dimensions, " is negative or too big")), stmt.span
+            )
+        else:
+            dimensions = ("()",)
+        data = self.on_heap(stmt, size)
+        no_memory = n.Fault(MemoryError, ("cannot allocate an array of shape ", *dimensions))
+        self.fail_if(b.compare("eq", data, _NULL), no_memory, stmt.span)
+        return data
+
+    def view(self, stmt: n.View) -> None:
+        b, base = self.b, self.array(stmt.base)
+        data, _ = base.address(b, [self.value(index) for index in stmt.origin])
+        shape = tuple(self.value(axis.extent) for axis in stmt.axes)
+        strides = tuple(
+            word(0) if axis.along is None else times(b, base.strides[axis.along], self.value(axis.step))
+            for axis in stmt.axes
+        )
+        owner = b.load(self.owner(stmt.base), "ptr")
+        self.runtime("retain", "void", owner)
+        self.runtime("release", "void", b.load(self.owner(stmt.array), "ptr"))
+        b.store(owner, self.owner(stmt.array))
+        self.counted[stmt.array] = None
+        self.bind(stmt.array, Descriptor(stmt.array.type, data, shape, strides))
+
+    def give_results(self, values: tuple[n.Expr | n.Array, ...]) -> None:
+        b, at = self.b, Value("%results", "ptr")
+        for value in values:
+            if isinstance(value, n.Array):
+                owner = b.load(self.owner(value), "ptr")
+                self.runtime("retain", "void", owner)
+                b.store(owner, at)
+                self.array(value).write(b, b.offset(at, 1, "i64"))
+            else:
+                self.write_words([self.value(value)], at)
+            at = b.offset(at, 1 + (Descriptor.words(value.type) if isinstance(value, n.Array) else 0), "i64")
+        b.jump("exit")

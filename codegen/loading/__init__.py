@@ -1,0 +1,1 @@
+"""Object code into this process, by way of the disk cache. Start at `native`."""

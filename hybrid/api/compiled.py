@@ -1,0 +1,89 @@
+"""One compiled version of a kernel, and the ways to look inside it."""
+
+from __future__ import annotations
+
+import os
+from functools import partial
+from pathlib import Path
+from typing import Any, Generic, NoReturn, ParamSpec, TypeVar
+
+from hybrid.codegen import machine
+from hybrid.runtime.gate import dispatcher
+from hybrid.runtime.locks import compile_lock
+from hybrid.runtime.version import Call, Version
+from hybrid.runtime.versions import Versions
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _outdated(version: Version) -> TypeError:
+    return TypeError(
+        f"this is {version.signature}; the arguments or captured values now differ from that in dtype, "
+        "rank, layout or a constant, or the code has been replaced. "
+        "Call the kernel itself, which compiles for each kind"
+    )
+
+
+def _serve(versions: Versions, version: Version, *bound: Any) -> Any:
+    if call := version.accept(*versions.borrow(bound)):
+        return call.run()
+    raise _outdated(version)
+
+
+class Compiled(Generic[P, R]):
+    """What `kernel.compile(...)` returns. It takes arguments of the same kinds, in any size."""
+
+    def __init__(self, versions: Versions, call: Call) -> None:
+        version = call.version
+        self._versions, self._version, self._native, self._args = versions, version, version.native, call.arguments
+        self._code = versions.function.__code__
+        self._gate = dispatcher(version.plans, partial(_serve, versions, version))
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self._gate(*self._versions.bind(args, kwargs))  # type: ignore[no-any-return]
+
+    def __repr__(self) -> str:
+        return f"<compiled {self._version.signature}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"{self!r} is machine code, which cannot be pickled: pickle the kernel itself")
+
+    def script(self, optimized: bool = False) -> str:
+        """The kernel as source that `from_source` reads back or, only for people to read, as it was optimised."""
+        with compile_lock:
+            from hybrid.printer import optimized_script, script_of
+
+            if optimized:
+                return optimized_script(self._native.optimized)
+            if self._versions.function.__code__ is not self._code:
+                raise _outdated(self._version)
+            return script_of(self._version.translation, self._versions.function, self._args)
+
+    def llvm(self) -> str:
+        """The LLVM IR, after LLVM's own passes."""
+        native = self._native
+        with compile_lock, machine.optimized(native.lowered.module.text, native.target, native.effort) as module:
+            return str(module)
+
+    def asm(self) -> str:
+        """The machine's assembly."""
+        with compile_lock:
+            return machine.assembly(self._native.lowered.module.text, self._native.target, self._native.effort)
+
+    def explain(self) -> str:
+        """What was done to each loop, what was not and why, and how often calls took the serial version."""
+        return self._version.explain()
+
+    def export(
+        self, directory: str | os.PathLike[str], *, name: str = "", target: str = "", cpu: str = ""
+    ) -> tuple[Path, Path]:
+        """Writes `name`.o and `name`.h, which define the C function hybrid_`name`, and returns their paths.
+
+        `target` is x86_64-linux-gnu or aarch64-linux-gnu. By default the code runs on any CPU of this machine's
+        architecture, and bears the kernel's name.
+        """
+        with compile_lock:
+            from hybrid.runtime.exporting import export
+
+        return export(self._version, self._args, Path(directory), name, target, cpu)

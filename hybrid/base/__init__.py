@@ -1,0 +1,1 @@
+"""What the front end, the emulator, the printer and the runtime share."""

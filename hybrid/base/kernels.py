@@ -1,0 +1,26 @@
+"""What the layers below `Kernel` may know of one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from hybrid.ir.target import Options, Step, Target
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a function is to be compiled."""
+
+    options: Options = field(default_factory=Options)
+    target: Target | None = None  # this machine, unless a test says otherwise
+    steps: tuple[Step, ...] = ()
+
+
+def is_kernel(value: object) -> bool:
+    return hasattr(type(value), "__hybrid__")
+
+
+def recipe_of(kernel: Any) -> Recipe:
+    recipe: Recipe = kernel.__hybrid__.recipe
+    return recipe

@@ -1,0 +1,116 @@
+"""Process-wide switches: the thread count, and whether calls are emulated."""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+MAX_THREADS = 1024
+
+
+class _Shared(ctypes.Structure):
+    """Read by the native call gate, as `%Settings` in gate.ll."""
+
+    _fields_ = (("threads", ctypes.c_int64), ("emulating", ctypes.c_int64))
+
+
+def _cpu_quota(path: str = "/sys/fs/cgroup/cpu.max") -> int:
+    """A container may see every CPU, but get the time of only a few."""
+    try:
+        with open(path) as file:
+            quota, period = map(int, file.read().split())
+    except (OSError, ValueError):
+        return MAX_THREADS
+    return -(-quota // period)
+
+
+def usable_cpus() -> int:
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cpus, _cpu_quota())
+
+
+def _initial_threads() -> int:
+    text = os.environ.get("HYBRID_NUM_THREADS", "").strip()
+    if not text:
+        # This is how Dask, joblib, Ray and torchrun give each worker process its share of the cores.
+        share = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+        return min(usable_cpus(), MAX_THREADS, (share.isdecimal() and int(share)) or MAX_THREADS)
+    if not text.isdecimal() or not 1 <= int(text) <= MAX_THREADS:
+        raise ValueError(f"HYBRID_NUM_THREADS must be a whole number from 1 to {MAX_THREADS}, not {text!r}")
+    return int(text)
+
+
+_ALWAYS = os.environ.get("HYBRID_EMULATE", "").strip().lower() not in ("", "0", "false", "no", "off")
+_emulating: ContextVar[_Emulating | None] = ContextVar("hybrid_emulating", default=None)
+_lock = threading.RLock()
+shared = _Shared(_initial_threads(), _ALWAYS)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+class _Emulating:
+    """While one exists, the gate asks Python before each call. A task started in the block keeps it alive."""
+
+    def __init__(self, calls: list[tuple[Any, tuple[Any, ...]]] | None = None) -> None:
+        self.calls = calls
+        self.count(1)
+
+    def __del__(self) -> None:
+        self.count(-1)
+
+    def count(self, change: int, lock: threading.RLock = _lock, settings: _Shared = shared) -> None:
+        with lock:
+            settings.emulating += change
+
+
+@contextmanager
+def _inside(block: _Emulating) -> Iterator[None]:
+    token = _emulating.set(block)
+    del block  # or a traceback through here would keep every call on the slow path
+    try:
+        yield
+    finally:
+        _emulating.reset(token)
+
+
+def set_num_threads(count: int) -> None:
+    """Sets how many threads a kernel may use. Results do not depend on it, except under `fastmath`."""
+    count = operator.index(count)
+    if not 1 <= count <= MAX_THREADS:
+        raise ValueError(f"the number of threads must be from 1 to {MAX_THREADS}, not {count}")
+    shared.threads = count
+
+
+def get_num_threads() -> int:
+    """How many threads a kernel may use."""
+    return int(shared.threads)
+
+
+@contextmanager
+def emulation() -> Iterator[None]:
+    """Within this block, in this thread or task, every kernel call is emulated."""
+    with _inside(_Emulating()):
+        yield
+
+
+@contextmanager
+def recording() -> Iterator[list[tuple[Any, tuple[Any, ...]]]]:
+    """Emulates, and lists each call: the kernel's `Versions`, and the arguments."""
+    calls: list[tuple[Any, tuple[Any, ...]]] = []
+    with _inside(_Emulating(calls)):
+        yield calls
+
+
+def note_call(versions: Any, args: tuple[Any, ...]) -> None:
+    if (block := _emulating.get()) and block.calls is not None:
+        block.calls.append((versions, args))
+
+
+def is_emulating() -> bool:
+    return _ALWAYS or _emulating.get() is not None

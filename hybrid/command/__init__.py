@@ -1,0 +1,5 @@
+"""The `hybrid` command."""
+
+from hybrid.command.cli import main
+
+__all__ = ["main"]

@@ -1,0 +1,1 @@
+"""Attributes, and instances of the user's classes."""

@@ -1,0 +1,1 @@
+"""What the language does with values: arithmetic, subscripts, assignments, joins and loops."""

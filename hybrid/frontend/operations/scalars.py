@@ -1,0 +1,337 @@
+"""Numbers: conversions, and the typing of operations by Python's rules and by NumPy's."""
+
+from __future__ import annotations
+
+import math
+import operator
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from enum import KEEP, Flag
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from hybrid.frontend.state import limits
+from hybrid.frontend.state.context import Context
+from hybrid.frontend.state.values import (
+    Known,
+    Lazy,
+    Number,
+    Scalar,
+    Stored,
+    Value,
+    constant,
+    describe,
+    enum_of,
+    from_expr,
+    is_number,
+    modest,
+    origins_of,
+    strong,
+    type_of,
+)
+from hybrid.ir import build, intrinsics
+from hybrid.ir import nodes as n
+from hybrid.ir.intrinsics import INTRINSICS, Faults
+from hybrid.ir.types import BOOL, DTYPE_NAMES, FLOAT, INT, ScalarType
+
+V = TypeVar("V", bound=Value)
+NUMPY_BOOL = ScalarType("bool")
+UINT64 = ScalarType("uint64")
+
+SPELLED = {spelling: intrinsic for intrinsic in INTRINSICS.values() for spelling in intrinsic.spellings}
+UFUNCS: dict[np.ufunc, str] = {
+    getattr(np, spelling.removeprefix("numpy.")): intrinsic.name
+    for spelling, intrinsic in SPELLED.items()
+    if spelling.startswith("numpy.")
+}
+_UFUNC_OF = {name: ufunc for ufunc, name in reversed(UFUNCS.items())}
+COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+_PYTHON_NAMES = {"div": "truediv", "and": "and_", "or": "or_", "shl": "lshift", "shr": "rshift"}
+
+# Conversions
+
+
+def as_number(cx: Context, value: Value) -> Number:
+    if is_number(value):
+        return value
+    if isinstance(value, Stored | Lazy):
+        if not value.shape:
+            return from_expr(value.at(()))
+        cx.misfit(TypeError, f"a number is needed here, but this is {describe(value)}", "Give an index for each axis.")
+    raise cx.error(f"a number is needed here, but this is {describe(value)}")
+
+
+def as_integer(cx: Context, value: Value, role: str) -> Number:
+    """As a Python int."""
+    number = as_number(cx, value)
+    if type_of(number).is_float:
+        raise cx.error(f"{role} must be an integer, but this is {describe(number)}", "Use `//` or int().")
+    if isinstance(number, Known):
+        return Known(int(number.value))
+    return Scalar(convert(cx, number, INT, strict=True), number.origins)
+
+
+def as_index(cx: Context, value: Value, role: str) -> n.Expr:
+    return convert(cx, as_integer(cx, value, role), INT)
+
+
+def known_integer(cx: Context, value: Value, role: str) -> int:
+    number = as_integer(cx, value, role)
+    if isinstance(number, Scalar):
+        cx.try_to_fix(number.origins)
+        raise cx.error(f"{role} must be known when compiling", "Compute it from arguments, shapes and constants only.")
+    return int(number.value)
+
+
+def result_type(*types: ScalarType) -> ScalarType:
+    """As `np.result_type`, in which a Python number gives way to a NumPy type of its kind."""
+    return ScalarType(np.result_type(*(type.python_class() if type.weak else type.dtype for type in types)).name)
+
+
+def fits(number: Number, type: ScalarType) -> bool:
+    """Whether the integer type is sure to hold the integer."""
+    if isinstance(number, Known):
+        return type.limits[0] <= int(number.value) <= type.limits[1]
+    return type.holds(number.expr.type)
+
+
+def convert(cx: Context, number: Number, target: ScalarType, strict: bool = False) -> n.Expr:
+    """A float or a Python int that an integer type cannot hold raises. A NumPy integer wraps, unless `strict`."""
+    source = type_of(number)
+    checked = target.is_integer and (source.is_float or ((strict or source.weak) and not fits(number, target)))
+    if isinstance(number, Known):
+        return _convert_constant(cx, number.value, source, target, checked)
+    expr = number.expr
+    if source == target:
+        return expr
+    if source.is_bool and target.is_bool:
+        return _retype_condition(expr, target)
+    if source == INT and target.is_float and target.size < 8:
+        expr = n.Cast(expr, FLOAT)  # NumPy rounds twice
+    return n.Cast(expr, target, checked, cx.span)
+
+
+def _retype_condition(expr: n.Expr, target: ScalarType) -> n.Expr:
+    """Without a cast where possible, so that the analyses see the comparison."""
+    if isinstance(expr, n.Op) and INTRINSICS[expr.name].tests:
+        return replace(expr, type=target)
+    return n.Cast(expr, target)
+
+
+def _convert_constant(cx: Context, value: Any, source: ScalarType, target: ScalarType, checked: bool) -> n.Expr:
+    try:
+        if target.is_bool:
+            return n.Const(bool(value), target)
+        if checked:
+            if not target.limits[0] <= int(value) <= target.limits[1]:
+                shown = value if abs(int(value)) < 1 << 256 else "of more than 256 bits"
+                kind = "float" if source.is_float else "Python integer"
+                raise OverflowError(f"{kind} {shown} out of bounds for {target.name}")
+            return n.Const(int(value), target)
+        if source == INT:
+            if target.is_integer:
+                return n.Const(int(value), target)
+            value, source = float(value), FLOAT
+        return n.Const(intrinsics.convert(value, source, target), target)
+    except (OverflowError, ValueError) as error:
+        cx.check(build.FALSE, type(error), str(error))
+        return build.constant(0, target)
+
+
+def convert_for_store(cx: Context, number: Number, element: ScalarType) -> n.Expr:
+    return convert(cx, number, element, strict=element.is_signed)
+
+
+def natural(cx: Context, number: Number) -> n.Expr:
+    return convert(cx, number, type_of(number))
+
+
+def evaluated(cx: Context, number: Number) -> Number:
+    """The number, computed here and now, so that it may be used any number of times."""
+    return replace(number, expr=cx.let(number.expr)) if isinstance(number, Scalar) else number
+
+
+def for_numpy(cx: Context, value: V) -> V | Number:
+    """To NumPy only an exact `int` is weak. An enum's member is an int64."""
+    if not (enum_of(value) and is_number(value)):
+        return value
+    return from_expr(convert(cx, value, strong(INT), strict=True), origins_of(value))
+
+
+def element_type(cx: Context, value: Value) -> ScalarType:
+    """What a `dtype` argument names."""
+    if isinstance(value, Known):
+        try:
+            dtype = np.dtype(value.value)
+        except (TypeError, ValueError, SyntaxError):
+            pass
+        else:
+            if dtype.name in DTYPE_NAMES and dtype.isnative:
+                return ScalarType(dtype.name)
+    raise cx.error(f"{describe(value)} is not a dtype that a kernel can use", f"Use one of {', '.join(DTYPE_NAMES)}.")
+
+
+# Operations
+
+
+def op(cx: Context, name: str, *args: n.Expr, checked: bool = False) -> n.Expr:
+    """One intrinsic on operands of one type, folded if they are constants and it cannot raise."""
+    intrinsic, operand = INTRINSICS[name], args[0].type
+    result = ScalarType("bool", operand.weak) if intrinsic.tests else operand
+    checked = checked and not _cannot_fault(intrinsic.faults, args[-1])
+    values = [arg.value for arg in args if isinstance(arg, n.Const)]
+    if len(values) == len(args) and not checked:
+        return n.Const(intrinsic.evaluate(operand, result, *values), result)
+    return n.Op(name, args, result, checked, cx.span)
+
+
+def _cannot_fault(faults: Faults, last: n.Expr) -> bool:
+    if faults is Faults.NEVER or not isinstance(last, n.Const):
+        return faults is Faults.NEVER
+    if faults is Faults.DIVISION:
+        return last.value != 0
+    return faults in (Faults.SHIFT, Faults.POWER) and last.type.is_integer and last.value >= 0
+
+
+def select(condition: n.Expr, if_true: n.Expr, if_false: n.Expr) -> n.Expr:
+    if isinstance(condition, n.Const):
+        return if_true if condition.value else if_false
+    return n.Select(condition if condition.type == BOOL else _retype_condition(condition, BOOL), if_true, if_false)
+
+
+def fold(cx: Context, function: Callable[..., Any], *args: Any, **keywords: Any) -> Value:
+    """Calls a pure function on constants. What it raises for their values is raised at run time."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            result = function(*args, **keywords)
+    except (ArithmeticError, ValueError, IndexError) as error:
+        cx.fail(type(error), str(error))
+    except (TypeError, KeyError, AttributeError) as error:
+        raise cx.error(str(error)) from None
+    return Known(math.nan) if isinstance(result, complex) else constant(result)
+
+
+def python_operator(name: str) -> Callable[..., Any]:
+    function: Callable[..., Any] = getattr(operator, _PYTHON_NAMES.get(name, name))
+    return function
+
+
+def arithmetic(cx: Context, name: str, *operands: Number) -> Number:
+    """A Python operator, by the name of its intrinsic."""
+    if not all(type_of(operand).weak for operand in operands):
+        return numpy_operation(cx, _UFUNC_OF[name], *operands)
+    values = [operand.value for operand in operands if isinstance(operand, Known)]
+    if len(values) == len(operands):
+        return _fold_operator(cx, name, values)
+    if name in COMPARISONS:
+        return _compare(cx, name, operands[0], operands[1], BOOL)
+    flags = [cls for cls in map(enum_of, operands) if cls and issubclass(cls, Flag)]
+    if flags and name in ("and", "or", "xor", "invert") and FLOAT not in map(type_of, operands):
+        return _on_flags(cx, name, flags[0], operands)
+    common = max(map(type_of, operands), key=(BOOL, INT, FLOAT).index)
+    last = operands[-1]
+    if name == "div" or (name == "pow" and isinstance(last, Known) and last.value < 0):
+        common = FLOAT
+    elif common == BOOL and name not in ("and", "or", "xor"):
+        common = INT
+    if common.dtype.kind not in INTRINSICS[name].kinds:
+        raise cx.error(f"`{INTRINSICS[name].spellings[0]}` needs integers, but is given a float", "Use int().")
+    return from_expr(_apply(cx, name, [convert(cx, operand, common) for operand in operands], checked=True))
+
+
+def _on_flags(cx: Context, name: str, cls: type[Flag], operands: Sequence[Number]) -> Number:
+    """These operators give a flag again. What becomes of bits that it does not name is up to its class."""
+    if name == "invert" or (cls._boundary_ is not KEEP and any(enum_of(each) is not cls for each in operands)):  # type: ignore[attr-defined]
+        cx.try_to_fix(modest(origins_of(*operands)))
+        raise cx.error(f"this operator applies only to a constant `{cls.__name__}`", "Convert it with int().")
+    bits = cx.let(op(cx, name, *(convert(cx, operand, INT) for operand in operands)), "flags")
+    if name != "and" and not enum_of(*operands):
+        cx.check(build.test("ge", bits, 0), ValueError, f"a kernel cannot make a negative `{cls.__name__}`")
+    return Scalar(bits, None, cls if type_of(operands[0]) != BOOL else None)
+
+
+def _fold_operator(cx: Context, name: str, values: list[Any]) -> Number:
+    if name in ("pow", "shl", "mul") and all(isinstance(value, int) for value in values):
+        bits, right = values[0].bit_length(), values[1]
+        growth = (bits - 1) * right if name == "pow" else bits + (right if name == "shl" else right.bit_length())
+        if bits and growth > limits.CONSTANT_BITS:
+            cx.fail(OverflowError, f"this integer has more than {limits.CONSTANT_BITS} bits")
+    return as_number(cx, fold(cx, python_operator(name), *values))
+
+
+def _apply(cx: Context, name: str, args: Sequence[n.Expr], checked: bool) -> n.Expr:
+    if name == "pow" and isinstance(args[1], n.Const) and args[1].value == 2:
+        base = cx.let(args[0], "base")
+        return op(cx, "mul", base, base)
+    return op(cx, name, *args, checked=checked)
+
+
+@cache
+def _resolve(ufunc: np.ufunc, types: tuple[ScalarType, ...]) -> tuple[ScalarType, ...] | None:
+    if all(type.weak for type in types):
+        types = tuple(map(strong, types))
+    given = [type.python_class if type.weak and not type.is_bool else type.dtype for type in types]
+    try:
+        names = [dtype.name for dtype in ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))]
+    except TypeError:
+        return None
+    return tuple(map(ScalarType, names[: ufunc.nin])) if set(names) <= set(DTYPE_NAMES) else None
+
+
+def promoted(cx: Context, ufunc: np.ufunc, operands: Sequence[Number]) -> list[n.Expr]:
+    """The operands, in the types that NumPy computes this function in."""
+    operands = [for_numpy(cx, operand) for operand in operands]
+    types = tuple(map(type_of, operands))
+    resolved = _resolve(ufunc, types)
+    if resolved is None:
+        shown = " and ".join(map(str, types))
+        raise cx.error(f"NumPy has no `{ufunc.__name__}` for {shown}", "Convert an operand first, as in int64(x).")
+    return [convert(cx, operand, type) for operand, type in zip(operands, resolved, strict=True)]
+
+
+def numpy_operation(cx: Context, ufunc: np.ufunc, *operands: Number) -> Number:
+    name = UFUNCS[ufunc]
+    if name in COMPARISONS:
+        return _compare(cx, name, operands[0], operands[1], NUMPY_BOOL)
+    if name == "not":
+        return from_expr(op(cx, name, convert(cx, operands[0], NUMPY_BOOL)))
+    args = promoted(cx, ufunc, operands)
+    type = args[0].type
+    if type.dtype.kind in INTRINSICS[name].kinds:
+        return from_expr(_apply(cx, name, args, checked=type.is_integer and name in ("floordiv", "mod", "pow")))
+    if name == "invert":
+        return from_expr(op(cx, "not", args[0]))
+    if INTRINSICS[name].tests:  # no integer is NaN or infinite
+        cx.let(args[0])
+        return Known(np.bool_(name == "isfinite"))
+    return from_expr(args[0])  # nor does one need rounding
+
+
+def _compare(cx: Context, name: str, left: Number, right: Number, result: ScalarType) -> Number:
+    types = type_of(left), type_of(right)
+    if any(type.is_float for type in types):
+        if result.weak:
+            args = [convert(cx, left, FLOAT), convert(cx, right, FLOAT)]
+        else:
+            args = promoted(cx, np.less, (left, right))
+        return from_expr(op(cx, name, *args))
+    # Integers compare exactly, whatever their types.
+    if isinstance(left, Known) and isinstance(right, Known):
+        return Known(result.python_class(python_operator(name)(int(left.value), int(right.value))))
+    for common in (*sorted(types, key=lambda type: type.size), INT):
+        if fits(left, common) and fits(right, common):
+            test = op(cx, name, convert(cx, left, common), convert(cx, right, common))
+            return Scalar(_retype_condition(test, result))
+    left, right = evaluated(cx, left), evaluated(cx, right)
+    if isinstance(left, Known) or isinstance(right, Known):  # beyond the other's range, so any value of that will do
+        values = [int(side.value) if isinstance(side, Known) else 0 for side in (left, right)]
+        if not all(map(fits, (left, right), types[::-1])):
+            return Known(result.python_class(python_operator(name)(*values)))
+    signed = left if types[0].is_signed else right
+    negative = op(cx, "lt", natural(cx, signed), build.constant(0, type_of(signed)))
+    if_negative = python_operator(name)(*((-1, 0) if signed is left else (0, -1)))
+    unsigned = op(cx, name, *(build.cast(natural(cx, side), UINT64) for side in (left, right)))
+    return Scalar(select(negative, n.Const(if_negative, result), _retype_condition(unsigned, result)))

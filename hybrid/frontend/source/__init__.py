@@ -1,0 +1,1 @@
+"""Finds the text and the syntax tree of a function, wherever it was typed."""

@@ -1,0 +1,1 @@
+"""What one translation knows: values, scopes, inputs and limits."""

@@ -1,0 +1,39 @@
+"""The tables of library functions and methods that the front end implements."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from hybrid.frontend.state.values import Value
+
+# A handler takes the context and then the call's arguments, under the names that Python or NumPy gives them.
+Handler = Callable[..., Value]
+H = TypeVar("H", bound=Handler)
+
+FUNCTIONS: dict[int, Handler] = {}  # by the id of the object, which the library keeps alive
+CONSUMERS: set[int] = set()  # those that take a generator of any length
+ARRAY_METHODS: dict[str, Handler] = {}
+NUMBER_METHODS: dict[str, Handler] = {}
+SEQUENCE_METHODS: dict[str, Handler] = {}
+
+
+def implements(*functions: object, method: str = "", consumes: bool = False) -> Callable[[H], H]:
+    """Registers a handler for these functions, and as the array method of that name."""
+
+    def register(handler: H) -> H:
+        FUNCTIONS.update(dict.fromkeys(map(id, functions), handler))
+        CONSUMERS.update(map(id, functions if consumes else ()))
+        if method:
+            ARRAY_METHODS[method] = handler
+        return handler
+
+    return register
+
+
+def method(table: dict[str, Handler], name: str) -> Callable[[H], H]:
+    def register(handler: H) -> H:
+        table[name] = handler
+        return handler
+
+    return register

@@ -1,0 +1,1 @@
+"""Walks the syntax tree. Start at `interpreter`."""

@@ -1,0 +1,1 @@
+"""What lies between an operator's caller and its kernel."""

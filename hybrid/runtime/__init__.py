@@ -1,0 +1,1 @@
+"""From a call to the code that serves it. Start at `versions`."""

@@ -1,0 +1,225 @@
+"""Writes the plans that the native call gate follows (codegen/runtime/gate.ll), and connects it to Python."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import struct
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from hybrid.base import probes as p
+from hybrid.base import settings
+from hybrid.base.translation import Fixed, Returned, Translation, assemble
+from hybrid.codegen.loading import jit
+from hybrid.ir import nodes as n
+from hybrid.ir.errors import InternalError
+from hybrid.ir.text import exception, render, shown
+from hybrid.ir.types import BOOL, FLOAT, INT, ArrayType, Type
+from hybrid.runtime.tracebacks import raise_at
+
+if TYPE_CHECKING:
+    from hybrid.codegen.image import Site
+    from hybrid.codegen.loading.native import Native
+
+_ALIGNED, _WRITEABLE = 0x100, 0x400
+_FASTCALL_WITH_KEYWORDS = 0x82
+_NUMPY_API = {"new_scalar": 60, "new_array": 94, "set_base": 282}
+_MAX_PROBES = 4096  # the gate keeps them on the stack
+
+
+def _python_api(name: str, result: Any, *args: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *args)((name, ctypes.pythonapi))
+
+
+def _forever(value: Any) -> Any:
+    _python_api("Py_IncRef", None, ctypes.py_object)(value)
+    return value
+
+
+def _verify_layouts() -> None:
+    """The gate reads these structs directly."""
+    array, scalar = np.zeros((2, 3), np.int16), np.float32(1.5)
+    cls, data, rank, shape, _, _, dtype, flags = struct.unpack("8xPPiPPPPi", ctypes.string_at(id(array), 68))
+    found = (cls, data, rank, dtype, flags), struct.unpack("24xc15xq", ctypes.string_at(id(array.dtype), 48))
+    wanted = (id(np.ndarray), array.ctypes.data, 2, id(array.dtype), array.flags.num), (b"i", 2)
+    if (
+        found != wanted
+        or ctypes.string_at(shape, 16) != struct.pack("qq", 2, 3)
+        or ctypes.string_at(id(scalar) + 16, 4) != scalar.tobytes()
+        or any(ctypes.string_at(id(each) + 16, 8) != struct.pack("q", 1) for each in ((0,), [0], {0: 0}))
+        or np.ndarray.__basicsize__ != 96
+        or sys.byteorder != "little"
+    ):
+        raise RuntimeError(
+            f"hybrid cannot compile on this build of Python and NumPy {np.__version__}; use HYBRID_EMULATE=1"
+        )
+
+
+@cache
+def _functions() -> dict[str, Callable[[tuple[Any, ...]], Any]]:
+    """Sets the gate up. Gives, for each of its entries, a maker of built-in functions."""
+    _verify_layouts()
+    runtime, pointer = jit.runtime(), ctypes.c_void_p
+
+    def define(name: str, value: int) -> None:
+        ctypes.c_uint64.from_address(runtime[f"hybrid_{name}"]).value = value
+
+    def after_fork() -> None:
+        ctypes.CFUNCTYPE(None)(runtime["hybrid_reset_pool"])()
+        define("main_thread", threading.get_ident())
+
+    capsule: Any = sys.modules["numpy._core._multiarray_umath"]._ARRAY_API
+    table = _python_api("PyCapsule_GetPointer", ctypes.POINTER(pointer), ctypes.py_object, pointer)(capsule, None)
+    for name, position in _NUMPY_API.items():
+        define(name, table[position])
+    new_capsule = _python_api("PyCapsule_New", ctypes.py_object, pointer, ctypes.c_char_p, pointer)
+    define("handler_capsule", id(_forever(new_capsule(runtime["hybrid_handler"], _forever(b"mem_handler"), None))))
+    define("settings", ctypes.addressof(_forever(settings.shared)))
+    define("missing", id(_forever(p.MISSING)))
+    define("ndarray_type", id(np.ndarray))
+    define("byte_dtype", id(np.dtype(np.uint8)))
+    define("main_thread", threading.main_thread().ident or 0)
+    os.register_at_fork(after_in_child=after_fork)
+
+    new_function = _python_api("PyCFunction_NewEx", ctypes.py_object, pointer, ctypes.py_object, pointer)
+
+    def maker(entry: str) -> Callable[[tuple[Any, ...]], Any]:
+        name = ctypes.addressof(_forever(ctypes.create_string_buffer(b"kernel")))
+        method = _forever((ctypes.c_uint64 * 4)(name, runtime[f"hybrid_{entry}"], _FASTCALL_WITH_KEYWORDS, 0))
+        return lambda contents: new_function(method, contents, None)
+
+    return {entry: maker(entry) for entry in ("call", "dispatch")}
+
+
+def _values(text: n.Text, address: int) -> list[Any]:
+    values = []
+    for position, expr in enumerate(shown(text)):
+        value = np.frombuffer(ctypes.string_at(address + 8 * position, expr.type.size), expr.type.dtype)[0]
+        values.append(value.item() if expr.type.weak else value)
+    return values
+
+
+def _serve(sites: Sequence[Site], number: int, address: int) -> None:
+    __tracebackhide__ = True
+    site = sites[number - 1]
+    if isinstance(site.action, n.Fault):
+        raise_at(exception(site.action, _values(site.action.message, address)), site.span)
+    else:
+        print(render(site.action, _values(site.action, address)), end="")
+
+
+def _words(type: Type) -> int:
+    return 2 + 2 * type.rank if isinstance(type, ArrayType) else 1
+
+
+class _Plan(bytes):
+    """The words of a `%Plan`, and the objects whose addresses are among them."""
+
+    referenced: list[Any]
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.referenced: list[Any] = []
+
+    def address(self, value: Any) -> int:
+        self.referenced.append(value)
+        return id(value)
+
+    def source(self, source: p.Source, probes: Sequence[p.Probe]) -> tuple[int, int, int]:
+        match source:
+            case p.Argument(position):
+                return 0, position, 0
+            case p.Global(namespace, name):
+                return 1, self.address(namespace), self.address(sys.intern(name))
+            case p.Cell(cell):
+                return 2, self.address(cell), 0
+            case p.Attribute(parent, name, None):
+                return 3, parent, self.address(sys.intern(name))
+            case p.Attribute(parent, name, read, keeps):  # Python is left to fill a cache
+                return 5, parent, self.address(partial(p.own_attribute, name) if keeps else read)
+            case p.Item(parent, key):
+                cls = getattr(probes[parent].expectation, "cls", dict)
+                if issubclass(cls, tuple | list):
+                    return 6 if issubclass(cls, tuple) else 7, parent, key
+                return 4, parent, self.address(key)
+            case p.Member(cls, name):
+                return 8, self.address(cls), self.address(sys.intern(name))
+            case p.Itself(value):
+                return 9, self.address(value), 0
+        raise InternalError(f"the call gate cannot read {source}")
+
+    def expectation(self, expectation: p.Expectation, written: bool, vetted: bool) -> tuple[int, int, int, int]:
+        match expectation:
+            case p.IsConstant(value):
+                return int(type(value) in (int, str) or isinstance(value, np.dtype)), self.address(value), 0, 0
+            case p.IsArray(array) | p.IsTable(array):
+                layout = ord(array.element.dtype.kind) | array.element.size << 8 | array.unit_stride << 16
+                return 2 if vetted else 3, id(np.ndarray), layout | array.rank << 24, _ALIGNED | _WRITEABLE * written
+            case p.IsInstance(cls, length):
+                return 8 if length is None else 4, self.address(cls), length or 0, 0
+            case p.IsScalar(scalar):
+                return {INT: 5, BOOL: 6}.get(scalar, 7), id(scalar.python_class), scalar.size, 0
+
+    def result(self, type: Type) -> tuple[int, int, int]:
+        if isinstance(type, ArrayType):
+            return 4, self.address(type.element.dtype), type.rank
+        return {BOOL: 0, INT: 1, FLOAT: 2}.get(type, 3), self.address(type.dtype), 0
+
+    def plan(self, translation: Translation, written: Sequence[int], native: Native, count: int, vetted: bool) -> _Plan:
+        function, layout, probes = translation.function, translation.layout, translation.probes
+        plain = layout == (Returned(0) if function.results else Fixed(None)) and len(function.results) <= 1
+        serve = self.address(partial(_serve, native.image.sites))
+        size = max(sum(map(_words, types)) for types in (function.results, [param.type for param in function.params]))
+        finish = 0 if plain else self.address(partial(assemble, layout))
+        self.referenced += native.library, native.counters
+        words = [native.library.address, count, len(probes), len(function.results), size + 1, finish, serve, serve]
+        words.append(ctypes.addressof(native.counters))
+        inputs = p.input_probes(probes)
+        writable = [id(inputs[position]) for position in written]
+        for probe in probes:
+            words += self.source(probe.source, probes) + self.expectation(
+                probe.expectation, id(probe) in writable, vetted
+            )
+        for result in function.results:
+            words += self.result(result)
+        plan = _Plan(struct.pack(f"{len(words)}Q", *words))
+        plan.referenced = self.referenced
+        return plan
+
+
+def plan_for(translation: Translation, written: Sequence[int], native: Native, parameters: int) -> bytes | None:
+    """The plan for calls that give one value for each parameter, or None if Python must convert them first."""
+    probes = translation.probes
+    if len(probes) > _MAX_PROBES:
+        return None
+    if any(isinstance(probe.expectation, p.IsTable) or isinstance(probe.source, p.Derived) for probe in probes):
+        return None
+    return _Writer().plan(translation, written, native, parameters, vetted=False)
+
+
+def dispatcher(plans: Sequence[bytes], fallback: Callable[..., Any]) -> Callable[..., Any]:
+    """A built-in function that serves a call by the first plan that fits, or else by `fallback`."""
+    return _functions()["dispatch"]((fallback, *plans))  # type: ignore[no-any-return]
+
+
+def direct_call(translation: Translation, written: Sequence[int], native: Native) -> Callable[[list[Any]], Any]:
+    """Runs the code on inputs that `gather_inputs` has vetted."""
+    inputs = p.input_probes(translation.probes)
+    probes = [p.Probe(probe.name, p.Argument(position), probe.expectation) for position, probe in enumerate(inputs)]
+
+    def refused(*values: Any) -> NoReturn:
+        raise InternalError(f"the call gate refused {[type(value).__name__ for value in values]}")
+
+    plan = _Writer().plan(replace(translation, probes=tuple(probes)), written, native, len(probes), vetted=True)
+    call = _functions()["call"]((refused, plan))
+    # np.longlong and np.int64 are one type to us, but two classes to the gate.
+    classes = [e.type.python_class if isinstance(e := probe.expectation, p.IsScalar) else None for probe in probes]
+    return lambda values: call(*[cls(value) if cls else value for cls, value in zip(classes, values, strict=True)])

@@ -1,0 +1,84 @@
+"""Remove the checks that the facts prove or that the guard can make for the whole nest."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from hybrid.ir import build as b
+from hybrid.ir import nodes as n
+from hybrid.ir.analysis.facts import Facts
+from hybrid.ir.fold import fold
+from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.traverse import blocks, find, map_operands, rewrite
+
+
+def discharge_checks(nest: Nest) -> Nest:
+    def visit(block: n.Block, facts: Facts) -> n.Block:
+        result: list[n.Stmt] = []
+        for stmt in block:
+            if isinstance(stmt, n.Check):
+                failure = f"`{stmt.span.text}` (line {stmt.span.line}) may raise {stmt.fault.error.__name__}"
+                if facts.ensure(stmt.condition, failure):
+                    continue
+                facts = facts.given(stmt.condition)
+            elif isinstance(stmt, n.If):
+                stmt = replace(stmt, condition=_one_sided(stmt.condition, facts))
+            changes: dict[str, Any] = {name: visit(getattr(stmt, name), inner) for name, inner in facts.enter(stmt)}
+            result.append(replace(stmt, **changes) if changes else stmt)
+        return tuple(result)
+
+    return nest.becomes(visit(nest.body, Facts(nest.symbols)))
+
+
+def report_checks(nest: Nest) -> None:
+    def visit(block: n.Block, loop: n.For | None) -> None:
+        for stmt in block:
+            if loop and isinstance(stmt, n.Check):
+                text = f"still checks `{stmt.span.text}` for {stmt.fault.error.__name__} in each iteration"
+                nest.report.refused("check", loop, text)
+            for inner in blocks(stmt):
+                visit(inner, stmt if isinstance(stmt, n.For) else loop)
+
+    visit(nest.body, None)
+
+
+def _one_sided(condition: n.Expr, facts: Facts) -> n.Expr:
+    """`i != 0` becomes `i > 0` where `i` cannot be negative. A border is then a stretch of the loop."""
+
+    def sharpen(node: Any) -> Any:
+        if isinstance(node, n.Op) and node.name in ("eq", "ne") and not facts.symbols.is_invariant(node):
+            for always, equal, unequal in ("ge", "le", "gt"), ("le", "ge", "lt"):
+                if facts.proves(replace(node, name=always)):
+                    return replace(node, name=equal if node.name == "eq" else unequal)
+        return node
+
+    return rewrite(condition, sharpen)
+
+
+def settle_expectations(nest: Nest) -> Nest:
+    """Assumes each `expected` condition that the guard can test."""
+
+    def visit(block: n.Block, facts: Facts) -> n.Block:
+        result = []
+        for stmt, here in facts.through(block):
+            stmt = _settled(stmt, here)
+            changes: dict[str, Any] = {name: visit(getattr(stmt, name), inner) for name, inner in here.enter(stmt)}
+            result.append(replace(stmt, **changes) if changes else stmt)
+        return tuple(result)
+
+    if not any(op.name == "expected" for op in find(nest.body, n.Op)):
+        return nest
+    return nest.becomes(visit(nest.body, Facts(nest.symbols))).tidied()
+
+
+def _settled(stmt: n.Stmt, facts: Facts) -> n.Stmt:
+    unusual = f"line {stmt.span.line} has operands that overlap or broadcast, or an index that counts from the end"
+
+    def settle(node: Any) -> Any:
+        if isinstance(node, n.Op) and node.name == "expected" and not isinstance(node.args[0], n.Const):
+            likely = replace(facts, chancy=False) if facts.symbols.is_invariant(node) else facts
+            return b.constant(True, node.type) if likely.ensure(node.args[0], unusual) else node
+        return fold(node)
+
+    return map_operands(stmt, lambda part: rewrite(part, settle))

@@ -1,0 +1,1 @@
+"""The ways to share a nest among threads. `choose` picks one."""

@@ -1,0 +1,78 @@
+"""Thread a nest by giving each task a range of the loops whose iterations touch different elements.
+
+Such a loop need not be outermost: each task runs the loops around it in full. Legal when no two accesses in
+the nest conflict across different values of its variable, and every store is inside it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from hybrid.ir import build as b
+from hybrid.ir import nodes as n
+from hybrid.ir.analysis.cost import is_one_vector
+from hybrid.ir.schedule.loops.tile import choose_tiling, tiled
+from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.schedule.threads.tasks import has_countable_trips, portion, task_count, threaded, units
+from hybrid.ir.traverse import bound_in, contains, find, rewrite_statements, variables
+
+_TASKS_PER_THREAD = 4  # evens out iterations, and cores, of unequal speed
+_ROW_GRANULE = 256  # tasks that share rows each need a stretch long enough to keep off the others' cache lines
+_MAX_LEVELS = 4
+
+
+def separable_loops(nest: Nest, root: n.For) -> list[n.For]:
+    """One loop for each variable by which `root` can be divided, outermost first."""
+    inside = bound_in((root,))
+    found: list[n.For] = []
+    stores = len(find(root, n.Store))
+    for var in [root.var] if nest.may_stall(root) else dict.fromkeys(loop.var for loop in find(root, n.For)):
+        loops = [loop for loop in find(root, n.For) if loop.var is var]
+        bounds = {(loop.start, loop.stop, loop.step) for loop in loops}
+        if len(find(tuple(loops), n.Store)) < stores or len(bounds) > 1 or len(found) == _MAX_LEVELS:
+            continue
+        if is_one_vector(loops[0]) or (not nest.options.auto and loops[0].request != "parallel"):
+            continue
+        steady = not any(variable in inside for variable in variables(bounds.pop()))
+        if steady and has_countable_trips(nest, loops[0]) and not nest.obstacle(root, var):
+            found.append(loops[0])
+    return found
+
+
+def is_row_loop(loop: n.For) -> bool:
+    return loop.lanes > 1 or not contains(loop.body, n.For)
+
+
+def thread_disjoint(nest: Nest, root: n.For, loops: list[n.For]) -> n.Block:
+    """Outer loops are divided first, and inner ones only if that gives too few tasks."""
+    shares_rows = loops[0] is not root and is_row_loop(loops[0])
+    wanted, task = b.temporary("tasks"), b.temporary("task")
+    setup: list[n.Stmt] = [*task_count(nest, root, wanted, 1 if shares_rows else _TASKS_PER_THREAD)]
+    prologue: list[n.Stmt] = []
+    ranges: dict[n.Var, tuple[n.Var, n.Var]] = {}
+    count: n.Expr = b.ONE
+    for loop in loops:
+        granule = loop.jam * loop.lanes
+        if is_row_loop(loop) and not contains(loop.body, n.For) and not nest.target.eager:
+            granule = max(granule, _ROW_GRANULE if loop is not root or loop.lanes > 1 else 1)
+        parts = b.temporary("parts")
+        setup.append(
+            n.Assign(parts, b.op("max", b.op("min", units(loop, granule), b.op("floordiv", wanted, count)), 1))
+        )
+        block, start, stop = portion(loop, b.op("mod", b.op("floordiv", task, count), parts), parts, granule)
+        prologue += block
+        ranges[loop.var] = start, stop
+        count = b.mul(count, parts)
+    nest.report.did("thread_disjoint", loops[0], "threaded: its iterations touch different elements")
+    for loop in loops[1:]:
+        nest.report.did("thread_disjoint", loop, f"threaded too, when `{loops[0].var.name}` has few iterations")
+
+    def narrow(stmt: n.Stmt) -> n.Stmt:
+        if isinstance(stmt, n.For) and stmt.var in ranges:
+            return replace(stmt, start=ranges[stmt.var][0], stop=ranges[stmt.var][1])
+        return stmt
+
+    part = rewrite_statements((root,), narrow)
+    tiling = choose_tiling(nest, loops) if nest.options.auto else None
+    body = (*nest.tally("thread_disjoint"), *prologue, *(tiled(part, tiling) if tiling else part))
+    return *setup, threaded(task, count, body, root.span)

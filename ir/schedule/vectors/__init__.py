@@ -1,0 +1,1 @@
+"""Lanes, register tiles, and the copies and hints that feed them."""

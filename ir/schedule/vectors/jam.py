@@ -1,0 +1,103 @@
+"""Unroll an outer loop and interleave the copies inside its inner loops, so that they share loaded values.
+
+Legal when its iterations are independent: each copy's statements keep their order.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from hybrid.ir import build as b
+from hybrid.ir import nodes as n
+from hybrid.ir.analysis.cost import trip_count
+from hybrid.ir.analysis.lanes import varying
+from hybrid.ir.analysis.variables import Variable
+from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.schedule.threads.tasks import has_countable_trips
+from hybrid.ir.traverse import blocks, bound_in, contains, find, operands, renamed, statements, substitute, variables
+
+_MAX_STATEMENTS = 40
+
+
+def lockstep_obstacle(nest: Nest, loop: n.For) -> str | None:
+    """Why the iterations cannot take each step together."""
+    if not isinstance(loop.step, n.Const) or abs(loop.step.value) > 1 << 20:
+        return "its step is not a small constant"
+    if contains(loop.body, n.While, n.Break, n.Continue, n.Allocate):
+        return "it holds a while loop, a break or a temporary array"
+    changing = varying(loop)
+    if any(not changing.isdisjoint(variables(operands(inner))) for inner in find(loop.body, n.For)):
+        return "the length of a loop inside differs between its iterations"
+    return nest.obstacle(loop)
+
+
+def vector_request_obstacle(nest: Nest, loop: n.For) -> str | None:
+    """A long NumPy sum has vector loops of its own, which then meet the request."""
+    has_lanes = any(inner.var.temporary and inner.request == "vectorize" for inner in find(loop.body, n.For))
+    return nest.obstacle(loop) if has_lanes else lockstep_obstacle(nest, loop)
+
+
+def can_jam(nest: Nest, loop: n.For) -> bool:
+    return has_countable_trips(nest, loop) and not lockstep_obstacle(nest, loop)
+
+
+def choose_jam(nest: Nest, vector: n.For) -> n.For | None:
+    """The loop nearest to `vector`'s reductions, inside it or around it, whose iterations load the same vectors."""
+    in_lanes = varying(vector)
+    sums = tuple(inner for inner in find(vector.body, n.For) if not contains(inner.body, n.Store))
+    loads = [load for load in find(sums, n.Load) if not in_lanes.isdisjoint(variables(load))]
+    within = [
+        inner for inner in find(vector.body, n.For) if contains(inner.body, n.For) and contains(inner.body, n.Store)
+    ]
+    for outer in reversed([*nest.path(vector), *within]):
+        if (
+            not isinstance(outer, n.For)
+            or outer.request == "vectorize"
+            or len(statements(outer.body)) > _MAX_STATEMENTS
+        ):
+            continue
+        changing = varying(outer)
+        shares = loads and all(changing.isdisjoint(variables(load)) for load in loads)
+        diverges = any(
+            contains((branch,), n.For) and not changing.isdisjoint(variables(branch.condition))
+            for branch in find(outer.body, n.If)
+        )
+        if shares and not diverges and can_jam(nest, outer):
+            return outer
+    return None
+
+
+def unroll_and_jam(nest: Nest) -> Nest:
+    def change(loop: n.For) -> n.Block | None:
+        if loop.jam == 1:
+            return None
+        nest.report.did("jam", loop, f"{loop.jam} iterations at a time, interleaved")
+        changing, step = varying(loop) - {loop.var}, int(loop.step.value) if isinstance(loop.step, n.Const) else 1
+        copies = [
+            {var: replace(var) for var in changing} | {loop.var: b.add(loop.var, at * step)} for at in range(loop.jam)
+        ]
+        whole = b.temporary("jammed")
+        count = b.op("max", trip_count(loop), 0)
+        end = b.add(loop.start, b.mul(b.sub(count, b.op("mod", count, loop.jam)), step))
+        rest = renamed(nest.copy((replace(loop, start=whole, jam=1),)), [inner.var for inner in find(loop, n.For)])
+        body = _interleaved(loop.body, {loop.var, *changing}, copies)
+        jammed = replace(loop, stop=whole, step=b.lift(step * loop.jam), body=body, jam=1)
+        return n.Assign(whole, end, span=loop.span), jammed, *rest
+
+    return nest.each_loop(change)
+
+
+def _interleaved(block: n.Block, changing: set[Variable], copies: list[dict[n.Var, n.Expr]]) -> n.Block:
+    result: list[n.Stmt] = []
+    for stmt in block:
+        if isinstance(stmt, n.If) and changing.isdisjoint(variables(stmt.condition)):
+            then, otherwise = (_interleaved(side, changing, copies) for side in blocks(stmt))
+            result.append(replace(stmt, then=then, otherwise=otherwise))
+        elif isinstance(stmt, n.For):
+            result.append(replace(stmt, body=_interleaved(stmt.body, changing, copies)))
+        elif changing.isdisjoint(variables(stmt)):
+            result.append(stmt)
+        else:  # a branch that differs between the copies is repeated whole, each time with its own variables
+            own = [variable for variable in bound_in((stmt,)) if variable not in changing]
+            result += [renamed((substitute(stmt, copy),), own)[0] for copy in copies]
+    return tuple(result)

@@ -1,0 +1,152 @@
+"""Choose the loops whose iterations run in lockstep, and the shape of their register tiles.
+
+Legal when the iterations are independent. The loop may hold others, as long as all lanes agree on their bounds.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from hybrid.ir import nodes as n
+from hybrid.ir.analysis.cost import constant_trips, estimate, guessed_trips, scalar_cost, vector_cost
+from hybrid.ir.analysis.lanes import register_lanes
+from hybrid.ir.analysis.variables import in_picked_row, picked_by
+from hybrid.ir.schedule.loops.promote import notes_a_store
+from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.schedule.vectors.jam import can_jam, choose_jam, lockstep_obstacle, vector_request_obstacle
+from hybrid.ir.schedule.vectors.pack import packable
+from hybrid.ir.schedule.vectors.stage import Stages
+from hybrid.ir.traverse import blocks, contains, find, map_blocks, substitute
+
+_WORTHWHILE = 0.7  # of the scalar cost
+_LIGHT = 8.0  # cycles
+_SHARED_LOADS = 0.6  # of its cost is left to a tile that is interleaved with others
+_TILE_BYTES = 256
+_TILE_REGISTERS = 8
+_WHOLE_TRIPS = (2, 4, 8, 16)
+_ROW_BYTES = 128  # in one step along a picked row: fewer instructions a row leave more rows in flight
+
+
+def vectorize_loops(nest: Nest) -> tuple[list[Stages], Nest]:
+    """Also gives what must be put around the loops that read packed copies, once the nest is scheduled."""
+    _, chosen = _best(nest, nest.body)
+    _report_refusals(nest, chosen)
+    jams: dict[int, int] = {}
+    widths: dict[int, int] = {}
+    wanted: dict[int, list[tuple[n.For, int, list[n.Load]]]] = {}  # by outermost loop
+    for loop in chosen:
+        lanes = register_lanes(loop, nest.target)
+        if _accumulators(loop):
+            registers = min(_TILE_REGISTERS, _TILE_BYTES // nest.target.vector_bytes) // len(_accumulators(loop))
+            outer = choose_jam(nest, loop) if nest.options.auto else None
+            if outer and id(outer) not in jams:
+                registers = max(1, min(registers, nest.target.vector_registers // 8))
+                spare = nest.target.vector_registers - registers - 2
+                jams[id(outer)] = min(6, spare // (registers * len(_accumulators(loop))))
+            lanes *= 1 << max(registers, 1).bit_length() - 1
+        elif _along_picked_row(nest, loop):
+            lanes *= max(_ROW_BYTES // nest.target.vector_bytes, 1)
+        if (trips := constant_trips(loop)) in _WHOLE_TRIPS and loop.request and not contains(loop.body, n.For):
+            lanes = trips  # in one step, so that its indices are constants and a small array can live in registers
+        if nest.options.auto and (elements := packable(nest, loop)):
+            root = next((outer for outer in nest.path(loop) if isinstance(outer, n.For)), loop)
+            wanted.setdefault(id(root), []).append((loop, lanes, elements))
+        nest.report.did("vectorize", loop, f"vectorised, {lanes} wide")
+        widths[id(loop)] = lanes
+    roots = [root for root in find(nest.body, n.For) if id(root) in wanted]
+    staged = {id(root): Stages(nest, root, wanted[id(root)]) for root in roots}
+    replacements = {loop: each for stages in staged.values() for loop, each in stages.replacements.items()}
+    if nest.options.auto:
+        jams |= {id(loop): 4 for loop in _serial_sums(nest, chosen)}
+
+    def annotate(block: n.Block) -> n.Block:
+        result = []
+        for stmt in block:
+            new = map_blocks(stmt, annotate)
+            if id(stmt) in widths and isinstance(new, n.For):
+                body = substitute(new.body, replacements.get(id(stmt), {}))
+                new = replace(new, lanes=widths[id(stmt)], body=(*nest.tally("vectorize"), *body))
+            if jams.get(id(stmt), 1) > 1 and isinstance(new, n.For):
+                new = replace(new, jam=jams[id(stmt)])
+            result.append(staged[id(stmt)].narrowed(new) if id(stmt) in staged else new)
+        return tuple(result)
+
+    return list(staged.values()), nest.becomes(annotate(nest.body)) if widths or jams else nest
+
+
+def _along_picked_row(nest: Nest, loop: n.For) -> bool:
+    """Whether it is a light loop that stores to a row which a loaded index picks."""
+    if not nest.options.auto or contains(loop.body, n.For, n.If) or estimate(loop.body) > _LIGHT:
+        return False
+    picked = {var for outer in nest.path(loop) if isinstance(outer, n.For) for var in picked_by(outer)}
+    return any(in_picked_row(store.target, picked) for store in find(loop.body, n.Store))
+
+
+def _accumulators(loop: n.For | n.While) -> list[n.Var]:
+    """The variables that the loops inside carry, and that take a vector register."""
+    outside = _outside_loops(loop.body)
+    inner = tuple(stmt for stmt in outside if isinstance(stmt, n.For | n.While))
+    inside = {stmt.var for stmt in find(inner, n.Assign) if not notes_a_store(stmt)}
+    own = [stmt.var for stmt in outside if isinstance(stmt, n.Assign) and stmt.var in inside]
+    return list(dict.fromkeys(own + [var for each in inner for var in _accumulators(each)]))
+
+
+def _outside_loops(block: n.Block) -> list[n.Stmt]:
+    return [
+        s for stmt in block for s in (_outside_loops(stmt.then + stmt.otherwise) if isinstance(stmt, n.If) else [stmt])
+    ]
+
+
+def _serial_sums(nest: Nest, chosen: list[n.For]) -> list[n.For]:
+    """Loops around one float sum that stays scalar. Several such sums at once hide each addition's latency."""
+    vector = {id(inner) for loop in chosen for inner in find(loop, n.For)}
+    return [
+        loop
+        for loop in find(nest.body, n.For)
+        if not nest.options.fastmath
+        and not loop.request
+        and not any(id(inner) in vector for inner in find(loop, n.For))
+        and any(isinstance(stmt, n.For) for stmt in loop.body)
+        and [var.type.is_float for var in _accumulators(loop)] == [True]
+        and any(isinstance(stmt, n.Assign) and stmt.var in _accumulators(loop) for stmt in loop.body)
+        and can_jam(nest, loop)
+    ]
+
+
+def _best(nest: Nest, block: n.Block) -> tuple[float, list[n.For]]:
+    """The least cost of the block, and the loops to vectorise for it."""
+    total, chosen = 0.0, []
+    for stmt in block:
+        parts = [_best(nest, part) for part in blocks(stmt)]
+        cost, loops = sum(cost for cost, _ in parts), [loop for _, found in parts for loop in found]
+        settled = any(loop.request == "vectorize" for loop in loops)
+        if isinstance(stmt, n.For) and not settled and (own := _as_vector(nest, stmt, cost, bool(loops))) is not None:
+            cost, loops = own, [stmt]
+        total += scalar_cost(stmt) + cost * (guessed_trips(stmt) if isinstance(stmt, n.For | n.While) else 1)
+        chosen += loops
+    return total, chosen
+
+
+def _as_vector(nest: Nest, loop: n.For, otherwise: float, holds_vector_loops: bool) -> float | None:
+    """The cost of an iteration, if this loop is a better choice than what is inside it."""
+    asked = loop.request == "vectorize"
+    meant_for_threads = loop.request == "parallel" and contains(loop.body, n.For)
+    if not asked and (not nest.options.auto or meant_for_threads or not contains(loop.body, n.Store)):
+        return None
+    if lockstep_obstacle(nest, loop):
+        return None
+    cost = vector_cost(loop, nest.symbols, nest.target, packable(nest, loop))
+    if _accumulators(loop) and choose_jam(nest, loop):
+        cost *= _SHARED_LOADS
+    forced = asked or (nest.target.eager and not holds_vector_loops)
+    return cost if forced or cost < min(otherwise, _WORTHWHILE * estimate(loop.body)) else None
+
+
+def _report_refusals(nest: Nest, chosen: list[n.For]) -> None:
+    covered = {id(inner) for loop in chosen for inner in find(loop, n.For)}
+    for loop in find(nest.body, n.For):
+        if loop.request == "vectorize" and not loop.var.temporary and (obstacle := vector_request_obstacle(nest, loop)):
+            nest.report.warn(f"`for {loop.var.name}` is not vectorised: {obstacle}", loop.span)
+        if nest.options.auto and covered.isdisjoint(map(id, find(loop, n.For))):
+            apart = "it would not pay, since its elements are not neighbours on the last axis of their arrays"
+            nest.report.refused("vectorize", loop, f"not vectorised: {lockstep_obstacle(nest, loop) or apart}")

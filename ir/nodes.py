@@ -4,7 +4,7 @@ Expressions have no effect but one: those marked as *checked* may raise. The fro
 forms, which read like the source. `passes.expose_checks` turns every possible fault into a `Check`
 statement; after it, expressions are pure and total, and may be moved or dropped.
 
-Variables are mutable, have function scope, and are compared by identity.
+Variables are mutable, have function scope, and are compared by identity. `verify` checks the rules stated here.
 """
 
 from __future__ import annotations
@@ -358,6 +358,19 @@ class Tally(Stmt):
     """Counts that control came here, for `explain()` and for tests."""
 
     label: str
+
+
+@dataclass(frozen=True, slots=True)
+class Placeholder(Stmt):
+    """A subclass holds a place while the front end or a pass is at work. Traversal does not look inside it."""
+
+
+# Every kind. `traverse` knows the parts of each, and `analysis.effects` what it does.
+Statement = (
+    Assign | Store | Allocate | Subscript | View
+    | If | For | While | Break | Continue | Return | Call
+    | Raise | Check | Print | Breakpoint | Prefetch | Tally | Placeholder
+)  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,56 +1,89 @@
-"""The one generic traversal, so that a pass names only the nodes that it cares about."""
+"""The one generic traversal, so that a pass names only the nodes that it cares about.
+
+It refuses whatever its tables lack. Taken for a leaf, a new node would hide what it reads from every pass.
+"""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import fields, replace
-from typing import Any, TypeVar, cast
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar, cast
 
 from hybrid.ir import nodes as n
+from hybrid.ir.errors import InternalError
 
 T = TypeVar("T")
 
-_PARTS: dict[type, tuple[str, ...]] = {
-    n.Op: ("args",),
-    n.Cast: ("value",),
-    n.Select: ("condition", "if_true", "if_false"),
-    n.Load: ("array", "indices"),
-    n.Extent: ("array",),
-    n.Disjoint: ("arrays",),
-    n.Formatted: ("value",),
-    n.Fault: ("message",),
-    n.Index: ("value",),
-    n.Slice: ("start", "stop", "step"),
-    n.Axis: ("extent", "step"),
-    n.Assign: ("var", "value"),
-    n.Store: ("value", "target"),
-    n.Allocate: ("array", "shape"),
-    n.Subscript: ("array", "base", "items"),
-    n.View: ("array", "base", "origin", "axes"),
-    n.If: ("condition", "then", "otherwise"),
-    n.For: ("var", "start", "stop", "step", "body"),
-    n.While: ("condition", "body"),
-    n.Return: ("values",),
-    n.Call: ("args", "results"),  # not the callee, which is a scope of its own
-    n.Raise: ("fault",),
-    n.Check: ("condition", "fault"),
-    n.Print: ("text",),
-    n.Prefetch: ("array", "indices"),
-    n.Function: ("params", "body"),
+
+class Parts(NamedTuple):
+    """The fields of a node that hold other nodes."""
+
+    operands: tuple[str, ...] = ()  # what it evaluates
+    sets: tuple[str, ...] = ()  # variables
+    blocks: tuple[str, ...] = ()
+
+
+PARTS: dict[type, Parts] = {
+    **dict.fromkeys((n.Var, n.Array, n.Const, n.ThreadCount, str, type(None)), Parts()),
+    n.Op: Parts(("args",)),
+    n.Cast: Parts(("value",)),
+    n.Select: Parts(("condition", "if_true", "if_false")),
+    n.Load: Parts(("array", "indices")),
+    n.Extent: Parts(("array",)),
+    n.Disjoint: Parts(("arrays",)),
+    n.Formatted: Parts(("value",)),
+    n.Fault: Parts(("message",)),
+    n.Index: Parts(("value",)),
+    n.Slice: Parts(("start", "stop", "step")),
+    n.Axis: Parts(("extent", "step")),
+    n.Assign: Parts(("value",), sets=("var",)),
+    n.Store: Parts(("value", "target")),
+    n.Allocate: Parts(("shape",), sets=("array",)),
+    n.Subscript: Parts(("base", "items"), sets=("array",)),
+    n.View: Parts(("base", "origin", "axes"), sets=("array",)),
+    n.If: Parts(("condition",), blocks=("then", "otherwise")),
+    n.For: Parts(("start", "stop", "step"), sets=("var",), blocks=("body",)),
+    n.While: Parts(("condition",), blocks=("body",)),
+    n.Return: Parts(("values",)),
+    n.Call: Parts(("args",), sets=("results",)),  # not the callee, which is a scope of its own
+    n.Raise: Parts(("fault",)),
+    n.Check: Parts(("condition", "fault")),
+    n.Print: Parts(("text",)),
+    n.Prefetch: Parts(("array", "indices")),
+    **dict.fromkeys((n.Break, n.Continue, n.Breakpoint, n.Tally, n.Placeholder), Parts()),
+    n.Function: Parts(sets=("params",), blocks=("body",)),
 }
-_FIELDS = {kind: tuple(field.name for field in fields(kind)) for kind in _PARTS}
-_BLOCKS: dict[type, tuple[str, ...]] = {n.If: ("then", "otherwise"), n.For: ("body",), n.While: ("body",)}
-_VARIABLES = frozenset((n.Var, n.Array))
-_BOUND = ("var", "results")
 
 
-def _last_first(names: tuple[str, ...]) -> Callable[[Any], tuple[Any, ...]]:
-    get = operator.attrgetter(*reversed(names))
+class _ByKind(dict[type, T]):
+    """Something that follows from the `Parts` of each kind of node, worked out when the kind is first met."""
+
+    def __init__(self, derive: Callable[[Parts], T]) -> None:
+        self.derive = derive
+
+    def __missing__(self, kind: type) -> T:
+        parts = PARTS.get(n.Placeholder if issubclass(kind, n.Placeholder) else kind)
+        if parts is None:
+            raise InternalError(f"traversal does not know the parts of a {kind.__name__}")
+        return self.setdefault(kind, self.derive(parts))
+
+
+def _all(parts: Parts) -> tuple[str, ...]:
+    return parts.sets + parts.operands + parts.blocks
+
+
+def _getter(names: tuple[str, ...]) -> Callable[[Any], tuple[Any, ...]] | None:
+    if not names:
+        return None
+    get = operator.attrgetter(*names)
     return get if len(names) > 1 else lambda node: (get(node),)
 
 
-_CHILDREN = {kind: _last_first(names) for kind, names in _PARTS.items()}
+_ALL = _ByKind(_all)
+_SETS, _OPERANDS, _BLOCKS = (_ByKind(operator.attrgetter(role)) for role in ("sets", "operands", "blocks"))
+_LAST_FIRST = _ByKind(lambda parts: _getter(_all(parts)[::-1]))
+_VARIABLES = frozenset((n.Var, n.Array))
 
 
 def walk(root: object) -> list[object]:
@@ -64,8 +97,8 @@ def walk(root: object) -> list[object]:
             pending += node[::-1]
         else:
             found.append(node)
-            if kind in _CHILDREN:
-                pending += _CHILDREN[kind](node)
+            if children := _LAST_FIRST[kind]:
+                pending += children(node)
     return found
 
 
@@ -76,7 +109,7 @@ def find(root: object, kind: type[T]) -> list[T]:
 
 
 def blocks(stmt: n.Stmt) -> list[n.Block]:
-    return [getattr(stmt, name) for name in _BLOCKS.get(type(stmt), ())]
+    return [getattr(stmt, name) for name in _BLOCKS[type(stmt)]]
 
 
 def statements(block: Iterable[n.Stmt]) -> list[n.Stmt]:
@@ -84,7 +117,7 @@ def statements(block: Iterable[n.Stmt]) -> list[n.Stmt]:
     found = []
     for stmt in block:
         found.append(stmt)
-        for name in _BLOCKS.get(type(stmt), ()):
+        for name in _BLOCKS[type(stmt)]:
             found += statements(getattr(stmt, name))
     return found
 
@@ -95,24 +128,16 @@ def contains(block: Iterable[n.Stmt], *kinds: type) -> bool:
 
 def bound_by(stmt: n.Stmt) -> tuple[n.Var | n.Array, ...]:
     """The variables that this statement itself sets."""
-    if isinstance(stmt, n.Assign | n.For):
-        return (stmt.var,)
-    if isinstance(stmt, n.Allocate | n.Subscript | n.View):
-        return (stmt.array,)
-    return stmt.results if isinstance(stmt, n.Call) else ()
-
-
-def _operand_names(kind: type) -> list[str]:
-    skipped = (*_BLOCKS.get(kind, ()), *_BOUND, *(() if kind is n.Prefetch else ("array",)))
-    return [name for name in _PARTS[kind] if name not in skipped]
-
-
-_OPERANDS = {kind: _operand_names(kind) for kind in _PARTS}
+    found: tuple[n.Var | n.Array, ...] = ()
+    for name in _SETS[type(stmt)]:
+        held = getattr(stmt, name)
+        found += held if type(held) is tuple else (held,)
+    return found
 
 
 def operands(stmt: n.Stmt) -> tuple[object, ...]:
     """What this statement itself evaluates: neither the variables that it sets nor its blocks."""
-    return tuple(getattr(stmt, name) for name in _OPERANDS.get(type(stmt), ()))
+    return tuple(getattr(stmt, name) for name in _OPERANDS[type(stmt)])
 
 
 def variables(root: object) -> dict[n.Var | n.Array, None]:
@@ -135,7 +160,8 @@ def _map_fields(node: T, names: Iterable[str], change: Callable[[Any], Any]) -> 
             changed[name] = new
     if not changed:
         return node
-    return type(node)(**{name: getattr(node, name) for name in _FIELDS[type(node)]} | changed)
+    kind: Any = type(node)  # quicker than `replace`
+    return cast(T, kind(**{name: getattr(node, name) for name in kind.__dataclass_fields__} | changed))
 
 
 def same_or_new(old: tuple[T, ...], new: list[T]) -> tuple[T, ...]:
@@ -146,7 +172,7 @@ def map_parts(node: T, change: Callable[[Any], Any]) -> T:
     """`node` with `change` applied to each direct part. The same object if nothing changed."""
     if isinstance(node, tuple):
         return cast(T, same_or_new(node, [change(item) for item in node]))
-    return _map_fields(node, _PARTS.get(type(node), ()), change)
+    return _map_fields(node, _ALL[type(node)], change)
 
 
 def rewrite(root: T, rule: Callable[[Any], Any]) -> T:
@@ -155,7 +181,7 @@ def rewrite(root: T, rule: Callable[[Any], Any]) -> T:
     def visit(node: Any) -> Any:
         if type(node) is tuple:
             return map_parts(node, visit)
-        names = _PARTS.get(type(node))
+        names = _ALL[type(node)]
         return rule(_map_fields(node, names, visit) if names else node)
 
     return cast(T, visit(root))
@@ -177,11 +203,15 @@ S = TypeVar("S", bound=n.Stmt)
 
 
 def map_operands(stmt: S, change: Callable[[Any], Any]) -> S:
-    return _map_fields(stmt, _OPERANDS.get(type(stmt), ()), change)
+    return _map_fields(stmt, _OPERANDS[type(stmt)], change)
+
+
+def map_bound(stmt: S, change: Callable[[Any], Any]) -> S:
+    return _map_fields(stmt, _SETS[type(stmt)], change)
 
 
 def map_blocks(stmt: S, change: Callable[[n.Block], n.Block]) -> S:
-    return _map_fields(stmt, _BLOCKS.get(type(stmt), ()), change)
+    return _map_fields(stmt, _BLOCKS[type(stmt)], change)
 
 
 def rewrite_statements(block: n.Block, rule: Callable[[n.Stmt], n.Stmt | n.Block]) -> n.Block:

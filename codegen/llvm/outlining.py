@@ -9,9 +9,13 @@ from dataclasses import replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.control import may_leave
+from hybrid.ir.analysis.effects import (
+    LEAVE,
+    Effect,
+    may,
+)
 from hybrid.ir.analysis.variables import mentions
-from hybrid.ir.traverse import bound_in, contains, find, map_blocks
+from hybrid.ir.traverse import bound_in, find, map_blocks
 
 MAX_LOOPS = 100  # in one function, counting each version of a nest
 
@@ -22,7 +26,7 @@ def outline_nests(function: n.Function) -> n.Function:
     everywhere = mentions(function)
 
     def stands_alone(stmt: n.Stmt) -> bool:
-        if contains((stmt,), n.View) or may_leave((stmt,)):
+        if may((stmt,), Effect.REBIND) or may((stmt,), LEAVE):
             return False
         inside = mentions(stmt)
         return all(inside[variable] == everywhere[variable] for variable in bound_in((stmt,)))

@@ -9,7 +9,7 @@ from hybrid.base import settings
 from hybrid.base.kernels import Recipe
 from hybrid.base.probes import gather_inputs, input_probes
 from hybrid.base.translation import Translation, assemble
-from hybrid.ir.analysis.effects import written_parameters
+from hybrid.ir.analysis.aliases import written_parameters
 from hybrid.ir.errors import InternalError
 from hybrid.runtime.foreign import Borrowed
 from hybrid.runtime.locks import compile_lock

@@ -6,6 +6,9 @@ from collections.abc import Callable, Collection
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.effects import (
+    effects,
+)
 from hybrid.ir.analysis.lanes import MAX_INTERLEAVE, register_lanes, varying
 from hybrid.ir.analysis.symbols import Symbols
 from hybrid.ir.fold import fold
@@ -51,7 +54,7 @@ def _own_cost(stmt: n.Stmt, element: Callable[[n.Load, bool], float], share: Cal
     total = 0.25
     for node in walk(stmt.condition if isinstance(stmt, n.Check) else operands(stmt)):
         if isinstance(node, n.Load):
-            total += element(node, isinstance(stmt, n.Store) and node is stmt.target)
+            total += element(node, any(node is place for place in effects(stmt).writes))
         elif isinstance(node, n.Op) and (node.args[0].type.name != "int64" or _operation(node)[0] > 1):
             total += _operation(node)[0] * share(node)
     return total

@@ -11,12 +11,16 @@ from dataclasses import dataclass
 
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis import polynomials as ps
+from hybrid.ir.analysis.effects import (
+    read_by,
+    written_by,
+)
 from hybrid.ir.analysis.facts import Facts, relevant, scaled_copies, with_lemmas
 from hybrid.ir.analysis.polynomials import Poly
 from hybrid.ir.analysis.symbols import Symbols
 from hybrid.ir.analysis.variables import Variable
 from hybrid.ir.errors import NOWHERE
-from hybrid.ir.traverse import blocks, bound_in, find, operands
+from hybrid.ir.traverse import blocks, bound_in, find
 
 _MAX_PAIRS = 2000
 
@@ -52,18 +56,13 @@ class Conflict:
 def accesses(block: n.Block, facts: Facts, loops: tuple[n.Var, ...] = ()) -> list[Access]:
     found = []
     for stmt, here in facts.through(block):
-        for element in find(operands(stmt), n.Load) if not isinstance(stmt, n.Store) else _touched(stmt):
-            writes = isinstance(stmt, n.Store) and element is stmt.target
-            found.append(Access(element, writes, here, loops, stmt))
+        written = written_by(stmt)
+        found += [Access(element, True, here, loops, stmt) for element in written]
+        # A write stands for reads of the same element too.
+        found += [Access(element, False, here, loops, stmt) for element in read_by(stmt) if element not in written]
         for name, inner in here.enter(stmt) if blocks(stmt) else ():
             found += accesses(getattr(stmt, name), inner, (*loops, stmt.var) if isinstance(stmt, n.For) else loops)
     return found
-
-
-def _touched(store: n.Store) -> list[n.Load]:
-    """The write stands for reads of the same element too."""
-    reads = find((store.value, store.target.indices), n.Load)
-    return [store.target, *(read for read in reads if read != store.target)]
 
 
 class Oracle:

@@ -1,57 +1,143 @@
-"""Which memory a piece of code may touch."""
+"""What each kind of statement does, stated once. Passes ask here, and name a kind only to rewrite it.
+
+Expressions have no effect once their checks are exposed. Until then, a checked one may raise in any statement.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from enum import Flag, auto
+from typing import NamedTuple, assert_never, cast
+
 from hybrid.ir import nodes as n
-from hybrid.ir.traverse import statements
+from hybrid.ir.errors import InternalError
+from hybrid.ir.traverse import blocks, bound_in, find, operands, statements, variables
 
 
-def sources(function: n.Function) -> dict[n.Array, set[n.Array]]:
-    """For each array variable, the parameters and allocations whose memory it may refer to."""
-    found = {param: {param} for param in function.params if isinstance(param, n.Array)}
-    links: list[tuple[n.Array, n.Array]] = []
-    for stmt in statements(function.body):
-        if isinstance(stmt, n.Allocate):
-            found.setdefault(stmt.array, set()).add(stmt.array)
-        elif isinstance(stmt, n.View | n.Subscript):
-            links.append((stmt.array, stmt.base))
-        elif isinstance(stmt, n.Call):
-            links += _returned_arguments(stmt)
-    changed = True
-    while changed:
-        changed = False
-        for view, base in links:
-            if not found.setdefault(base, set()) <= found.setdefault(view, set()):
-                found[view] |= found[base]
-                changed = True
-    return found
+class Effect(Flag):
+    """What a statement may do besides set its variables."""
+
+    NONE = 0
+    WRITE = auto()  # to an array
+    ALLOCATE = auto()  # its array is new memory
+    REBIND = auto()  # its array is memory that another variable has too
+    PRINT = auto()
+    FAULT = auto()
+    STALL = auto()  # never end
+    BREAK = auto()
+    CONTINUE = auto()
+    RETURN = auto()
+    HINT = auto()  # for the processor or for people: no result depends on it
 
 
-def _returned_arguments(call: n.Call) -> list[tuple[n.Array, n.Array]]:
-    if not any(isinstance(result, n.Array) for result in call.results):
-        return []
-    inner = sources(call.function)
-    passed = dict(zip(call.function.params, call.args, strict=True))
-    return [
-        (result, arg)
-        for stmt in statements(call.function.body)
-        if isinstance(stmt, n.Return)
-        for result, value in zip(call.results, stmt.values, strict=True)
-        if isinstance(result, n.Array) and isinstance(value, n.Array)
-        for source in inner.get(value, ())
-        if isinstance(arg := passed.get(source), n.Array)
-    ]
+JUMP = Effect.BREAK | Effect.CONTINUE  # goes no further than the innermost loop
+LEAVE = JUMP | Effect.RETURN
+OBSERVABLE = Effect.WRITE | Effect.PRINT | Effect.FAULT | Effect.RETURN
 
 
-def written_parameters(function: n.Function) -> list[int]:
-    """The positions of the parameters that the function may store into."""
-    origins = sources(function)
-    written: set[n.Array] = set()
-    for stmt in statements(function.body):
-        if isinstance(stmt, n.Store):
-            written |= origins.get(stmt.target.array, set())
-        elif isinstance(stmt, n.Call):
-            for position in written_parameters(stmt.function):
-                if isinstance(arg := stmt.args[position], n.Array):
-                    written |= origins.get(arg, set())
-    return [position for position, param in enumerate(function.params) if param in written]
+class Effects(NamedTuple):
+    """Of a statement itself, without its blocks. It reads the variables in its `operands`, and sets `bound_by`."""
+
+    does: Effect = Effect.NONE
+    writes: tuple[n.Load | n.Array, ...] = ()  # each element or, if that is not known, its array
+    shares: tuple[n.Array, ...] = ()  # the arrays whose memory it hands to another variable, or to the caller
+    ends: bool = False  # control never reaches the next statement
+
+
+_NOTHING = Effects()
+
+
+def effects(stmt: n.Stmt) -> Effects:
+    match known := cast(n.Statement, stmt):
+        case n.Assign() | n.For() | n.If():
+            return _NOTHING
+        case n.Store():
+            return Effects(Effect.WRITE, writes=(known.target,))
+        case n.Check():
+            return Effects(Effect.FAULT)
+        case n.Raise():
+            return Effects(Effect.FAULT, ends=True)
+        case n.While():
+            return Effects(Effect.STALL)
+        case n.Allocate():
+            return Effects(Effect.ALLOCATE if known.limit else Effect.ALLOCATE | Effect.FAULT)
+        case n.View():
+            return Effects(Effect.REBIND, shares=(known.base,))
+        case n.Subscript():
+            return Effects(Effect.REBIND | Effect.FAULT, shares=(known.base,))
+        case n.Break():
+            return Effects(Effect.BREAK, ends=True)
+        case n.Continue():
+            return Effects(Effect.CONTINUE, ends=True)
+        case n.Return():
+            return Effects(Effect.RETURN, shares=_arrays(known.values), ends=True)
+        case n.Call():  # the worst that a helper could do; `aliases` looks inside
+            return Effects(~LEAVE, writes=_arrays(known.args), shares=_arrays(known.args))
+        case n.Print():
+            return Effects(Effect.PRINT)
+        case n.Breakpoint() | n.Prefetch() | n.Tally():
+            return Effects(Effect.HINT)
+        case n.Placeholder():
+            raise InternalError(f"the effects of a {type(stmt).__name__} are not known")
+        case _:
+            assert_never(known)
+
+
+def _arrays(values: tuple[n.Expr | n.Array, ...]) -> tuple[n.Array, ...]:
+    return tuple(value for value in values if isinstance(value, n.Array))
+
+
+def first_with(block: Iterable[n.Stmt], effect: Effect) -> n.Stmt | None:
+    """A statement through which `block` has one of these effects on the code around it."""
+    for stmt in block:
+        if (own := effects(stmt)) is not _NOTHING and own.does & effect:
+            return stmt
+        for inner in blocks(stmt):
+            wanted = effect & ~JUMP if isinstance(stmt, n.For | n.While) else effect
+            if found := wanted and first_with(inner, wanted):
+                return found
+    return None
+
+
+def may(block: Iterable[n.Stmt], effect: Effect) -> bool:
+    return first_with(block, effect) is not None
+
+
+def having(block: Iterable[n.Stmt], effect: Effect) -> list[n.Stmt]:
+    """The statements at any depth that have one of these effects, even if only on a loop inside the block."""
+    return [stmt for stmt in statements(block) if (own := effects(stmt)) is not _NOTHING and own.does & effect]
+
+
+def never_ends(block: n.Block) -> bool:
+    """Whether control cannot run off the end of `block`."""
+    return any(effects(stmt).ends or (isinstance(stmt, n.If) and all(map(never_ends, blocks(stmt)))) for stmt in block)
+
+
+def written_arrays(block: Iterable[n.Stmt]) -> set[n.Array]:
+    return {p.array if isinstance(p, n.Load) else p for stmt in statements(block) for p in effects(stmt).writes}
+
+
+def written_by(stmt: n.Stmt) -> tuple[n.Load, ...]:
+    """The elements that this statement itself writes."""
+    places = effects(stmt).writes
+    for place in places:
+        if isinstance(place, n.Array):
+            raise InternalError(f"which elements a {type(stmt).__name__} writes is not known")
+    return cast(tuple[n.Load, ...], places)
+
+
+def written_elements(block: Iterable[n.Stmt]) -> list[n.Load]:
+    return [element for stmt in statements(block) for element in written_by(stmt)]
+
+
+def read_by(stmt: n.Stmt) -> list[n.Load]:
+    """The elements that this statement itself reads."""
+    elements = find(operands(stmt), n.Load)
+    for written in written_by(stmt):
+        elements.remove(written)
+    return elements
+
+
+def is_steady(root: object, throughout: n.Block) -> bool:
+    """Whether these expressions have the same values everywhere in the block, and may be evaluated before it."""
+    return not find(root, n.Load) and bound_in(throughout).keys().isdisjoint(variables(root))

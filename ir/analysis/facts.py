@@ -8,7 +8,10 @@ from dataclasses import dataclass, replace
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis import polynomials as ps
-from hybrid.ir.analysis.control import may_leave
+from hybrid.ir.analysis.effects import (
+    LEAVE,
+    may,
+)
 from hybrid.ir.analysis.polynomials import Poly
 from hybrid.ir.analysis.symbols import Symbols, plain
 from hybrid.ir.traverse import find
@@ -143,7 +146,7 @@ class Facts:
 
     def inside(self, loop: n.For | n.While) -> Facts:
         symbols = self.symbols
-        chancy = self.chancy or may_leave(loop.body)
+        chancy = self.chancy or may(loop.body, LEAVE)
         if isinstance(loop, n.While):
             return replace(self, chancy=True)
         var, start, stop = symbols.atom(loop.var) or {}, symbols.exact(loop.start), symbols.exact(loop.stop)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.effects import (
+    written_elements,
+)
 from hybrid.ir.analysis.variables import influenced
 from hybrid.ir.target import Target
-from hybrid.ir.traverse import find
 
 MAX_INTERLEAVE = 4  # elements from one lane to the next, up to which one wide access serves
 
@@ -16,7 +18,7 @@ def varying(loop: n.For) -> set[n.Var]:
 
 def register_lanes(loop: n.For, target: Target) -> int:
     """How many of the loop's widest stored or floating-point values a register holds."""
-    stored = [store.target.type for store in find(loop.body, n.Store)]
+    stored = [element.type for element in written_elements(loop.body)]
     changing = varying(loop)
     computed = [var.type for var in changing if var.type.is_float]
     widest = max((4 if type.name == "float16" else type.size for type in stored + computed), default=8)

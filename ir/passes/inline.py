@@ -13,7 +13,12 @@ from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.control import jumps, never_ends
+from hybrid.ir.analysis.effects import (
+    Effect,
+    effects,
+    may,
+    never_ends,
+)
 from hybrid.ir.errors import NOWHERE, Span
 from hybrid.ir.traverse import blocks, map_blocks, rewrite, rewrite_statements, substitute, variables
 from hybrid.ir.types import BOOL
@@ -27,8 +32,8 @@ def inline_calls(function: n.Function) -> n.Function:
 
 def remove_continues(function: n.Function) -> n.Function:
     def restructure(stmt: n.Stmt) -> n.Stmt:
-        if isinstance(stmt, n.For | n.While) and jumps(stmt.body, n.Continue):
-            return replace(stmt, body=_without_jumps(stmt.body, n.Continue, lambda _: ()))
+        if isinstance(stmt, n.For | n.While) and may(stmt.body, Effect.CONTINUE):
+            return replace(stmt, body=_without_jumps(stmt.body, Effect.CONTINUE, lambda _: ()))
         return stmt
 
     return replace(function, body=rewrite_statements(function.body, restructure))
@@ -56,30 +61,30 @@ def _inlined(call: n.Stmt) -> n.Stmt | n.Block:
 
     helper = call.function
     helper = rewrite(substitute(helper, {old: replace(old, temporary=True) for old in variables(helper)}), add_caller)
-    body = _without_jumps(helper.body, n.Return, lambda stmt: _bind(call.results, stmt.values, stmt.span))
+    body = _without_jumps(helper.body, Effect.RETURN, lambda stmt: _bind(call.results, stmt.values, stmt.span))
     # Or it would seem that a result which is set under a flag might be left over from an earlier call.
     scalars = [result for result in call.results if isinstance(result, n.Var)]
     cleared = [n.Assign(result, b.constant(0, result.type), span=call.span) for result in scalars]
     return *_bind(helper.params, call.args, call.span), *cleared, *rewrite_statements(body, _inlined)
 
 
-def _without_jumps(body: n.Block, kind: type[n.Stmt], instead: Callable[[Any], n.Block]) -> n.Block:
+def _without_jumps(body: n.Block, jump: Effect, instead: Callable[[Any], n.Block]) -> n.Block:
     """`body`, where each jump to its end runs `instead(jump)` and skips the rest."""
     done = b.temporary("done", BOOL)
 
     def in_loop(block: n.Block) -> n.Block:
         result: list[n.Stmt] = []
         for stmt in block:
-            if isinstance(stmt, kind):
+            if effects(stmt).does is jump:
                 return *result, *instead(stmt), n.Assign(done, b.TRUE, span=stmt.span), n.Break(span=stmt.span)
             result.append(map_blocks(stmt, in_loop))
-            if isinstance(stmt, n.For | n.While) and jumps((stmt,), kind):
+            if isinstance(stmt, n.For | n.While) and may((stmt,), jump):
                 result.append(n.If(done, (n.Break(span=stmt.span),), span=stmt.span))
         return tuple(result)
 
     def convert(block: n.Block, last: bool) -> n.Block:
         """`last` says that nothing follows the block, so that no flag is needed to skip it."""
-        positions = [position for position, stmt in enumerate(block) if jumps((stmt,), kind)]
+        positions = [position for position, stmt in enumerate(block) if may((stmt,), jump)]
         if len(positions) > _MAX_NESTED_JUMPS:
             cuts = pairwise((0, *(position + 1 for position in positions), len(block)))
             first, *others = (convert(block[start:stop], False) for start, stop in cuts)
@@ -87,7 +92,7 @@ def _without_jumps(body: n.Block, kind: type[n.Stmt], instead: Callable[[Any], n
         if positions:
             stmt = block[position := positions[0]]
             head, rest = block[:position], block[position + 1 :]
-            if isinstance(stmt, kind):
+            if effects(stmt).does is jump:
                 return *head, *instead(stmt), *(() if last else (n.Assign(done, b.TRUE, span=stmt.span),))
             if isinstance(stmt, n.If) and (not rest or any(map(never_ends, blocks(stmt)))):
                 then, otherwise = (convert(side if never_ends(side) else side + rest, last) for side in blocks(stmt))

@@ -13,7 +13,20 @@ from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.traverse import blocks, bound_by, bound_in, map_operands, operands, substitute, variables
+from hybrid.ir.analysis.effects import (
+    effects,
+)
+from hybrid.ir.traverse import (
+    blocks,
+    bound_by,
+    bound_in,
+    map_blocks,
+    map_bound,
+    map_operands,
+    operands,
+    substitute,
+    variables,
+)
 
 Variable = n.Var | n.Array
 
@@ -113,7 +126,7 @@ class _Webs:
         if isinstance(stmt, n.Break | n.Continue):
             self.exits[-1][isinstance(stmt, n.Continue)].append(state)
         self.define(record, state)
-        return None if isinstance(stmt, n.Break | n.Continue | n.Return | n.Raise) else state
+        return None if effects(stmt).ends else state
 
     def loop(self, record: _Record, loop: n.For | n.While, state: State) -> State | None:
         changed = bound_in(loop.body)
@@ -159,20 +172,21 @@ def split_variables(function: n.Function) -> n.Function:
             taken.add(variable)
         return web.variable
 
+    def rebuilt(record: _Record) -> n.Block:
+        uses, sets = (
+            {old: new for old, definition in state.items() if (new := renamed(old, definition)) is not old}
+            for state in (record.uses, record.sets)
+        )
+        escaping = [
+            old for old, definition in record.sets.items() if definition.escapes and sizes[definition.web()] == 1
+        ]
+        stmt = map_operands(record.stmt, lambda part: substitute(part, uses)) if uses else record.stmt
+        stmt = map_bound(stmt, lambda part: substitute(part, sets)) if sets else stmt
+        inner = map(rebuild, record.inner)
+        return *(_placeholder(sets.get(old, old)) for old in escaping), map_blocks(stmt, lambda _: next(inner))
+
     def rebuild(block: list[_Record]) -> n.Block:
-        result: list[n.Stmt] = []
-        for record in block:
-            uses = {old: new for old, web in record.uses.items() if (new := renamed(old, web)) is not old}
-            stmt: Any = map_operands(record.stmt, lambda part: substitute(part, uses)) if uses else record.stmt  # noqa: B023
-            changes: dict[str, Any] = {}
-            for old, definition in record.sets.items():
-                changes["array" if isinstance(old, n.Array) else "var"] = new = renamed(old, definition)
-                if definition.escapes and sizes[definition.web()] == 1:
-                    result.append(_placeholder(new))
-            names = ("then", "otherwise") if isinstance(stmt, n.If) else ("body",)
-            changes |= dict(zip(names, map(rebuild, record.inner), strict=False))
-            result.append(replace(stmt, **changes) if changes else stmt)
-        return tuple(result)
+        return tuple(stmt for record in block for stmt in rebuilt(record))
 
     body = rebuild(records)
     unset = [web.web().variable for variable, web in webs.initial.items() if variable not in function.params]

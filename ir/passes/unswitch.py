@@ -9,6 +9,11 @@ from dataclasses import replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.effects import (
+    Effect,
+    having,
+    may,
+)
 from hybrid.ir.traverse import blocks, bound_in, contains, find, map_blocks, renamed, rewrite_statements, variables
 
 
@@ -23,12 +28,12 @@ def _unswitched(loop: n.For) -> n.If | None:
     inside = bound_in((loop,)).keys()
     light: dict[n.Expr, bool] = {}  # the value of each condition that avoids its allocation
     for branch in find(loop.body, n.If):
-        allocates = [contains(side, n.Allocate) for side in blocks(branch)]
+        allocates = [may(side, Effect.ALLOCATE) for side in blocks(branch)]
         steady = inside.isdisjoint(variables(branch.condition)) and not find(branch.condition, n.Load)
         if steady and allocates[0] != allocates[1] and all(contains(side, n.For) for side in blocks(branch)):
             light.setdefault(branch.condition, allocates[1])
     fast = _taking(loop, light)
-    if not light or contains(fast, n.Allocate, n.While, n.Break) or not contains(fast, n.Store):
+    if not light or having(fast, Effect.ALLOCATE | Effect.STALL | Effect.BREAK) or not may(fast, Effect.WRITE):
         return None
     others = _taking(loop, {condition: not value for condition, value in light.items() if len(light) == 1})
     test = b.all_of(*(condition if value else b.negate(condition) for condition, value in light.items()))

@@ -11,7 +11,7 @@ from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import sources
+from hybrid.ir.analysis.aliases import sources
 from hybrid.ir.analysis.variables import reassigned
 from hybrid.ir.traverse import bound_in, map_blocks, map_operands, rewrite
 

@@ -11,12 +11,18 @@ from dataclasses import dataclass, replace
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis import polynomials as ps
-from hybrid.ir.analysis.control import may_leave
+from hybrid.ir.analysis.effects import (
+    LEAVE,
+    effects,
+    may,
+    read_by,
+    written_elements,
+)
 from hybrid.ir.analysis.symbols import Guard, Symbols
 from hybrid.ir.analysis.variables import reassigned
 from hybrid.ir.errors import Span
 from hybrid.ir.report import Report
-from hybrid.ir.traverse import blocks, find, map_blocks, operands, statements, variables
+from hybrid.ir.traverse import blocks, find, map_blocks, statements, variables
 
 Region = tuple[n.Expr | None, ...]  # the index on each axis, or None for the whole axis
 
@@ -73,7 +79,7 @@ class _Fill:
         return [element for element in find(root, n.Load) if element.array is self.array]
 
     def escapes(self, stmt: n.Stmt) -> bool:
-        return any(isinstance(s, n.View | n.Return) and self.array in variables(s) for s in statements((stmt,)))
+        return any(self.array in effects(s).shares for s in statements((stmt,)))
 
     def reads_only(self, root: object, written: tuple[_Written, ...]) -> bool:
         def is_written(element: n.Load, part: _Written) -> bool:
@@ -88,7 +94,7 @@ class _Fill:
         """Whether `block` writes all of `region`, and until then reads only what is `written`."""
         done: _Written | None = None
         for stmt in block:
-            if may_leave((stmt,)) or self.escapes(stmt):
+            if may((stmt,), LEAVE) or self.escapes(stmt):
                 return False
             if self.array not in variables(stmt):
                 continue
@@ -120,7 +126,7 @@ class _Fill:
                 if steady and self.overwrites_alone(stmt.body, _narrowed(region, axis, stmt.var), earlier):
                     return _Written(region, axis, stmt.stop)
         for axis in [done.axis] if done else [axis for axis, at in enumerate(region) if at is None]:
-            stores = [store.target for store in find(stmt, n.Store) if store.target.array is self.array]
+            stores = [element for element in written_elements((stmt,)) if element.array is self.array]
             at_frontier = stores and self.gap(stores[0].indices[axis], frontier) == 0
             if at_frontier and self.overwrites_alone((stmt,), _narrowed(region, axis, frontier), written):
                 return _Written(region, axis, b.add(frontier, 1))
@@ -129,8 +135,8 @@ class _Fill:
     def overwrites_alone(self, block: n.Block, region: Region, written: tuple[_Written, ...]) -> bool:
         """Also after `region` is written, `block` reads nothing but that and what is `written`."""
         for stmt in statements(block):
-            read = (stmt.value, stmt.target.indices) if isinstance(stmt, n.Store) else operands(stmt)
-            if not all(self.within(e, region) or self.reads_only(e, written) for e in self.elements(read)):
+            read = [element for element in read_by(stmt) if element.array is self.array]
+            if not all(self.within(e, region) or self.reads_only(e, written) for e in read):
                 return False
         return self.overwrites(block, region, written)
 
@@ -139,7 +145,7 @@ class _Fill:
         position = next((at for at, stmt in enumerate(block) if self.array in variables(stmt)), None)
         if position is None or not isinstance(loop := block[position], n.For):
             return None
-        if may_leave(block[:position]) or may_leave(loop.body) or self.escapes(loop):
+        if may(block[:position], LEAVE) or may(loop.body, LEAVE) or self.escapes(loop):
             return None
         for axis, at in enumerate(region):
             spans_axis = loop.start == b.ZERO and loop.step == b.ONE and self.gap(loop.stop, self.shape[axis]) == 0

@@ -7,7 +7,11 @@ from dataclasses import replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import sources
+from hybrid.ir.analysis.aliases import sources
+from hybrid.ir.analysis.effects import (
+    Effect,
+    may,
+)
 from hybrid.ir.analysis.variables import Variable, mentions, reassigned
 from hybrid.ir.errors import ScheduleError
 from hybrid.ir.report import SERIAL, Report
@@ -24,7 +28,7 @@ from hybrid.ir.schedule.vectors.jam import unroll_and_jam
 from hybrid.ir.schedule.vectors.prefetch import prefetch_rows
 from hybrid.ir.schedule.vectors.vectorize import vectorize_loops
 from hybrid.ir.target import Options, Step, Target
-from hybrid.ir.traverse import blocks, bound_in, contains, find, map_blocks, statements
+from hybrid.ir.traverse import blocks, bound_in, find, map_blocks, statements
 
 MAX_NEST_STATEMENTS = 600  # a longer nest is scheduled in parts, which keeps compile time linear
 MAX_NEST_DEPTH = 10  # and of a deeper one only the inner levels, unless the user has asked for more
@@ -81,7 +85,7 @@ def _fast(nest: Nest, steps: list[Resolved]) -> n.Block:
 
 def _is_nest(loop: n.For, changing: set[Variable]) -> bool:
     """Within a nest, an array variable stands for the same memory throughout its life."""
-    rebinds = contains(loop.body, n.View) or any(stmt.array in changing for stmt in find(loop.body, n.Allocate))
+    rebinds = may(loop.body, Effect.REBIND) or any(stmt.array in changing for stmt in find(loop.body, n.Allocate))
     # The lanes of NumPy's sums are many statements, but leave little to decide.
     lanes = [inner for inner in find(loop.body, n.For) if inner.var.temporary and inner.request == "vectorize"]
     size = len(statements(loop.body)) - sum(len(statements(inner.body)) for inner in lanes)

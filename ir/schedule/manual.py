@@ -7,8 +7,11 @@ from dataclasses import dataclass, replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.control import jumps
 from hybrid.ir.analysis.cost import constant_trips, trip_count
+from hybrid.ir.analysis.effects import (
+    Effect,
+    may,
+)
 from hybrid.ir.errors import ScheduleError
 from hybrid.ir.schedule.loops.reorder import rectangular, reorder
 from hybrid.ir.schedule.nest import Nest, sole_loop
@@ -98,7 +101,7 @@ def _obstacle(nest: Nest, loop: n.For, kind: Kind) -> str | None:
 
 
 def _count(nest: Nest, loop: n.For, action: str) -> n.Expr:
-    if jumps(loop.body, n.Break):
+    if may(loop.body, Effect.BREAK):
         raise ScheduleError(f"cannot {action} `{loop.var.name}`: it may break", loop.span)
     if not has_countable_trips(nest, loop):
         reason = "its step is not a constant, or its bounds come from 64-bit data or change as it runs"

@@ -8,8 +8,12 @@ from functools import cached_property
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.control import jumps
 from hybrid.ir.analysis.dependence import Oracle
+from hybrid.ir.analysis.effects import (
+    Effect,
+    may,
+    written_arrays,
+)
 from hybrid.ir.analysis.facts import Facts
 from hybrid.ir.analysis.symbols import Guard, Symbols
 from hybrid.ir.analysis.variables import Variable, mentions, reassigned
@@ -18,7 +22,6 @@ from hybrid.ir.report import Report
 from hybrid.ir.target import Options, Target
 from hybrid.ir.traverse import (
     bound_in,
-    contains,
     find,
     map_blocks,
     renamed,
@@ -53,7 +56,7 @@ class Nest:
 
     @cached_property
     def written(self) -> set[n.Array]:
-        return {store.target.array for store in find(self.body, n.Store)}
+        return written_arrays(self.body)
 
     @cached_property
     def symbols(self) -> Symbols:
@@ -104,17 +107,17 @@ class Nest:
 
     def irregularity(self, loop: n.For) -> str | None:
         """Why the iterations must run in order, whatever they read and write."""
-        if jumps(loop.body, n.Break) or contains(loop.body, n.Return):
+        if may(loop.body, Effect.BREAK) or may(loop.body, Effect.RETURN):
             return "it may end early (break or return)"
-        return "it prints" if contains(loop.body, n.Print) else None
+        return "it prints" if may(loop.body, Effect.PRINT) else None
 
     def may_stall(self, loop: n.For) -> bool:
         """Whether running its work out of order could meet an endless loop, from which a fault saves the serial run.
 
         Ranges of the outermost loop are safe: the first to fault starts before the later ones, and stops them.
         """
-        endless = any(map(self._may_be_endless, find(loop.body, n.For))) or contains(loop.body, n.While)
-        return endless and contains(loop.body, n.Check, n.Raise, n.Allocate)
+        endless = any(map(self._may_be_endless, find(loop.body, n.For))) or may(loop.body, Effect.STALL)
+        return endless and may(loop.body, Effect.FAULT)
 
     def _may_be_endless(self, loop: n.For) -> bool:
         """Whether data gives its length, and no array's end would stop it."""

@@ -1,4 +1,4 @@
-"""What users have saved from an earlier release keeps working: `script()` text, the C interface, and pickles by name."""
+"""What users have saved from an earlier release keeps working: `script()` text, the C interface and pickles."""
 
 import pickle
 import re

@@ -9,7 +9,7 @@ from hybrid.base import probes as p
 from hybrid.frontend.state.context import Context
 from hybrid.frontend.state.inputs import ArgumentError
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import sources
+from hybrid.ir.analysis.aliases import sources
 
 
 def check_arrays(cx: Context, function: n.Function, positions: Sequence[int], written: Sequence[int]) -> None:

@@ -49,7 +49,7 @@ class Edge:
 
 
 @dataclass(frozen=True, eq=False)
-class Jump(n.Stmt):
+class Jump(n.Placeholder):
     """Stands in the IR for a `break`, `continue` or `return`, until its edge is complete."""
 
     edge: Edge

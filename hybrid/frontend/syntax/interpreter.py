@@ -41,7 +41,7 @@ from hybrid.frontend.state.values import (
 )
 from hybrid.frontend.syntax import expressions, functions, statements
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import written_parameters
+from hybrid.ir.analysis.aliases import written_parameters
 from hybrid.ir.errors import CompileError
 from hybrid.ir.target import Options
 

@@ -11,6 +11,11 @@ from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis import polynomials as ps
 from hybrid.ir.analysis.cost import is_one_vector
+from hybrid.ir.analysis.effects import (
+    OBSERVABLE,
+    Effect,
+    may,
+)
 from hybrid.ir.analysis.facts import cases_of
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.traverse import bound_in, contains, renamed, statements, substitute, swap, variables
@@ -24,7 +29,9 @@ def split_borders(nest: Nest) -> Nest:
             return loop  # iterations in lockstep must agree on the bounds of the loops inside
         if is_one_vector(loop):
             return loop
-        if loop.step != b.ONE or contains(loop.body, n.For, n.While, n.Break, n.Allocate) or loop.request == "parallel":
+        if loop.step != b.ONE or loop.request == "parallel" or contains(loop.body, n.For):
+            return None
+        if may(loop.body, Effect.STALL | Effect.BREAK | Effect.ALLOCATE):
             return None
         steady = nest.symbols.modular(loop.start) is not None and nest.symbols.modular(loop.stop) is not None
         if steady and not nest.escaping(loop.body) and len(list(statements(loop.body))) <= _MAX_STATEMENTS:
@@ -70,4 +77,4 @@ def _split(nest: Nest, loop: n.For, branch: n.If, truth: bool) -> n.Block | None
 
     nest.report.did("split_border", loop, f"split at the borders of the test on line {branch.span.line}")
     pieces = piece(loop.start, low, not truth), piece(low, high, truth), piece(high, loop.stop, not truth)
-    return tuple(part for part in pieces if contains(part.body, n.Store, n.Check, n.Raise, n.Print, n.Return))
+    return tuple(part for part in pieces if may(part.body, OBSERVABLE))

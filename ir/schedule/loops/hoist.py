@@ -12,11 +12,15 @@ from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.control import jumps
+from hybrid.ir.analysis.effects import (
+    Effect,
+    may,
+    written_arrays,
+)
 from hybrid.ir.analysis.facts import Facts
 from hybrid.ir.analysis.variables import Variable
 from hybrid.ir.schedule.nest import Nest, not_empty
-from hybrid.ir.traverse import bound_in, contains, find, operands, substitute, variables
+from hybrid.ir.traverse import bound_in, find, operands, substitute, variables
 
 
 def hoist_invariants(nest: Nest) -> Nest:
@@ -32,10 +36,10 @@ def hoist_invariants(nest: Nest) -> Nest:
 
 
 def _hoisted(nest: Nest, loop: n.For, facts: Facts) -> n.Block:
-    if nest.irregularity(loop) or jumps(loop.body, n.Continue):
+    if nest.irregularity(loop) or may(loop.body, Effect.CONTINUE):
         return (loop,)
     moving: set[Variable] = {loop.var, *bound_in(loop.body)}
-    stored = {store.target.array for store in find(loop.body, n.Store)}
+    stored = written_arrays(loop.body)
     runs = not_empty(loop)
     ahead = facts.branch(runs, True) if not nest.symbols.is_invariant(runs) else facts.given(runs)
     before: list[n.Stmt] = []
@@ -43,7 +47,7 @@ def _hoisted(nest: Nest, loop: n.For, facts: Facts) -> n.Block:
     for stmt in loop.body:
         loads = find(operands(stmt), n.Load)
         movable = isinstance(stmt, n.Check) or (isinstance(stmt, n.Assign) and stmt.var not in nest.changing)
-        if not movable or contains(body, n.While) or any(load.array in stored for load in loads):
+        if not movable or may(body, Effect.STALL) or any(load.array in stored for load in loads):
             body.append(stmt)
         elif moving.isdisjoint(variables(operands(stmt))) and all(nest.in_bounds(ahead, load) for load in loads):
             before.append(stmt)

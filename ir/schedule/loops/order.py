@@ -9,6 +9,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.effects import (
+    Effect,
+    having,
+    may,
+    written_elements,
+)
 from hybrid.ir.analysis.variables import influenced
 from hybrid.ir.schedule.nest import Nest, sole_loop
 from hybrid.ir.traverse import bound_in, contains, find, variables
@@ -33,12 +39,12 @@ def nested(loops: list[n.For], body: n.Block) -> n.For:
 def is_reduction(loop: n.For, body: n.Block) -> bool:
     """Whether every iteration stores into the same elements."""
     moving = influenced(body, (loop.var,))
-    return all(moving.isdisjoint(variables(store.target.indices)) for store in find(body, n.Store))
+    return all(moving.isdisjoint(variables(element.indices)) for element in written_elements(body))
 
 
 def _depth(var: n.Var, body: n.Block) -> int:
     """How far from the last axis the variable moves the stores."""
-    targets = [store.target.indices[::-1] for store in find(body, n.Store)]
+    targets = [element.indices[::-1] for element in written_elements(body)]
     return max((at for indices in targets for at, index in enumerate(indices) if var in variables(index)), default=99)
 
 
@@ -67,9 +73,9 @@ def interchange_loops(nest: Nest) -> Nest:
     def change(root: n.For) -> n.For | None:
         chain = perfect_nest(root)
         body = chain[-1].body
-        if len(chain) == 1 or any(loop.request for loop in chain) or not contains(body, n.Store):
+        if len(chain) == 1 or any(loop.request for loop in chain) or not may(body, Effect.WRITE):
             return None
-        if any(nest.irregularity(loop) for loop in chain) or contains(body, n.Continue) or nest.may_stall(root):
+        if any(nest.irregularity(loop) for loop in chain) or having(body, Effect.CONTINUE) or nest.may_stall(root):
             return None
         free = [loop for loop in chain if _depth(loop.var, body) < 99 and not nest.obstacle(root, loop.var)]
         bound = [loop for loop in chain if not any(loop is other for other in free)]
@@ -103,7 +109,7 @@ def sink_row_loops(nest: Nest) -> Nest:
             if not isinstance(stmt, n.For) or not _has_steady_bounds(stmt, moving) or nest.irregularity(stmt):
                 return False
             streams = _streams(stmt, loop.var, around, stmt.body)
-            return contains(stmt.body, n.Store) and (streams or not is_reduction(stmt, stmt.body))
+            return may(stmt.body, Effect.WRITE) and (streams or not is_reduction(stmt, stmt.body))
 
         groups: list[n.Block] = []
         for stmt in body:
@@ -121,7 +127,7 @@ def sink_row_loops(nest: Nest) -> Nest:
         return tuple(result)
 
     def change(loop: n.For) -> n.Block | None:
-        if loop.request or not contains(loop.body, n.For) or contains(loop.body, n.Continue, n.Allocate):
+        if loop.request or not contains(loop.body, n.For) or having(loop.body, Effect.CONTINUE | Effect.ALLOCATE):
             return None
         if not _runs_along_rows(loop.var, loop.body) or not _has_steady_bounds(loop, set(bound_in(loop.body))):
             return None

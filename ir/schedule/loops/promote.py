@@ -9,10 +9,14 @@ from __future__ import annotations
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.effects import (
+    Effect,
+    may,
+    written_elements,
+)
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.traverse import (
     bound_in,
-    contains,
     find,
     map_blocks,
     rewrite_statements,
@@ -54,12 +58,12 @@ def promote_accumulators(nest: Nest) -> Nest:
 
 
 def _accumulators(nest: Nest, loop: n.For, taken: frozenset[n.Array]) -> list[n.Load]:
-    if contains(loop.body, n.Return, n.Print):
+    if may(loop.body, Effect.RETURN | Effect.PRINT):
         return []
     inside, elements = bound_in((loop,)), find(loop.body, n.Load)
     return [
         element
-        for element in dict.fromkeys(store.target for store in find(loop.body, n.Store))
+        for element in dict.fromkeys(written_elements(loop.body))
         if element.array not in taken
         and not any(variable in inside for variable in variables(element))
         and not find(element.indices, n.Load)

@@ -14,6 +14,9 @@ from typing import NoReturn
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.dependence import Access, Order
+from hybrid.ir.analysis.effects import (
+    written_arrays,
+)
 from hybrid.ir.analysis.reductions import as_update
 from hybrid.ir.errors import ScheduleError
 from hybrid.ir.schedule.loops.order import nested
@@ -130,7 +133,7 @@ class _Reordering:
             return stmt
         if isinstance(stmt, n.If) and len(stmt.then) == 1 and not stmt.otherwise:
             inner = self.sunk(stmt.then[0], var)
-            stored = {store.target.array for store in find(inner, n.Store)}
+            stored = written_arrays(inner.body)
             read = [*find(stmt.condition, n.Var), *(load.array for load in find(stmt.condition, n.Load))]
             if stored.union(bound_in(inner.body)).isdisjoint(read):
                 return replace(inner, body=(replace(stmt, then=inner.body),))

@@ -9,6 +9,9 @@ from dataclasses import dataclass, replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.effects import (
+    written_elements,
+)
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.traverse import contains, find, rewrite_statements, variables
 
@@ -28,7 +31,7 @@ def choose_tiling(nest: Nest, separable: list[n.For]) -> Tiling | None:
             continue
         for inner in separable[position + 1 :] if outer.lanes == 1 else ():
             loops = [loop for loop in find(outer.body, n.For) if loop.var is inner.var]
-            confined = loops and len(find(tuple(loops), n.Store)) == len(find(outer.body, n.Store))
+            confined = loops and len(written_elements(loops)) == len(written_elements(outer.body))
             if confined and inner.step == b.ONE and (size := _block_size(nest, outer, inner)):
                 nest.report.did(
                     "tile", inner, f"runs in blocks that stay in the cache while `{outer.var.name}` goes by"

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.control import jumps
 from hybrid.ir.analysis.cost import constant_trips
+from hybrid.ir.analysis.effects import (
+    Effect,
+    may,
+)
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.traverse import contains, find, renamed, statements, substitute
 
@@ -25,7 +28,7 @@ def unroll_loops(nest: Nest) -> Nest:
 
     def wanted(loop: n.For) -> bool:
         trips = constant_trips(loop)
-        if trips is None or jumps(loop.body, n.Break):
+        if trips is None or may(loop.body, Effect.BREAK):
             return False
         size = trips * len(statements(loop.body))
         if loop.request:
@@ -36,7 +39,7 @@ def unroll_loops(nest: Nest) -> Nest:
         nest = smaller.tidied()
     for loop in find(nest.body, n.For):
         if loop.request == "unroll" and constant_trips(loop) is not None:
-            why = "it may break" if jumps(loop.body, n.Break) else f"that would take over {MAX_UNROLLED} statements"
+            why = "it may break" if may(loop.body, Effect.BREAK) else f"that would take over {MAX_UNROLLED} statements"
             nest.report.warn(f"`for {loop.var.name}` is not unrolled: {why}", loop.span)
         elif loop.request == "unroll":
             nest.report.refused("unroll", loop, "not unrolled: its length is not a constant; make that a Const")

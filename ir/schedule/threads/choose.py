@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.effects import (
+    Effect,
+    may,
+)
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.threads.disjoint import is_row_loop, separable_loops, thread_disjoint
 from hybrid.ir.schedule.threads.ownership import as_scatter
@@ -43,9 +47,9 @@ def _has_better_stream(nest: Nest, root: n.For) -> bool:
 
 def _threaded(nest: Nest, root: n.For, shared: set[n.Var]) -> n.Block | None:
     """In order of preference. Dividing rows among threads comes last, since they then share every index."""
-    if not contains(root.body, n.Store, n.Assign):
+    if not may(root.body, Effect.WRITE) and not contains(root.body, n.Assign):
         return None
-    separable = separable_loops(nest, root) if contains(root.body, n.Store) else []
+    separable = separable_loops(nest, root) if may(root.body, Effect.WRITE) else []
     if (not separable or (separable[0] is not root and is_row_loop(separable[0]))) and (
         nest.options.auto or root.request == "parallel"
     ):

@@ -11,6 +11,9 @@ from dataclasses import replace
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import is_one_vector
+from hybrid.ir.analysis.effects import (
+    written_elements,
+)
 from hybrid.ir.schedule.loops.tile import choose_tiling, tiled
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.threads.tasks import has_countable_trips, portion, task_count, threaded, units
@@ -25,11 +28,11 @@ def separable_loops(nest: Nest, root: n.For) -> list[n.For]:
     """One loop for each variable by which `root` can be divided, outermost first."""
     inside = bound_in((root,))
     found: list[n.For] = []
-    stores = len(find(root, n.Store))
+    stores = len(written_elements(root.body))
     for var in [root.var] if nest.may_stall(root) else dict.fromkeys(loop.var for loop in find(root, n.For)):
         loops = [loop for loop in find(root, n.For) if loop.var is var]
         bounds = {(loop.start, loop.stop, loop.step) for loop in loops}
-        if len(find(tuple(loops), n.Store)) < stores or len(bounds) > 1 or len(found) == _MAX_LEVELS:
+        if len(written_elements(loops)) < stores or len(bounds) > 1 or len(found) == _MAX_LEVELS:
             continue
         if is_one_vector(loops[0]) or (not nest.options.auto and loops[0].request != "parallel"):
             continue

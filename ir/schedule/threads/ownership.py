@@ -15,15 +15,21 @@ from dataclasses import dataclass, replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.control import jumps
+from hybrid.ir.analysis.effects import (
+    Effect,
+    having,
+    may,
+    written_arrays,
+    written_elements,
+)
 from hybrid.ir.analysis.variables import Variable, picked_by, reassigned
 from hybrid.ir.passes.dead_code import live_part
 from hybrid.ir.schedule.nest import Nest
-from hybrid.ir.traverse import blocks, bound_by, bound_in, contains, find, map_blocks, operands, renamed, variables
+from hybrid.ir.traverse import blocks, bound_by, bound_in, find, map_blocks, operands, renamed, variables
 
 
 @dataclass(frozen=True, slots=True)
-class _Unit(n.Stmt):
+class _Unit(n.Placeholder):
     """Stands in a loop's body only until `Scatter` writes it out."""
 
     key: n.Expr
@@ -89,7 +95,7 @@ def _as_search(block: n.Block, state: set[Variable]) -> n.Block:
         stmt = map_blocks(stmt, lambda inner: _as_search(inner, state))
         if isinstance(stmt, n.For):
             stmt = replace(stmt, lanes=1, jam=1, cold=True)
-            stored = [store.target.array for store in find(stmt.body, n.Store)]
+            stored = written_arrays(stmt.body)
             carries = not state.isdisjoint([*bound_in(stmt.body), *stored])
             if stmt.var not in variables(stmt.body) and not carries and stmt.step == b.ONE:
                 stmt = replace(stmt, stop=b.op("min", stmt.stop, b.add(stmt.start, 1)))
@@ -102,19 +108,17 @@ def as_scatter(nest: Nest, loop: n.For) -> Scatter | None:
     """If the loop's own variable picks, through loaded values, where it stores."""
     if nest.irregularity(loop) or nest.escaping(loop.body) or loop.step != b.ONE or loop.lanes * loop.jam > 1:
         return None
-    if contains(loop.body, n.Continue):
+    if having(loop.body, Effect.CONTINUE):
         return None
     inside = bound_in(loop.body)
     loaded = picked_by(loop) - {inner.var for inner in find(loop.body, n.For)}
     axes: dict[n.Array, int] = {}
-    for store in find(loop.body, n.Store):
-        if store.target.array not in inside:
-            picked = [
-                axis for axis, index in enumerate(store.target.indices) if not loaded.isdisjoint(variables(index))
-            ]
+    for element in written_elements(loop.body):
+        if element.array not in inside:
+            picked = [axis for axis, index in enumerate(element.indices) if not loaded.isdisjoint(variables(index))]
             if not picked:
                 return None
-            axes.setdefault(store.target.array, picked[0])
+            axes.setdefault(element.array, picked[0])
     try:
         return Scatter(loop, axes, _Divider(nest, axes).divide(loop.body)) if axes else None
     except _Indivisible:
@@ -134,8 +138,8 @@ class _Divider:
         keys = self.keys(block)
         if len(keys) != 1 or find(keys[0], n.Load) or any(v in bound_in(block) for v in variables(keys[0])):
             return None
-        stores_outside = any(s.target.array not in {*self.axes, *bound_in(block)} for s in find(block, n.Store))
-        if self.nest.escaping(block) or stores_outside or jumps(block, n.Break):
+        stores_outside = written_arrays(block).difference(self.axes, bound_in(block))
+        if self.nest.escaping(block) or stores_outside or may(block, Effect.BREAK):
             return None
         return _Unit(keys[0], block)
 

@@ -11,6 +11,9 @@ from typing import Any
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import work
+from hybrid.ir.analysis.effects import (
+    written_arrays,
+)
 from hybrid.ir.analysis.reductions import as_update, identity
 from hybrid.ir.analysis.variables import Variable
 from hybrid.ir.schedule.nest import Nest
@@ -29,7 +32,7 @@ def accumulators(nest: Nest, loop: n.For) -> dict[Variable, str] | None:
     inside = bound_in(loop.body)
     shared = {
         *nest.escaping(loop.body),
-        *(s.target.array for s in find(loop.body, n.Store) if s.target.array not in inside),
+        *written_arrays(loop.body).difference(inside),
     }
     merges: dict[Variable, str] = {}
     for stmt in statements(loop.body):

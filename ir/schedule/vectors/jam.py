@@ -10,6 +10,12 @@ from dataclasses import replace
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import trip_count
+from hybrid.ir.analysis.effects import (
+    JUMP,
+    Effect,
+    having,
+    may,
+)
 from hybrid.ir.analysis.lanes import varying
 from hybrid.ir.analysis.variables import Variable
 from hybrid.ir.schedule.nest import Nest
@@ -23,7 +29,7 @@ def lockstep_obstacle(nest: Nest, loop: n.For) -> str | None:
     """Why the iterations cannot take each step together."""
     if not isinstance(loop.step, n.Const) or abs(loop.step.value) > 1 << 20:
         return "its step is not a small constant"
-    if contains(loop.body, n.While, n.Break, n.Continue, n.Allocate):
+    if having(loop.body, Effect.STALL | JUMP | Effect.ALLOCATE):
         return "it holds a while loop, a break or a temporary array"
     changing = varying(loop)
     if any(not changing.isdisjoint(variables(operands(inner))) for inner in find(loop.body, n.For)):
@@ -44,10 +50,10 @@ def can_jam(nest: Nest, loop: n.For) -> bool:
 def choose_jam(nest: Nest, vector: n.For) -> n.For | None:
     """The loop nearest to `vector`'s reductions, inside it or around it, whose iterations load the same vectors."""
     in_lanes = varying(vector)
-    sums = tuple(inner for inner in find(vector.body, n.For) if not contains(inner.body, n.Store))
+    sums = tuple(inner for inner in find(vector.body, n.For) if not may(inner.body, Effect.WRITE))
     loads = [load for load in find(sums, n.Load) if not in_lanes.isdisjoint(variables(load))]
     within = [
-        inner for inner in find(vector.body, n.For) if contains(inner.body, n.For) and contains(inner.body, n.Store)
+        inner for inner in find(vector.body, n.For) if contains(inner.body, n.For) and may(inner.body, Effect.WRITE)
     ]
     for outer in reversed([*nest.path(vector), *within]):
         if (

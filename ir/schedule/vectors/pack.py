@@ -9,12 +9,16 @@ from dataclasses import dataclass, field, replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.effects import (
+    Effect,
+    may,
+)
 from hybrid.ir.analysis.lanes import varying
 from hybrid.ir.analysis.variables import influenced
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.threads.tasks import portion, threaded
 from hybrid.ir.target import LINE_BYTES
-from hybrid.ir.traverse import contains, find, variables
+from hybrid.ir.traverse import find, variables
 
 _TASK_ELEMENTS = 1 << 15
 _ALIASING_LINES = 8  # rows that are a multiple of this many lines apart fight for the same cache sets
@@ -60,12 +64,12 @@ def packable(nest: Nest, loop: n.For) -> list[n.Load]:
         within = [
             inner
             for inner in find(loop.body, n.For)
-            if contains(inner.body, n.Store) and element in find(inner.body, n.Load)
+            if may(inner.body, Effect.WRITE) and element in find(inner.body, n.Load)
         ]
         reused = any(influenced(other.body, (other.var,)).isdisjoint(used) for other in around + within)
         if reused and all(_reach(nest, index) is not None for index in element.indices):
             found.append(element)
-    return found if contains(loop.body, n.Store) else []
+    return found if may(loop.body, Effect.WRITE) else []
 
 
 @dataclass

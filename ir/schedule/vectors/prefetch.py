@@ -10,6 +10,9 @@ from dataclasses import replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.effects import (
+    written_arrays,
+)
 from hybrid.ir.analysis.variables import Variable, in_picked_row, picked_by
 from hybrid.ir.passes.dead_code import live_part
 from hybrid.ir.schedule.nest import Nest, not_empty
@@ -71,7 +74,7 @@ def _without_repeats(block: n.Block) -> n.Block:
 class _LookAhead:
     def __init__(self, nest: Nest, loop: n.For) -> None:
         self.nest, self.inside = nest, bound_in(loop.body)
-        self.stored = {store.target.array for store in find(loop.body, n.Store)}
+        self.stored = written_arrays(loop.body)
         self.loaded = picked_by(loop)
         self.tiles: dict[n.Var, n.For] = {}  # the vector loops that the look-ahead has entered
         self.rows: dict[tuple[n.Array, tuple[n.Expr, ...]], set[n.Expr]] = {}  # and the columns asked for in each

@@ -9,6 +9,11 @@ from dataclasses import replace
 
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import constant_trips, estimate, guessed_trips, scalar_cost, vector_cost
+from hybrid.ir.analysis.effects import (
+    Effect,
+    may,
+    written_elements,
+)
 from hybrid.ir.analysis.lanes import register_lanes
 from hybrid.ir.analysis.variables import in_picked_row, picked_by
 from hybrid.ir.schedule.loops.promote import notes_a_store
@@ -79,7 +84,7 @@ def _along_picked_row(nest: Nest, loop: n.For) -> bool:
     if not nest.options.auto or contains(loop.body, n.For, n.If) or estimate(loop.body) > _LIGHT:
         return False
     picked = {var for outer in nest.path(loop) if isinstance(outer, n.For) for var in picked_by(outer)}
-    return any(in_picked_row(store.target, picked) for store in find(loop.body, n.Store))
+    return any(in_picked_row(element, picked) for element in written_elements(loop.body))
 
 
 def _accumulators(loop: n.For | n.While) -> list[n.Var]:
@@ -131,7 +136,7 @@ def _as_vector(nest: Nest, loop: n.For, otherwise: float, holds_vector_loops: bo
     """The cost of an iteration, if this loop is a better choice than what is inside it."""
     asked = loop.request == "vectorize"
     meant_for_threads = loop.request == "parallel" and contains(loop.body, n.For)
-    if not asked and (not nest.options.auto or meant_for_threads or not contains(loop.body, n.Store)):
+    if not asked and (not nest.options.auto or meant_for_threads or not may(loop.body, Effect.WRITE)):
         return None
     if lockstep_obstacle(nest, loop):
         return None

@@ -14,6 +14,7 @@ from hybrid.ir.types import ScalarType
 
 ENTRY = "hybrid_entry"
 SCALAR_LOOPS = '"hybrid-scalar-loops"'  # a function attribute
+LOOP_TAG = "hybrid.loop"  # in a loop's metadata, with its number
 
 
 @dataclass(frozen=True)

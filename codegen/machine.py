@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -12,7 +13,7 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite.binding.newpassmanagers import NewPassManager
 
-from hybrid.codegen.image import SCALAR_LOOPS
+from hybrid.codegen.image import LOOP_TAG, SCALAR_LOOPS
 from hybrid.ir.errors import InternalError
 from hybrid.ir.target import Options, Target
 
@@ -126,6 +127,19 @@ def _run_once(manager: Any, unit: Any, builder: Any) -> None:
 
 def optimized(text: str, target: Target, effort: int = FULL) -> Any:
     return _optimize(parsed([text], target, effort), target, effort)
+
+
+def vectorised_loops(text: str, target: Target, effort: int) -> dict[int, bool]:
+    """For the tag of each loop that LLVM's passes keep, whether they make vector code for it."""
+    with optimized(text, target, effort) as module:
+        result = str(module)
+    tags = dict(re.findall(rf'^(!\d+) = !{{!"{LOOP_TAG}", i32 (\d+)}}', result, re.MULTILINE))
+    loops = dict(re.findall(r"^(!\d+) = distinct !{(.*)}", result, re.MULTILINE))
+    # The vectoriser also marks the scalar remainder, and loops that it has only interleaved.
+    bodies = re.findall(r"^vector\.body[^\n]*\n(.*?)!llvm\.loop (!\d+)", result, re.MULTILINE | re.DOTALL)
+    wide = [loop for body, loop in bodies if re.search(r"<\d+ x ", body)]
+    done = {node for loop in wide for node in loops[loop].split(", ")}
+    return {int(tag): node in done for node, tag in tags.items()}
 
 
 def assemble(module: Any, target: Target, effort: int) -> bytes:

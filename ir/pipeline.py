@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 from hybrid.ir import nodes as n
 from hybrid.ir.passes.expose_checks import expose_checks
@@ -17,8 +18,15 @@ from hybrid.ir.report import Report
 from hybrid.ir.schedule.driver import schedule_nests
 from hybrid.ir.target import Options, Step, Target
 from hybrid.ir.traverse import find
+from hybrid.ir.verify import Form, is_verifying, verify
 
-Pass = Callable[[n.Function], n.Function]
+
+class Stage(NamedTuple):
+    """A pass, and the forms that `verify` is to require, or no longer require, from then on."""
+
+    run: Callable[[n.Function], n.Function]
+    gives: tuple[Form, ...] = ()
+    ends: tuple[Form, ...] = ()
 
 
 def stages(
@@ -31,23 +39,28 @@ def stages(
             "breakpoint() does nothing in compiled code; use kernel.emulate(...) or HYBRID_EMULATE=1", stmt.span
         )
     schedule = partial(schedule_nests, options=options, target=target, steps=steps, report=report)
-    passes: list[Pass] = [
-        expose_checks,
-        inline_calls,
-        remove_continues,
-        split_variables,
-        resolve_views,
-        simplify,
-        *([unswitch_allocations] if options.auto and not steps and not options.debug else []),
-        split_variables,
-        *([partial(trim_zero_fills, report=report)] if options.auto and not steps else []),
-        *([schedule] if steps or not options.debug else []),  # gdb would break in only one copy of a line
-        split_variables,
-        tidy,
+    schedules = bool(steps) or not options.debug  # gdb would break in only one copy of a line
+    passes = [
+        Stage(expose_checks, gives=(Form.EXPOSED,)),
+        Stage(inline_calls, gives=(Form.INLINED,)),
+        Stage(remove_continues, gives=(Form.WITHOUT_CONTINUE,)),
+        Stage(split_variables, gives=(Form.SPLIT,)),
+        Stage(resolve_views),
+        Stage(simplify),
+        *[Stage(unswitch_allocations)] * (options.auto and not steps and not options.debug),
+        Stage(split_variables),
+        *[Stage(partial(trim_zero_fills, report=report))] * (options.auto and not steps),
+        *[Stage(schedule, ends=(Form.UNSCHEDULED, Form.SPLIT))] * schedules,  # a nest's versions share variables
+        Stage(split_variables, gives=(Form.SPLIT,)),
+        Stage(tidy),
     ]
-    for run in passes:
-        function = run(function)
-        yield getattr(run, "func", run).__name__, function
+    forms = {Form.UNSCHEDULED}
+    for run, gives, ends in passes:
+        function, name = run(function), getattr(run, "func", run).__name__
+        forms = forms.union(gives).difference(ends)
+        if is_verifying():
+            verify(function, name, forms)
+        yield name, function
 
 
 def optimize(

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import Span
+from hybrid.ir.obstacles import Obstacle, Place
+from hybrid.ir.traverse import bound_by
 
 TRANSFORMATIONS = (
     "guard",
@@ -30,37 +33,69 @@ TRANSFORMATIONS = (
 )
 SERIAL = "serial: "  # begins the tally of each way in which a guard can fail
 
+Aim = Literal["schedule", "thread", "vectorize", "unroll", "check"]
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A loop or an allocation."""
+
+    span: Span
+    name: str  # of its variable, or "" for a loop whose counter the compiler made up
+    asks_for_lanes: bool = False
+    is_loop: bool = True
+
+    @staticmethod
+    def of(stmt: n.Stmt) -> Subject:
+        if isinstance(stmt, n.For):
+            return Subject(stmt.span, "" if stmt.var.temporary else stmt.var.name, stmt.request == "vectorize")
+        return Subject(stmt.span, bound_by(stmt)[0].name, is_loop=False)
+
+    @property
+    def is_written_out(self) -> bool:
+        """Whether it is a `for` in the source, and not one of the loops behind an expression."""
+        return self.is_loop and self.span.text.startswith(("for ", "for("))
+
+    @property
+    def place(self) -> Place:
+        if not self.is_written_out:
+            return Place(self.span.text, self.span.line)
+        return Place(f"for {self.name}" if self.name else self.span.text.partition(" in ")[0], self.span.line)
+
 
 @dataclass(frozen=True)
 class Decision:
     transformation: str
-    applied: bool
-    span: Span
-    subject: str  # such as "for i"
+    subject: Subject
     text: str
 
 
-def subject(stmt: n.Stmt) -> str:
-    if isinstance(stmt, n.For):
-        return f"for {stmt.var.name}"
-    return stmt.array.name if isinstance(stmt, n.Allocate) else ""
+@dataclass(frozen=True)
+class Refusal:
+    aim: Aim
+    subject: Subject
+    obstacle: Obstacle
+    advice: str = ""
 
 
 @dataclass
 class Report:
-    decisions: list[Decision] = field(default_factory=list)
-    warnings: list[tuple[str, Span]] = field(default_factory=list)
+    """Its dicts are ordered sets."""
+
+    decisions: dict[Decision, None] = field(default_factory=dict)
+    refusals: dict[Refusal, None] = field(default_factory=dict)
+    warnings: dict[tuple[str, Span], None] = field(default_factory=dict)
 
     def did(self, transformation: str, stmt: n.Stmt, text: str) -> None:
-        self._add(Decision(transformation, True, stmt.span, subject(stmt), text))
+        self.decisions[Decision(transformation, Subject.of(stmt), text)] = None
 
-    def refused(self, transformation: str, stmt: n.Stmt, text: str) -> None:
-        self._add(Decision(transformation, False, stmt.span, subject(stmt), text))
+    def refused(self, aim: Aim, loop: n.For, obstacle: Obstacle, advice: str = "") -> None:
+        self.refusals[Refusal(aim, Subject.of(loop), obstacle, advice)] = None
 
     def warn(self, message: str, span: Span) -> None:
-        if (message, span) not in self.warnings:
-            self.warnings.append((message, span))
+        self.warnings[message, span] = None
 
-    def _add(self, decision: Decision) -> None:
-        if decision not in self.decisions:
-            self.decisions.append(decision)
+    def include(self, other: Report) -> None:
+        self.decisions |= other.decisions
+        self.refusals |= other.refusals
+        self.warnings |= other.warnings

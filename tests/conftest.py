@@ -1,4 +1,4 @@
-"""What all tests share: a cache of their own, and the rules for missing tools."""
+"""What all tests share: a cache of their own, the IR's verifier, and the rules for missing tools."""
 
 import os
 import re
@@ -21,6 +21,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    os.environ["HYBRID_VERIFY"] = "1"
     if not hasattr(config, "workerinput"):  # xdist's workers inherit the folder
         folder = os.environ["HYBRID_CACHE_DIR"] = tempfile.mkdtemp(prefix="hybrid-tests-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))

@@ -64,7 +64,7 @@ def agree(kernel, *args, threads=3):
 
 
 def fired(kernel, *args):
-    return {decision.transformation for decision in native(kernel, *args).lowered.report.decisions if decision.applied}
+    return {decision.transformation for decision in native(kernel, *args).lowered.report.decisions}
 
 
 def normal(*shape, dtype=np.float32):

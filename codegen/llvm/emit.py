@@ -20,6 +20,7 @@ from hybrid.codegen.llvm.loops import Emitter
 from hybrid.codegen.llvm.outlining import outline_nests
 from hybrid.codegen.sources import runtime_source
 from hybrid.ir import nodes as n
+from hybrid.ir.report import Subject
 from hybrid.ir.target import Options, Target
 
 
@@ -28,6 +29,7 @@ class Module:
     text: str
     sites: tuple[Site, ...]  # site 1 is the first
     tallies: tuple[str, ...]
+    scalar_loops: tuple[Subject, ...]  # by the number that each is tagged with
 
 
 def emit_module(function: n.Function, options: Options, target: Target) -> Module:
@@ -47,7 +49,7 @@ def emit_module(function: n.Function, options: Options, target: Target) -> Modul
     entry.block(function.body)
     entry.finish()
     b.end(f"ret {entry.context(STATUS)}")
-    marker = f" {SCALAR_LOOPS}" * unit.has_hot_scalar_loop
+    marker = f" {SCALAR_LOOPS}" * bool(unit.scalar_loops)
     bits = 8 * target.vector_bytes
     parts = [
         f"define i64 @{ENTRY}(ptr %context, ptr noalias %arguments, ptr noalias %results) #0 {{\n{b.text()}\n}}",
@@ -63,4 +65,4 @@ def emit_module(function: n.Function, options: Options, target: Target) -> Modul
     ]
     if any("half" in part for part in parts):
         parts.append(runtime_source("half"))
-    return Module("\n\n".join(parts) + "\n", tuple(unit.sites), tuple(unit.tallies))
+    return Module("\n\n".join(parts) + "\n", tuple(unit.sites), tuple(unit.tallies), tuple(unit.scalar_loops))

@@ -11,6 +11,7 @@ from hybrid.codegen.instructions.memory import Access, Descriptor, Operand, Ramp
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.variables import reassigned
 from hybrid.ir.errors import InternalError, Span
+from hybrid.ir.report import Subject
 from hybrid.ir.target import Options, Target
 from hybrid.ir.traverse import find, variables
 from hybrid.ir.types import ArrayType
@@ -36,7 +37,7 @@ class Unit:
     tallies: dict[str, int] = field(default_factory=dict)
     positions: dict[Span, int] = field(default_factory=dict)
 
-    has_hot_scalar_loop: bool = False
+    scalar_loops: list[Subject] = field(default_factory=list)  # the hot ones, which are left to LLVM
 
     def __post_init__(self) -> None:
         body = self.function.body

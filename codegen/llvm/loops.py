@@ -6,15 +6,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from hybrid.codegen.image import LOOP_TAG
 from hybrid.codegen.instructions.builder import Value, llvm_type, sequence, word
 from hybrid.codegen.instructions.memory import Descriptor, Ramp, known
 from hybrid.codegen.llvm.expressions import CONTEXT, STATUS
 from hybrid.codegen.llvm.polling import Polling
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.lanes import register_lanes, varying
+from hybrid.ir.report import Subject
 from hybrid.ir.traverse import bound_in, contains, find, read_in
 
 _UNROLL, _SHORT_BODY = 4, 4  # copies, and statements in each
+_ROLLED: tuple[str, ...] = ('!"llvm.loop.unroll.disable"',)
+_AS_IT_IS = (*_ROLLED, '!"llvm.loop.isvectorized", i32 1')
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Emitter(Polling):
 
     def loop(self, stmt: n.For | n.While) -> None:
         if isinstance(stmt, n.While):
-            with self.repeat(lambda: self.value(stmt.condition), lambda: None, ("unroll.disable",)):
+            with self.repeat(lambda: self.value(stmt.condition), lambda: None, _ROLLED):
                 self.pay_for_iteration(stmt)
                 self.block(stmt.body)
         elif stmt.threaded:
@@ -61,8 +65,7 @@ class Emitter(Polling):
         if not hints:
             return ""
         number = len(self.unit.metadata)
-        values = {"isvectorized": ", i32 1"}
-        nodes = "".join(f', !{{!"llvm.loop.{hint}"{values.get(hint, "")}}}' for hint in hints)
+        nodes = "".join(f", !{{{hint}}}" for hint in hints)
         self.unit.metadata.append(f"!{number} = distinct !{{!{number}{nodes}}}")
         return f", !llvm.loop !{number}"
 
@@ -71,9 +74,11 @@ class Emitter(Polling):
         start, stop, step = (self.value(bound) for bound in (loop.start, loop.stop, loop.step))
         count = self.trip_count(start, stop, step)
         innermost = not contains(loop.body, n.For, n.While)
-        hints = ("unroll.disable", "isvectorized") if loop.cold or self.lanes > 1 or not innermost else ()
-        # The scalar tail of a vector loop is not hot.
-        self.unit.has_hot_scalar_loop |= not hints and not self.varying
+        is_open = innermost and not loop.cold and self.lanes == 1  # to LLVM's loop passes
+        hints = () if is_open else _AS_IT_IS
+        if is_open and not self.varying:  # the scalar tail of a vector loop is not hot
+            hints = (f'!"{LOOP_TAG}", i32 {len(self.unit.scalar_loops)}',)
+            self.unit.scalar_loops.append(Subject.of(loop))
         counter, unit_step = b.alloca("i64"), known(step) == 1
         b.store(start if unit_step else word(0), counter)
 
@@ -81,7 +86,7 @@ class Emitter(Polling):
             b.store(b.binary("add nsw" if unit_step else "add nuw", b.load(counter, "i64"), 1), counter)
 
         def run(end: Value) -> None:
-            if unit_step and not hints and not self.unit.options.debug and _is_short_and_checked(loop):
+            if unit_step and is_open and not self.unit.options.debug and _is_short_and_checked(loop):
                 self.several_at_a_time(loop, counter, end)
             below = "slt" if unit_step else "ult"
             with self.repeat(lambda: b.compare(below, b.load(counter, "i64"), end), advance, hints):
@@ -100,7 +105,7 @@ class Emitter(Polling):
         with self.repeat(
             lambda: b.compare("uge", b.binary("sub", stop, b.load(counter, "i64")), _UNROLL),
             lambda: b.store(b.binary("add nsw", b.load(counter, "i64"), _UNROLL), counter),
-            ("unroll.disable",),
+            _ROLLED,
         ):
             for offset in range(_UNROLL):
                 self.values[loop.var] = b.binary("add nsw", b.load(counter, "i64"), offset)
@@ -151,9 +156,7 @@ class Emitter(Polling):
             taken = word(tier.lanes) if tier.least == tier.lanes else b.intrinsic("umin", remaining(), tier.lanes)
             b.store(b.binary("add", b.load(done, "i64"), taken), done)
 
-        with self.repeat(
-            lambda: b.compare("uge", remaining(), tier.least), advance, ("unroll.disable", "isvectorized")
-        ):
+        with self.repeat(lambda: b.compare("uge", remaining(), tier.least), advance, _AS_IT_IS):
             first = b.binary("add", start, b.binary("mul", b.load(done, "i64"), step))
             self.values[loop.var] = Ramp(first, int(step.name), tier.lanes) if tier.lanes > 1 else first
             self.mask = self.first_lanes(remaining(), tier.lanes) if tier.least < tier.lanes else None

@@ -16,7 +16,7 @@ from hybrid.ir.target import Options, Step, Target
 
 if TYPE_CHECKING:
     from hybrid.codegen.llvm.emit import Module
-    from hybrid.ir.report import Report
+    from hybrid.ir.report import Report, Subject
 
 
 class Lowered(NamedTuple):
@@ -63,6 +63,12 @@ class Native:
     def tallies(self) -> dict[str, int]:
         """How often each was reached, in all calls so far."""
         return dict(zip(self.image.tallies, self.counters, strict=True))
+
+    def vectorised_by_llvm(self) -> list[tuple[Subject, bool]]:
+        """For each loop that the scheduler left scalar. Only LLVM knows, so its passes are run again."""
+        module = self.lowered.module
+        tags = machine.vectorised_loops(module.text, self.target, self.effort) if module.scalar_loops else {}
+        return [(module.scalar_loops[tag], tags[tag]) for tag in sorted(tags)]
 
     def _compiled(self) -> Image:
         _, report, module = self.lowered

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from functools import cache
 from types import ModuleType
@@ -71,4 +72,4 @@ def script(function: Any = None, /, **options: bool) -> Any:
 
 def from_source(text: str) -> Kernel[..., Any]:
     """The last function of `text` as a kernel. The text is run, as a module would be."""
-    return script(_frontend().function_from_source(text))
+    return script(_frontend().function_from_source(text, sys.modules["hybrid"]))

@@ -120,6 +120,12 @@ class Kernel(Generic[P, R]):
 
         return Compiled(self.__hybrid__, self.__hybrid__.call_for(args, kwargs, native=True))
 
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """What is done to each loop for these arguments or, given none, in each version compiled so far."""
+        compiled = [] if args or kwargs else self.__hybrid__.compiled()
+        versions = compiled or [self.__hybrid__.call_for(args, kwargs, native=True).version]
+        return "\n\n".join(version.explain() for version in versions)
+
     def with_options(self, **options: bool) -> Kernel[P, R]:
         """The same function with other options."""
         return Kernel(self.__wrapped__, with_options(recipe_of(self), options))

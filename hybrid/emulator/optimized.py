@@ -1,7 +1,7 @@
 """Emulates IR that passes have changed, in the way most likely to expose a pass's mistake.
 
-Accesses that claim to be in range are checked, memory that claims to be overwritten starts as poison, and
-iterations that claim to be independent run backwards.
+Accesses that claim to be in range are checked, memory that claims to be overwritten starts as poison, tasks
+that claim to be independent run backwards, and lanes run in lockstep.
 """
 
 from __future__ import annotations
@@ -17,10 +17,13 @@ import numpy as np
 from hybrid.base.settings import get_num_threads
 from hybrid.emulator import runtime
 from hybrid.emulator.expressions import Expressions
+from hybrid.emulator.lockstep import Lockstep
+from hybrid.emulator.naming import Variable
 from hybrid.emulator.runtime import NDArray
 from hybrid.emulator.statements import Builder, Program
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import InternalError
+from hybrid.ir.traverse import bound_in, find, variables
 
 
 def _in_range(array: NDArray, index: tuple[int, ...]) -> tuple[int, ...]:
@@ -50,7 +53,11 @@ def _new(shape: tuple[int, ...], dtype: np.dtype[Any], zeroed: bool, limit: int)
 
 
 class _Expressions(Expressions):
+    in_lanes: dict[Variable, ast.expr]  # how to spell the variables that differ between them
+
     def value(self, expr: n.Expr | n.Array) -> ast.expr:
+        if isinstance(expr, n.Var) and expr in self.in_lanes:
+            return self.in_lanes[expr]
         if isinstance(expr, n.ThreadCount):
             return self.fill("count()", count=get_num_threads)
         return super().value(expr)
@@ -69,6 +76,25 @@ class _Expressions(Expressions):
 class _Builder(Builder):
     spelling = _Expressions
     expressions: _Expressions
+
+    def __init__(self, program: Program, function: n.Function) -> None:
+        super().__init__(program, function)
+        self.expressions.in_lanes = {}
+
+    def choose_names(self) -> dict[Variable, str]:
+        return {each: f".{each.name}.{number}" for number, each in enumerate(variables(self.function))}
+
+    def set_at_entry(self) -> list[Variable]:
+        """Lanes start from what each variable held before the loop, whether or not they read that."""
+        in_lanes = bound_in(loop for loop in find(self.function.body, n.For) if loop.lanes > 1)
+        return [
+            each for each in dict.fromkeys((*super().set_at_entry(), *in_lanes)) if each not in self.function.params
+        ]
+
+    def statement(self, stmt: n.Stmt) -> list[ast.stmt]:
+        if isinstance(stmt, n.For) and stmt.lanes > 1:
+            return Lockstep(self, self.expressions.in_lanes).loop(stmt)
+        return super().statement(stmt)
 
     def iterations(self, loop: n.For) -> ast.expr:
         return self.fill("reversed(a)" if loop.threaded else "a", a=super().iterations(loop))

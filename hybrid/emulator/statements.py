@@ -12,7 +12,7 @@ import numpy as np
 
 from hybrid.emulator import runtime
 from hybrid.emulator.expressions import Expressions
-from hybrid.emulator.naming import Liveness, choose_names, is_users
+from hybrid.emulator.naming import Liveness, Variable, choose_names, is_users
 from hybrid.emulator.templates import Templates
 from hybrid.emulator.unwritten import arrays_to_watch
 from hybrid.ir import nodes as n
@@ -63,9 +63,7 @@ class Builder:
     def __init__(self, program: Program, function: n.Function) -> None:
         self.program, self.function = program, function
         self.liveness = Liveness(function)
-        self.names = choose_names(
-            function, self.liveness, lambda v: v.name if is_users(v) or v in function.params else f".{v.name}."
-        )
+        self.names = self.choose_names()
         watched = [v for v in self.names if isinstance(v, n.Array) and v in program.watched]
         self.masks: dict[n.Array, ast.expr] = {a: ast.Name(f".written{k}", ast.Load()) for k, a in enumerate(watched)}
         self.expressions = self.spelling(program.templates, self.names, self.masks)
@@ -73,6 +71,16 @@ class Builder:
         self.fill, self.line = program.templates.expression, program.templates.statement
         self.span = function.span
         self.is_entry = function is program.entry
+
+    def choose_names(self) -> dict[Variable, str]:
+        params = self.function.params
+        return choose_names(
+            self.function, self.liveness, lambda v: v.name if is_users(v) or v in params else f".{v.name}."
+        )
+
+    def set_at_entry(self) -> list[Variable]:
+        """Paths that meet may copy a value that one of them never set."""
+        return self.liveness.unset
 
     def build(self) -> Callable[..., Any]:
         function, span = self.function, self.function.span
@@ -82,7 +90,7 @@ class Builder:
             prologue += [line for param in function.params for line in self._mark_written(param)]
         else:
             params += self._masks_of(function.params)
-        for variable in self.liveness.unset:  # paths that meet may copy a value that one of them never set
+        for variable in self.set_at_entry():
             if isinstance(variable, n.Var):
                 blank = self.value(constant(0, variable.type))
             else:

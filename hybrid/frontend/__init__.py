@@ -23,5 +23,9 @@ __all__ = ["function_from_source", "python_function", "remember_source", "transl
 def translate(function: FunctionType, args: tuple[Any, ...], options: Options) -> Translation:
     """The version of `function` that serves these arguments: one value for each parameter, `*args` as a tuple."""
     from hybrid.frontend.syntax import interpreter  # late, to keep `import hybrid` quick
+    from hybrid.ir.verify import Form, is_verifying, verify
 
-    return interpreter.translate(function, args, options)
+    translation = interpreter.translate(function, args, options)
+    if is_verifying():
+        verify(translation.function, "the front end", {Form.UNSCHEDULED})
+    return translation

@@ -75,9 +75,12 @@ class Version:
 
     def explain(self) -> str:
         with compile_lock:
+            from hybrid.frontend.library import is_library_file
             from hybrid.ir.schedule.explain import explain
 
-            return explain(self.signature, self.native.lowered.report, self.native.tallies())
+            native = self.native
+            report, by_llvm = native.lowered.report, native.vectorised_by_llvm()
+            return explain(self.signature, report, native.tallies(), by_llvm, is_library_file)
 
 
 class Call(NamedTuple):

@@ -74,6 +74,10 @@ class Versions:
     def call_for(self, args: tuple[Any, ...], kwargs: dict[str, Any], *, native: bool = False) -> Call:
         return self.resolve(self.bind(args, kwargs), native=native)
 
+    def compiled(self) -> list[Version]:
+        """Those that have native code for the function as it now is."""
+        return [version for version in self.made if version.is_compiled and self.function.__code__ is self._code]
+
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         """Serves a call whose arguments the gate cannot take as they stand."""
         bound = self.bind(args, kwargs)

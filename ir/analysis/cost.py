@@ -50,6 +50,10 @@ def _operation(op: n.Op) -> tuple[float, bool]:
     return 4 if divides or op.name in ("div", "sqrt") else 0.5, True
 
 
+def has_vector_form(op: n.Op) -> bool:
+    return _operation(op)[1]
+
+
 def _own_cost(stmt: n.Stmt, element: Callable[[n.Load, bool], float], share: Callable[[n.Op], float]) -> float:
     total = 0.25
     for node in walk(stmt.condition if isinstance(stmt, n.Check) else operands(stmt)):
@@ -94,6 +98,11 @@ def lane_gap(element: n.Load, loop: n.For, changing: Collection[n.Var], symbols:
     return parts[0] * int(loop.step.value) or None
 
 
+def is_adjacent(element: n.Load, loop: n.For, changing: Collection[n.Var], symbols: Symbols) -> bool:
+    """Whether each iteration's element is the last one's, or its neighbour in memory."""
+    return lane_gap(element, loop, changing, symbols) in (-1, 0, 1)
+
+
 def vector_cost(loop: n.For, symbols: Symbols, target: Target, packed: Collection[n.Load]) -> float:
     """Of one iteration, when they run in lockstep. The elements `packed` count as contiguous."""
     changing = varying(loop)
@@ -112,7 +121,7 @@ def vector_cost(loop: n.For, symbols: Symbols, target: Target, packed: Collectio
         return (2 if writes else 1.2) if target.cheap_masks else 2.5
 
     def share(op: n.Op) -> float:
-        return 1 / lanes if _operation(op)[1] or changing.isdisjoint(variables(op)) else 1.2
+        return 1 / lanes if has_vector_form(op) or changing.isdisjoint(variables(op)) else 1.2
 
     return estimate(loop.body, lambda stmt: _own_cost(stmt, element, share) - 0.25 * (1 - 1 / lanes))
 

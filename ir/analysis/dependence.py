@@ -1,4 +1,4 @@
-"""The dependence oracle: can two iterations touch one element? It answers "impossible", or gives the suspects.
+"""Can two iterations touch one element? It gives the suspects, or a guard under which none can.
 
 It takes different array variables to be different memory, and each to have distinct elements.
 The nest's guard tests both.
@@ -15,11 +15,13 @@ from hybrid.ir.analysis.effects import (
     read_by,
     written_by,
 )
-from hybrid.ir.analysis.facts import Facts, relevant, scaled_copies, with_lemmas
+from hybrid.ir.analysis.facts import Facts, relevant
+from hybrid.ir.analysis.guard import Guard
 from hybrid.ir.analysis.polynomials import Poly
-from hybrid.ir.analysis.symbols import Symbols
+from hybrid.ir.analysis.proofs import Proof
 from hybrid.ir.analysis.variables import Variable
-from hybrid.ir.errors import NOWHERE
+from hybrid.ir.errors import NOWHERE, Span
+from hybrid.ir.obstacles import Conflict, Place, Touch
 from hybrid.ir.traverse import blocks, bound_in, find
 
 _MAX_PAIRS = 2000
@@ -36,21 +38,9 @@ class Access:
     loops: tuple[n.Var, ...]  # those that enclose it
     stmt: n.Stmt
 
-    def __str__(self) -> str:
+    def touch(self, loop: Span) -> Touch:
         span = self.stmt.span if self.element.span is NOWHERE else self.element.span
-        text = self.element.span.text or f"{self.element.array.name}[...]"
-        return f"the {'write to' if self.writes else 'read of'} `{text}` (line {span.line})"
-
-
-@dataclass(frozen=True)
-class Conflict:
-    first: Access
-    second: Access
-
-    def __str__(self) -> str:
-        if str(self.first) == str(self.second):
-            return f"{self.first} and the same write in another iteration may touch the same element"
-        return f"{self.first} and {self.second} may touch the same element in different iterations"
+        return Touch(Place.of(span, loop, self.element.span.text or f"{self.element.array.name}[...]"), self.writes)
 
 
 def accesses(block: n.Block, facts: Facts, loops: tuple[n.Var, ...] = ()) -> list[Access]:
@@ -69,7 +59,7 @@ class Oracle:
     """Answers for two iterations within one execution of `root`, at whose start `facts` hold."""
 
     def __init__(self, root: n.For, facts: Facts) -> None:
-        self.symbols: Symbols = facts.symbols
+        self.symbols, self.span = facts.symbols, root.span
         self.own: Collection[Variable] = bound_in((root,))  # each iteration has its own values of these
         every = accesses((root,), facts)
         written = {access.element.array for access in every if access.writes}
@@ -78,11 +68,11 @@ class Oracle:
             stmt.array: loop.var for loop in find(root, n.For) for stmt in find(loop.body, n.Allocate)
         }  # the innermost loop around each allocation
 
-    def carried_by(self, var: n.Var) -> Conflict | None:
+    def carried_by(self, var: n.Var) -> Conflict | Guard:
         """A conflict between iterations in which `var` differs, whatever the other loops in `root` are at."""
         return self.conflict([(var, "<")])
 
-    def conflict(self, order: Order, matters: Callable[[Access, Access], bool] = lambda *_: True) -> Conflict | None:
+    def conflict(self, order: Order, matters: Callable[[Access, Access], bool] = lambda *_: True) -> Conflict | Guard:
         """Accesses outside a loop of `order` are not constrained by it."""
         pairs = [
             (first, second)
@@ -93,10 +83,11 @@ class Oracle:
             and not self._is_fresh_each_time(first, order)
             and matters(first, second)
         ]
+        proof = Proof(self.symbols)
         for count, (first, second) in enumerate(pairs):
-            if count > _MAX_PAIRS or self._may_meet(first, second, order):
-                return Conflict(first, second)
-        return None
+            if count > _MAX_PAIRS or self._may_meet(first, second, order, proof):
+                return Conflict(first.touch(self.span), second.touch(self.span))
+        return proof.needs
 
     def _is_fresh_each_time(self, access: Access, order: Order) -> bool:
         scope = self.scopes.get(access.element.array)
@@ -111,7 +102,7 @@ class Oracle:
             for monomial, coefficient in p.items()
         }
 
-    def _may_meet(self, first: Access, second: Access, order: Order) -> bool:
+    def _may_meet(self, first: Access, second: Access, order: Order, proof: Proof) -> bool:
         symbols = self.symbols
         goal: list[Poly] = []
         for var, relation in order:
@@ -126,19 +117,19 @@ class Oracle:
                 continue
             gap = ps.minus(p, self._copy(q))
             # See Note [Wrapping]: equal modulo 2**64 is equal, for two plain variables or a bounded difference.
-            if (sorted(gap.values()) == [-1, 1] and all(len(monomial) == 1 for monomial in gap)) or symbols.is_bounded(
-                gap
-            ):
+            is_plain = sorted(gap.values()) == [-1, 1] and all(len(monomial) == 1 for monomial in gap)
+            if is_plain or proof.is_bounded(gap):
                 goal += [gap, ps.minus({}, gap)]
         if ps.is_contradictory(goal):
             return False
 
         def context(access: Access) -> list[Poly]:
+            proof.needs |= access.facts.needs
             known = [*access.facts.known, *filter(None, map(symbols.modular, access.element.indices))]
-            return [*access.facts.known, *with_lemmas(symbols, known)]
+            return [*access.facts.known, *proof.with_lemmas(known)]
 
         system = [(p, False) for p in goal + relevant(goal, context(first) + [self._copy(p) for p in context(second)])]
         if ps.eliminate(system, lambda _: True) is None:
             return False
-        scaled = scaled_copies(symbols, system)
+        scaled = proof.scaled_copies(system)
         return not scaled or ps.eliminate(system + scaled, lambda _: True) is not None

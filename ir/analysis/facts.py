@@ -12,96 +12,13 @@ from hybrid.ir.analysis.effects import (
     LEAVE,
     may,
 )
+from hybrid.ir.analysis.guard import FREE, Guard
 from hybrid.ir.analysis.polynomials import Poly
-from hybrid.ir.analysis.symbols import Symbols, plain
+from hybrid.ir.analysis.proofs import Cases, Proof
+from hybrid.ir.analysis.symbols import Symbols
 from hybrid.ir.traverse import find
-from hybrid.ir.types import INT
 
-Cases = list[list[Poly]]  # one of these holds: each is a list of polynomials that are all at least 0
-_MAX_CASES = 16
 _MAX_GUARD_COEFFICIENT = 1 << 30
-
-
-def _both(x: Cases, y: Cases) -> Cases:
-    return [p + q for p in x for q in y]
-
-
-def cases_of(symbols: Symbols, condition: n.Expr, truth: bool) -> tuple[Cases, bool]:
-    """What follows if `condition` is `truth`, and whether that also implies it."""
-    match plain(condition):
-        case n.Const(value):
-            return [[]] if bool(value) == truth else [], True
-        case n.Op("not" | "expected" as name, (inner,)):
-            return cases_of(symbols, inner, truth == (name == "expected"))
-        case n.Op("and" | "or" as name, (left, right)) if condition.type.is_bool:
-            (x, x_exact), (y, y_exact) = cases_of(symbols, left, truth), cases_of(symbols, right, truth)
-            joined = _both(x, y) if (name == "and") == truth else x + y
-            if len(joined) <= _MAX_CASES:
-                return joined, x_exact and y_exact
-        case n.Op("lt" | "le" | "gt" | "ge" | "eq" | "ne" | "in_range" as name, (left, right)):
-            p, q = symbols.exact(left), symbols.exact(right)
-            if p is not None and q is not None:
-                return _comparison(name, p, q, truth), True
-    return [[]], False
-
-
-def _comparison(name: str, p: Poly, q: Poly, truth: bool) -> Cases:
-    if name in ("eq", "ne"):
-        return [[ps.minus(p, q), ps.minus(q, p)]] if (name == "eq") == truth else [[ps.below(p, q)], [ps.below(q, p)]]
-    if name == "in_range":
-        return [[p, ps.below(p, q)]] if truth else [[ps.below(p, {})], [ps.minus(p, q)]]
-    if name in ("gt", "le"):
-        p, q = q, p
-    return [[ps.below(p, q)]] if (name in ("lt", "gt")) == truth else [[ps.minus(p, q)]]
-
-
-def _without_extremes(symbols: Symbols, case: list[Poly], depth: int = 0) -> Cases:
-    """`min(a, b) <= c` means that `a <= c` or `b <= c`, which no single inequality can say."""
-    for position, p in enumerate(case):
-        for monomial, coefficient in p.items():
-            expr = symbols.exprs[monomial[0]] if len(monomial) == 1 else None
-            if isinstance(expr, n.Op) and expr.name == ("min" if coefficient < 0 else "max") and depth < 3:
-                options = [symbols.exact(arg) for arg in expr.args]
-                if None not in options:
-                    rest, others = ps.minus(p, {monomial: coefficient}), case[:position] + case[position + 1 :]
-                    variants = [[*others, ps.plus(rest, option or {}, coefficient)] for option in options]
-                    return [each for variant in variants for each in _without_extremes(symbols, variant, depth + 1)]
-    return [case]
-
-
-def with_lemmas(symbols: Symbols, system: list[Poly]) -> list[Poly]:
-    """What else is true of the system's atoms. A negative atom is a second copy of the positive one."""
-    lemmas: list[Poly] = []
-    seen: set[int] = set()
-    pending = [atom for p in system for atom in ps.atoms(p)]
-    while pending:
-        if (atom := pending.pop()) not in seen and atom > 0:
-            seen.add(atom)
-            lemmas += (new := symbols.lemmas(atom))
-            pending += [other for p in new for other in ps.atoms(p)]
-    return lemmas
-
-
-def scaled_copies(symbols: Symbols, system: list[tuple[Poly, bool]]) -> list[tuple[Poly, bool]]:
-    """Where `i * s` appears with an invariant `s`, the guard asks for `s >= 1`, and bounds on `i` bound it."""
-    products: dict[ps.Monomial, set[int]] = {}
-    for p, _ in system:
-        for monomial in p:
-            changing = [atom for atom in monomial if symbols.varies((atom,))]
-            if len(changing) == 1 and len(monomial) > 1 and symbols.is_structural({(abs(changing[0]),): 1}):
-                products.setdefault(tuple(atom for atom in monomial if atom != changing[0]), set()).update(changing)
-    copies = []
-    for factor, scaled in products.items():
-        for atom in factor:
-            symbols.guard.assume(
-                b.test("gt", b.cast(symbols.exprs[atom], INT), 0), "a stride in a subscript is below 1"
-            )
-        copies.append((ps.minus({factor: 1}, 1), False))
-        for p, marked in system:
-            linear = all(len(monomial) == 1 for monomial in p if symbols.varies(monomial))
-            if linear and any((atom,) in p for atom in scaled):
-                copies.append((ps.times(p, {factor: 1}), marked))
-    return copies
 
 
 def relevant(goal: list[Poly], known: list[Poly]) -> list[Poly]:
@@ -118,42 +35,50 @@ def relevant(goal: list[Poly], known: list[Poly]) -> list[Poly]:
 
 @dataclass(frozen=True)
 class Facts:
+    """No question changes anything. An answer that rests on the guard comes with what the guard must test."""
+
     symbols: Symbols
     known: tuple[Poly, ...] = ()  # each is at least 0
+    needs: Guard = FREE  # for those to hold
     conditions: tuple[n.Expr, ...] = ()  # the invariant conditions under which control gets here
     chancy: bool = False  # whether getting here also depends on something that is not among the facts
 
-    def possible(self, cases: Cases) -> Cases:
+    def proof(self) -> Proof:
+        return Proof(self.symbols, self.needs)
+
+    def possible(self, cases: Cases, proof: Proof) -> Cases:
+        """`proof` is one that these facts began."""
+
         def holds_somewhere(case: list[Poly]) -> bool:
-            system = case + relevant(case + with_lemmas(self.symbols, case), list(self.known))
-            return not ps.is_contradictory(system + with_lemmas(self.symbols, system))
+            system = case + relevant(case + proof.with_lemmas(case), list(self.known))
+            return not ps.is_contradictory(system + proof.with_lemmas(system))
 
         return [case for case in cases if holds_somewhere(case)]
 
     def given(self, condition: n.Expr, truth: bool = True) -> Facts:
         """After a check, which makes nothing conditional."""
-        cases, _ = cases_of(self.symbols, condition, truth)
-        cases = self.possible(cases) if len(cases) > 1 else cases
-        return replace(self, known=(*self.known, *cases[0])) if len(cases) == 1 else self
+        proof = self.proof()
+        cases, _ = proof.cases_of(condition, truth)
+        cases = self.possible(cases, proof) if len(cases) > 1 else cases
+        return replace(self, known=(*self.known, *cases[0]), needs=proof.needs) if len(cases) == 1 else self
 
     def branch(self, condition: n.Expr, truth: bool) -> Facts:
         inside = self.given(condition, truth)
         if self.symbols.is_invariant(condition):
             return replace(inside, conditions=(*self.conditions, condition if truth else b.negate(condition)))
-        captured = inside is not self and cases_of(self.symbols, condition, truth)[1]
+        captured = inside is not self and Proof(self.symbols).cases_of(condition, truth)[1]
         new = inside.known[len(self.known) :]
         return inside if captured and all(map(self.symbols.is_structural, new)) else replace(inside, chancy=True)
 
     def inside(self, loop: n.For | n.While) -> Facts:
-        symbols = self.symbols
-        chancy = self.chancy or may(loop.body, LEAVE)
         if isinstance(loop, n.While):
             return replace(self, chancy=True)
-        var, start, stop = symbols.atom(loop.var) or {}, symbols.exact(loop.start), symbols.exact(loop.stop)
+        symbols, proof = self.symbols, self.proof()
+        var, start, stop = symbols.atom(loop.var) or {}, proof.exact(loop.start), proof.exact(loop.stop)
         if isinstance(loop.step, n.Const):
             step = int(loop.step.value)
         elif symbols.is_invariant(loop.step):
-            symbols.guard.assume(b.test("gt", loop.step, 0), "a loop's step is negative")
+            proof.assume(b.test("gt", loop.step, 0), "a loop's step is negative")
             step = 1
         else:
             return replace(self, chancy=True)
@@ -167,31 +92,34 @@ class Facts:
             count = symbols.atom(b.op("xor", loop.var, loop.var)) or {}
             gap = ps.plus(ps.minus(var, start), count, -step)
             known += [gap, ps.minus({}, gap)]
-        return replace(self, known=tuple(known), chancy=chancy)
+        return replace(self, known=tuple(known), needs=proof.needs, chancy=self.chancy or may(loop.body, LEAVE))
 
-    def failures(self, condition: n.Expr) -> Cases:
-        cases, _ = cases_of(self.symbols, condition, False)
-        return [each for case in cases for each in _without_extremes(self.symbols, case)]
+    def _failures(self, condition: n.Expr, proof: Proof) -> Cases:
+        cases, _ = proof.cases_of(condition, False)
+        return self.possible([each for case in cases for each in proof.without_extremes(case)], proof)
 
-    def proves(self, condition: n.Expr) -> bool:
-        return not self.possible(self.failures(condition))
+    def proves(self, condition: n.Expr) -> Guard | None:
+        """None unless `condition` follows from the facts."""
+        proof = self.proof()
+        return None if self._failures(condition, proof) else proof.needs
 
-    def ensure(self, condition: n.Expr, otherwise: str) -> bool:
-        """Proves `condition` here, or adds to the guard what would. False if neither can be done."""
-        symbols = self.symbols
-        failures = self.possible(self.failures(condition))
-        if not failures:
-            return True
-        if symbols.is_invariant(condition):
-            clauses = [condition] if not self.chancy or _is_bounds_check(condition) else None
+    def ensuring(self, condition: n.Expr, otherwise: str) -> Guard | None:
+        """A guard under which `condition` holds here, if there is one that is likely to pass."""
+        proof = self.proof()
+        if not (failures := self._failures(condition, proof)):
+            return proof.needs
+        if self.symbols.is_invariant(condition):
+            clauses: list[n.Expr | None] = [condition] if not self.chancy or _is_bounds_check(condition) else [None]
+            proof = Proof(self.symbols)  # it is tested as it stands
         else:
-            projected = [self._excluding(case) for case in failures]
-            clauses = None if None in projected else [clause for clause in projected if clause]
-        for clause in clauses or ():
-            symbols.guard.assume(b.any_of(*map(b.negate, self.conditions), clause), otherwise)
-        return clauses is not None
+            clauses = [self._excluding(case, proof) for case in failures]
+        for clause in clauses:
+            if clause is None:
+                return None
+            proof.assume(b.any_of(*map(b.negate, self.conditions), clause), otherwise)
+        return proof.needs
 
-    def _excluding(self, failure: list[Poly]) -> n.Expr | None:
+    def _excluding(self, failure: list[Poly], proof: Proof) -> n.Expr | None:
         """An invariant condition under which no iteration meets the constraints `failure`."""
         symbols = self.symbols
         if not failure or not all(map(symbols.is_structural, failure)):
@@ -202,10 +130,10 @@ class Facts:
         if self.chancy and any(p.get((), 0) not in (0, -1) or len(p) > 2 for p in failure):
             return None  # a subscript with an offset is likely what the condition protects
         context = [
-            p for p in relevant(failure + with_lemmas(symbols, failure), list(self.known)) if symbols.is_structural(p)
+            p for p in relevant(failure + proof.with_lemmas(failure), list(self.known)) if symbols.is_structural(p)
         ]
-        system = [(p, True) for p in failure] + [(p, False) for p in context + with_lemmas(symbols, failure + context)]
-        left = ps.eliminate(system + scaled_copies(symbols, system), symbols.varies)
+        system = [(p, True) for p in failure] + [(p, False) for p in context + proof.with_lemmas(failure + context)]
+        left = ps.eliminate(system + proof.scaled_copies(system), symbols.varies)
         if left is None:
             return b.TRUE
         needed = [
@@ -214,7 +142,7 @@ class Facts:
         # Escaping one of these only by leaving a loop empty would make a guard that never passes.
         unmarked = [p for p, marked in left if not marked]
         needed = [p for p in needed if not ps.is_contradictory([*unmarked, ps.below(p, {})])]
-        escapes = [b.test("lt", symbols.expression(p), 0) for p in needed if symbols.is_bounded(p)]
+        escapes = [b.test("lt", symbols.expression(p), 0) for p in needed if proof.is_bounded(p)]
         return b.any_of(*escapes) if escapes else None
 
     def through(self, block: n.Block) -> Iterator[tuple[n.Stmt, Facts]]:

@@ -18,7 +18,7 @@ from hybrid.ir.analysis.effects import (
     read_by,
     written_elements,
 )
-from hybrid.ir.analysis.symbols import Guard, Symbols
+from hybrid.ir.analysis.symbols import Symbols
 from hybrid.ir.analysis.variables import reassigned
 from hybrid.ir.errors import Span
 from hybrid.ir.report import Report
@@ -38,7 +38,7 @@ class _Written:
 
 def trim_zero_fills(function: n.Function, report: Report) -> n.Function:
     changing = reassigned(function.body, function.params)
-    symbols = Symbols(function.body, changing, Guard())
+    symbols = Symbols(function.body, changing)
 
     def visit(block: n.Block) -> n.Block:
         block = tuple(map_blocks(stmt, visit) for stmt in block)

@@ -7,14 +7,15 @@ from dataclasses import replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir import obstacles as o
 from hybrid.ir.analysis.aliases import sources
-from hybrid.ir.analysis.effects import (
-    Effect,
-    may,
-)
+from hybrid.ir.analysis.effects import Effect, having
+from hybrid.ir.analysis.guard import Guard
 from hybrid.ir.analysis.variables import Variable, mentions, reassigned
-from hybrid.ir.errors import ScheduleError
-from hybrid.ir.report import SERIAL, Report
+from hybrid.ir.errors import NOWHERE, ScheduleError
+from hybrid.ir.obstacles import Obstacle
+from hybrid.ir.report import SERIAL, Report, Subject
+from hybrid.ir.schedule.legality import line_of
 from hybrid.ir.schedule.loops.borders import split_borders
 from hybrid.ir.schedule.loops.checks import discharge_checks, report_checks, settle_expectations
 from hybrid.ir.schedule.loops.hoist import hoist_invariants
@@ -28,7 +29,7 @@ from hybrid.ir.schedule.vectors.jam import unroll_and_jam
 from hybrid.ir.schedule.vectors.prefetch import prefetch_rows
 from hybrid.ir.schedule.vectors.vectorize import vectorize_loops
 from hybrid.ir.target import Options, Step, Target
-from hybrid.ir.traverse import blocks, bound_in, find, map_blocks, statements
+from hybrid.ir.traverse import blocks, bound_by, bound_in, find, map_blocks, statements
 
 MAX_NEST_STATEMENTS = 600  # a longer nest is scheduled in parts, which keeps compile time linear
 MAX_NEST_DEPTH = 10  # and of a deeper one only the inner levels, unless the user has asked for more
@@ -46,16 +47,18 @@ def schedule_nests(
     def visit(block: n.Block) -> n.Block:
         result: list[n.Stmt] = []
         for stmt in block:
-            if isinstance(stmt, n.For) and _is_nest(stmt, changing) and not _too_deep(stmt, resolved):
-                nest = Nest((stmt,), _outside(stmt, everywhere), options, target, report, shapes, given)
+            if isinstance(stmt, n.If) and _expects_no_overlap(stmt.condition):
+                result.append(replace(stmt, then=visit(stmt.then), otherwise=cold(stmt.otherwise)))
+            elif not isinstance(stmt, n.For):
+                result.append(map_blocks(stmt, visit))
+            elif obstacle := _not_a_nest(stmt, changing, resolved):
+                _refuse(stmt, obstacle, report, resolved)
+                result.append(map_blocks(stmt, visit))
+            else:
+                nest = Nest((stmt,), _outside(stmt, everywhere), options, target, shapes, given)
                 own = [step for step in resolved if step.origin in bound_in((stmt,))]
                 result += _guarded(stmt, nest, _fast(nest, own), memory)
-            elif isinstance(stmt, n.If) and _expects_no_overlap(stmt.condition):
-                result.append(replace(stmt, then=visit(stmt.then), otherwise=cold(stmt.otherwise)))
-            else:
-                if isinstance(stmt, n.For):
-                    _refuse(stmt, report, resolved)
-                result.append(map_blocks(stmt, visit))
+                report.include(nest.report)
         return tuple(result)
 
     return replace(function, body=visit(function.body))
@@ -83,31 +86,30 @@ def _fast(nest: Nest, steps: list[Resolved]) -> n.Block:
     return body
 
 
-def _is_nest(loop: n.For, changing: set[Variable]) -> bool:
+def _not_a_nest(loop: n.For, changing: set[Variable], steps: list[Resolved]) -> Obstacle | None:
     """Within a nest, an array variable stands for the same memory throughout its life."""
-    rebinds = may(loop.body, Effect.REBIND) or any(stmt.array in changing for stmt in find(loop.body, n.Allocate))
+    binders = having(loop.body, Effect.REBIND | Effect.ALLOCATE)
+    again = [stmt for stmt in binders if not changing.isdisjoint(bound_by(stmt))]
+    if culprits := again or having(loop.body, Effect.REBIND):
+        return o.Rebinds(line_of(next((stmt for stmt in culprits if stmt.span is not NOWHERE), loop), loop))
     # The lanes of NumPy's sums are many statements, but leave little to decide.
     lanes = [inner for inner in find(loop.body, n.For) if inner.var.temporary and inner.request == "vectorize"]
-    size = len(statements(loop.body)) - sum(len(statements(inner.body)) for inner in lanes)
-    return not rebinds and size <= MAX_NEST_STATEMENTS
-
-
-def _too_deep(loop: n.For, steps: list[Resolved]) -> bool:
-    def depth(block: n.Block) -> int:
-        return max((isinstance(stmt, n.For) + depth(inner) for stmt in block for inner in blocks(stmt)), default=0)
-
+    if len(statements(loop.body)) - sum(len(statements(inner.body)) for inner in lanes) > MAX_NEST_STATEMENTS:
+        return o.TooLarge(f"{MAX_NEST_STATEMENTS} steps long, counting each check")
     asked = loop.request or any(loop.var in step.loops for step in steps)
-    return not asked and depth((loop,)) > MAX_NEST_DEPTH
+    return o.TooLarge(f"{MAX_NEST_DEPTH} loops deep") if not asked and _depth((loop,)) > MAX_NEST_DEPTH else None
 
 
-def _refuse(loop: n.For, report: Report, steps: list[Resolved]) -> None:
-    reason = "it rebinds an array variable, returns a view, or is very long or deep"
-    for step in steps:
-        if loop.var in step.loops:
-            raise ScheduleError(f"`for {loop.var.name}` cannot be scheduled: {reason}", loop.span)
-    report.refused("thread", loop, f"left as written: {reason}; the loops inside are scheduled one by one")
+def _depth(block: n.Block) -> int:
+    return max((isinstance(stmt, n.For) + _depth(inner) for stmt in block for inner in blocks(stmt)), default=0)
+
+
+def _refuse(loop: n.For, obstacle: Obstacle, report: Report, steps: list[Resolved]) -> None:
+    if any(loop.var in step.loops for step in steps):
+        raise ScheduleError(f"`for {loop.var.name}` cannot be scheduled: {obstacle}", loop.span)
+    report.refused("schedule", loop, obstacle)
     if loop.request:
-        report.warn(f"`for {loop.var.name}` runs as written: {reason}", loop.span)
+        report.warn(f"`for {loop.var.name}` runs as written: {obstacle}", loop.span)
 
 
 def _expects_no_overlap(condition: n.Expr) -> bool:
@@ -119,7 +121,7 @@ def _outside(loop: n.For, everywhere: Counter[Variable]) -> frozenset[Variable]:
     return frozenset(variable for variable in bound_in((loop,)) if everywhere[variable] > inside[variable])
 
 
-def _assume_no_overlap(loop: n.For, nest: Nest, memory: dict[n.Array, set[n.Array]]) -> None:
+def _no_overlap(loop: n.For, nest: Nest, memory: dict[n.Array, set[n.Array]]) -> Guard:
     inside = bound_in((loop,))
     arrays = list(dict.fromkeys(load.array for load in find(loop, n.Load) if load.array not in inside))
     written = [array for array in arrays if array in nest.written]
@@ -130,26 +132,25 @@ def _assume_no_overlap(loop: n.For, nest: Nest, memory: dict[n.Array, set[n.Arra
         for other in ordered[position + 1 :]
         if {array, other} <= nest.given or memory[array] & memory[other]
     ]
-    for array in written:
-        if array in nest.given and array.type.rank:
-            nest.guard.assume(n.Disjoint((array,)), f"`{array.name}` overlaps itself")
+    tests: dict[n.Expr, str] = {
+        n.Disjoint((array,)): f"`{array.name}` overlaps itself"
+        for array in written
+        if array in nest.given and array.type.rank
+    }
     if len(pairs) > MAX_PAIRS:  # the code for them would grow with the square of the arrays
-        nest.guard.assume(n.Disjoint(ordered, len(written)), "two of its arrays overlap")
-        return
-    for array, other in pairs:
-        nest.guard.assume(n.Disjoint((array, other)), f"`{array.name}` and `{other.name}` overlap")
+        return Guard(tests | {n.Disjoint(ordered, len(written)): "two of its arrays overlap"})
+    return Guard(tests | {n.Disjoint(pair): f"`{pair[0].name}` and `{pair[1].name}` overlap" for pair in pairs})
 
 
 def _guarded(loop: n.For, nest: Nest, fast: n.Block, memory: dict[n.Array, set[n.Array]]) -> n.Block:
     if fast == (loop,):
         return fast
-    _assume_no_overlap(loop, nest, memory)
-    clauses = nest.guard.clauses()
+    clauses = (nest.plan.guard | _no_overlap(loop, nest, memory)).clauses()
     if not clauses:
         return fast
     nest.report.did("guard", loop, "indices and overlap are tested once, before it starts")
     holds = [n.Assign(b.temporary("holds", b.TRUE.type), condition, span=loop.span) for condition in clauses.values()]
-    where = f"{SERIAL}`for {loop.var.name}` (line {loop.span.line})"
+    where = f"{SERIAL}{Subject.of(loop).place}"
     blame = [
         n.If(b.negate(test.var), (n.Tally(f"{where}: {reason}"),)) for reason, test in zip(clauses, holds, strict=True)
     ]

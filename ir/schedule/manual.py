@@ -7,18 +7,22 @@ from dataclasses import dataclass, replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir import obstacles as o
 from hybrid.ir.analysis.cost import constant_trips, trip_count
-from hybrid.ir.analysis.effects import (
-    Effect,
-    may,
-)
+from hybrid.ir.analysis.effects import Effect, may
+from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.errors import ScheduleError
+from hybrid.ir.obstacles import Obstacle
+from hybrid.ir.schedule.legality import (
+    Verdict,
+    accumulators,
+    countable,
+    independence,
+)
 from hybrid.ir.schedule.loops.reorder import rectangular, reorder
 from hybrid.ir.schedule.nest import Nest, sole_loop
 from hybrid.ir.schedule.threads.ownership import as_scatter
-from hybrid.ir.schedule.threads.private import accumulators
-from hybrid.ir.schedule.threads.tasks import has_countable_trips
-from hybrid.ir.schedule.vectors.jam import vector_request_obstacle
+from hybrid.ir.schedule.vectors.vectorize import vector_request
 from hybrid.ir.target import Kind, Step
 from hybrid.ir.traverse import bound_in, find, rewrite_statements, substitute, variables
 from hybrid.ir.types import INT
@@ -75,7 +79,8 @@ def apply_steps(nest: Nest, steps: list[Resolved]) -> Nest:
     for resolved in steps:
         for loop in find(nest.body, n.For):
             if loop.var is resolved.loops[0] and (obstacle := _obstacle(nest, loop, resolved.step.kind)):
-                raise ScheduleError(f"cannot {resolved.step.kind} `{loop.var.name}`: {obstacle}", loop.span)
+                advice = "; split it first" * isinstance(obstacle, o.VariableLength)
+                raise ScheduleError(f"cannot {resolved.step.kind} `{loop.var.name}`: {obstacle}{advice}", loop.span)
     return nest.tidied()
 
 
@@ -90,22 +95,24 @@ def _applied(nest: Nest, loop: n.For, resolved: Resolved) -> n.For:
     return loop if kind == "reorder" else replace(loop, request=kind)
 
 
-def _obstacle(nest: Nest, loop: n.For, kind: Kind) -> str | None:
+def _obstacle(nest: Nest, loop: n.For, kind: Kind) -> Obstacle | None:
+    """The transformations that meet the request come later, and rely on their own answers."""
+    verdict: Verdict = FREE
     if kind == "vectorize":
-        return vector_request_obstacle(nest, loop)
-    if kind == "unroll":
-        return "its length is not a constant; split it first" if constant_trips(loop) is None else None
-    if kind == "parallel" and not accumulators(nest, loop) and not as_scatter(nest, loop):
-        return nest.obstacle(loop)
-    return None
+        verdict = vector_request(nest, loop)
+    elif kind == "unroll" and constant_trips(loop) is None:
+        verdict = o.VariableLength()
+    elif kind == "parallel" and not accumulators(nest, loop) and not as_scatter(nest, loop):
+        verdict = independence(nest, loop)
+    return verdict if isinstance(verdict, Obstacle) else None
 
 
 def _count(nest: Nest, loop: n.For, action: str) -> n.Expr:
     if may(loop.body, Effect.BREAK):
         raise ScheduleError(f"cannot {action} `{loop.var.name}`: it may break", loop.span)
-    if not has_countable_trips(nest, loop):
-        reason = "its step is not a constant, or its bounds come from 64-bit data or change as it runs"
-        raise ScheduleError(f"cannot {action} `{loop.var.name}`: {reason}", loop.span)
+    if isinstance(verdict := countable(nest, loop), Obstacle):
+        raise ScheduleError(f"cannot {action} `{loop.var.name}`: {verdict}", loop.span)
+    nest.rely_on(verdict)
     return trip_count(loop)
 
 
@@ -129,8 +136,9 @@ def fuse(nest: Nest, outer: n.For, second: n.Var, var: n.Var) -> n.For:
         raise ScheduleError(f"cannot fuse `{outer.var.name}` and `{second.name}`: {reason}", outer.span)
     rows, columns = (b.op("max", _count(nest, loop, "fuse"), 0) for loop in (outer, inner))
     total = b.mul(rows, columns)
-    if not has_countable_trips(nest, b.loop(var, 0, total)):
+    if isinstance(needs := countable(nest, b.loop(var, 0, total)), Obstacle):
         raise ScheduleError(f"cannot fuse `{outer.var.name}` and `{second.name}`: the count may overflow", outer.span)
+    nest.rely_on(needs)
     places = {
         outer.var: _at(outer, b.op("floordiv", var, columns)),
         inner.var: _at(inner, b.op("mod", var, columns)),

@@ -1,4 +1,4 @@
-"""One loop nest while it is being scheduled: its current form, and the questions that transformations ask."""
+"""One loop nest while it is being scheduled: its current form, what is known of that, and the plan so far."""
 
 from __future__ import annotations
 
@@ -10,12 +10,11 @@ from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.dependence import Oracle
 from hybrid.ir.analysis.effects import (
-    Effect,
-    may,
     written_arrays,
 )
 from hybrid.ir.analysis.facts import Facts
-from hybrid.ir.analysis.symbols import Guard, Symbols
+from hybrid.ir.analysis.guard import FREE, Guard
+from hybrid.ir.analysis.symbols import Symbols
 from hybrid.ir.analysis.variables import Variable, mentions, reassigned
 from hybrid.ir.passes.simplify import simplified
 from hybrid.ir.report import Report
@@ -28,20 +27,46 @@ from hybrid.ir.traverse import (
     rewrite_statements,
     same_or_new,
     statements,
-    variables,
 )
+
+
+@dataclass
+class Plan:
+    """What has been decided for a nest, and the guard on which that rests."""
+
+    guard: Guard = FREE
+    report: Report = field(default_factory=Report)
 
 
 @dataclass(frozen=True, eq=False)
 class Nest:
+    """Questions leave it as it is. A transformation gives a new one, and adds to the plan that the two share."""
+
     body: n.Block
     outside: frozenset[Variable]  # the nest's variables that the rest of the function mentions
     options: Options
     target: Target
-    report: Report
     shapes: dict[n.Array, tuple[n.Expr, ...]]  # of arrays that are allocated once
     given: frozenset[n.Array]  # may be the caller's memory, which other threads of the caller may be using
-    guard: Guard = field(default_factory=Guard)
+    plan: Plan = field(default_factory=Plan)
+
+    def draft(self) -> Nest:
+        """The same nest with a plan of its own, on which to try what may not be kept."""
+        plan = Plan(self.plan.guard)
+        plan.report.include(self.report)
+        return replace(self, plan=plan)
+
+    @property
+    def report(self) -> Report:
+        return self.plan.report
+
+    def rely_on(self, needs: Guard) -> None:
+        self.plan.guard |= needs
+
+    def did(self, transformation: str, stmt: n.Stmt, text: str, needs: Guard) -> None:
+        """Commits to a transformation, and so to the guard under which it was found legal."""
+        self.report.did(transformation, stmt, text)
+        self.rely_on(needs)
 
     def becomes(self, body: n.Block) -> Nest:
         return self if body is self.body else replace(self, body=body)
@@ -60,7 +85,7 @@ class Nest:
 
     @cached_property
     def symbols(self) -> Symbols:
-        return Symbols(self.body, self.changing, self.guard)
+        return Symbols(self.body, self.changing)
 
     @cached_property
     def _facts(self) -> dict[int, Facts]:
@@ -105,39 +130,6 @@ class Nest:
         kept = {*self.escaping(block), *(loop.var for loop in find(block, n.For))}
         return renamed(block, [variable for variable in bound_in(block) if variable not in kept])
 
-    def irregularity(self, loop: n.For) -> str | None:
-        """Why the iterations must run in order, whatever they read and write."""
-        if may(loop.body, Effect.BREAK) or may(loop.body, Effect.RETURN):
-            return "it may end early (break or return)"
-        return "it prints" if may(loop.body, Effect.PRINT) else None
-
-    def may_stall(self, loop: n.For) -> bool:
-        """Whether running its work out of order could meet an endless loop, from which a fault saves the serial run.
-
-        Ranges of the outermost loop are safe: the first to fault starts before the later ones, and stops them.
-        """
-        endless = any(map(self._may_be_endless, find(loop.body, n.For))) or may(loop.body, Effect.STALL)
-        return endless and may(loop.body, Effect.FAULT)
-
-    def _may_be_endless(self, loop: n.For) -> bool:
-        """Whether data gives its length, and no array's end would stop it."""
-        bounds = variables((loop.start, loop.stop, loop.step))
-        if all(variable not in self.symbols.local or variable in self.symbols.loops for variable in bounds):
-            return False
-        return loop.var not in variables(tuple(element.indices for element in find(loop.body, n.Load)))
-
-    def obstacle(self, root: n.For, var: n.Var | None = None) -> str | None:
-        """Why iterations with different values of `var` cannot run in any order, within one run of `root`."""
-        loops = [root, *(loop for loop in find(root.body, n.For) if loop.var is var)]
-        for loop in loops:
-            if reason := self.irregularity(loop):
-                return reason
-            if carried := self.escaping(loop.body):
-                lines = [s.span.line for s in find(loop.body, n.Assign) if s.var is carried[0]]
-                return f"`{carried[0].name}` (set on line {min(lines, default=loop.span.line)}) outlives an iteration"
-        conflict = self.oracle(root).carried_by(var or root.var)
-        return str(conflict) if conflict else None
-
     def shape(self, array: n.Array) -> tuple[n.Expr, ...]:
         if array in self.symbols.local:  # tidying may have dropped the variables that its shape was first written in
             return next(stmt.shape for stmt in find(self.body, n.Allocate) if stmt.array is array)
@@ -145,13 +137,6 @@ class Nest:
 
     def total_bytes(self, arrays: Iterable[n.Array]) -> n.Expr:
         return b.combined("add", [b.mul(b.product(self.shape(array)), array.type.element.size) for array in arrays])
-
-    def in_bounds(self, facts: Facts, element: n.Load) -> bool:
-        """Whether the element may be touched where `facts` hold, even if the source would not have."""
-        return all(
-            facts.ensure(b.test("in_range", index, extent), f"an index of `{element.array.name}` may be out of range")
-            for index, extent in zip(element.indices, self.shape(element.array), strict=True)
-        )
 
     def each_loop(self, change: Callable[[n.For], n.Stmt | n.Block | None]) -> Nest:
         """Offers each loop, outermost first. Where `change` gives None, the loops inside are offered."""

@@ -83,7 +83,7 @@ def _cross_check(program, kernel, args, verdict, native):
         stored = None if trial.emulated.error else _check_stores(kernel, args, trial.function, optimized)
     if not native:
         return
-    verdict.fired = {decision.transformation for decision in compiled.lowered.report.decisions if decision.applied}
+    verdict.fired = {decision.transformation for decision in compiled.lowered.report.decisions}
     verdict.fired |= {f"schedule().{step.kind}" for step in recipe_of(eager).steps}
     plain = trial.compiled(kernel.with_options(auto=False), 1) if chaotic else None
     for position, threads in enumerate(program.threads):

@@ -9,12 +9,14 @@ import pytest
 
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.dependence import Oracle
-from hybrid.ir.analysis.symbols import Guard
+from hybrid.ir.analysis.guard import FREE
+from hybrid.ir.obstacles import Conflict
 from hybrid.ir.passes import zero_fill
-from hybrid.ir.schedule import driver
+from hybrid.ir.schedule import driver, legality
 from hybrid.ir.schedule.loops import checks
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.threads import private
+from hybrid.ir.schedule.vectors import vectorize
 from hybrid.ir.traverse import rewrite
 from tests.fuzz.judge import judge
 from tests.fuzz.programs import program_from
@@ -24,21 +26,24 @@ SEEDS = 400
 
 def reads_never_conflict_with_writes(patch):
     may_meet = Oracle._may_meet
-    patch.setattr(Oracle, "_may_meet", lambda self, a, b, order: a.writes and b.writes and may_meet(self, a, b, order))
+    patch.setattr(Oracle, "_may_meet", lambda self, a, b, *rest: a.writes and b.writes and may_meet(self, a, b, *rest))
 
 
 def writes_never_conflict_with_themselves(patch):
     may_meet = Oracle._may_meet
-    patch.setattr(Oracle, "_may_meet", lambda self, a, b, order: a is not b and may_meet(self, a, b, order))
+    patch.setattr(Oracle, "_may_meet", lambda self, a, b, *rest: a is not b and may_meet(self, a, b, *rest))
+
+
+def lanes_never_conflict(patch):
+    def lax(nest, loop):
+        verdict = legality.lockstep(nest, loop)
+        return FREE if isinstance(verdict, Conflict) else verdict
+
+    patch.setattr(vectorize, "lockstep", lax)
 
 
 def arguments_never_overlap(patch):
-    assume = Guard.assume
-
-    def lax(self, condition, reason):
-        return None if isinstance(condition, n.Disjoint) else assume(self, condition, reason)
-
-    patch.setattr(Guard, "assume", lax)
+    patch.setattr(driver, "_no_overlap", lambda *_: FREE)
 
 
 def an_index_may_equal_the_extent(patch):
@@ -82,6 +87,7 @@ def private_copies_are_merged_whole(patch):
 MISTAKES = {
     reads_never_conflict_with_writes: 8,
     writes_never_conflict_with_themselves: 19,
+    lanes_never_conflict: 0,
     arguments_never_overlap: 109,
     an_index_may_equal_the_extent: 157,
     no_scalar_outlives_an_iteration: 19,

@@ -3,6 +3,7 @@
 import faulthandler
 import gc
 import multiprocessing
+import os
 import signal
 
 from tests.fuzz.judge import Verdict, judge
@@ -10,6 +11,7 @@ from tests.fuzz.judge import Verdict, judge
 
 def _serve(connection):
     faulthandler.disable()
+    os.environ["HYBRID_VERIFY"] = "1"
     gc.set_threshold(50_000)  # syntax trees are many small objects
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     while program := connection.recv():

@@ -9,6 +9,7 @@ from hybrid import CompileError, from_source
 from hybrid.codegen.llvm import statements
 from hybrid.frontend.state import budget, limits
 from hybrid.ir import nodes as n
+from hybrid.ir.obstacles import TooLarge
 from hybrid.ir.schedule.driver import MAX_NEST_DEPTH
 from hybrid.ir.traverse import find
 from tests.frontend import agreement
@@ -50,7 +51,9 @@ def test_only_the_inner_levels_of_a_deep_nest_are_scheduled():
     kernel, depth = kernel_of("a, out", "out += a"), MAX_NEST_DEPTH + 6
     a = normal(2, *[1] * (depth - 3), 3, 20)
     assert "vectorize" in agree(eager(kernel), a, a + 1)
-    assert eager(kernel).compile(a, a).explain().count("very long or deep") > 0
+    assert TooLarge(f"{MAX_NEST_DEPTH} loops deep") in {
+        r.obstacle for r in native(eager(kernel), a, a).lowered.report.refusals
+    }
 
 
 def test_the_test_for_overlap_grows_with_the_arrays_and_not_with_their_pairs():

@@ -5,11 +5,10 @@ from __future__ import annotations
 import ast
 import builtins
 import hashlib
-import importlib
 import io
 import linecache
 from collections.abc import Callable, Iterator
-from types import CellType, CodeType, FunctionType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from hybrid import keywords
@@ -81,7 +80,7 @@ def _cell_with_keywords(cell: CellType, owner: FunctionType) -> CellType:
     return CellType(lambda *args, **keywords: python_function(cell.cell_contents)(*args, **keywords))
 
 
-def function_from_source(text: str) -> Callable[..., Any]:
+def function_from_source(text: str, package: ModuleType) -> Callable[..., Any]:
     """Runs `text` as a module, and gives its last function: a kernel, with its options, if it is decorated."""
     if not isinstance(text, str):
         raise TypeError(f"`text` must be a str of Python source, not {type(text).__name__}")
@@ -102,7 +101,6 @@ def function_from_source(text: str) -> Callable[..., Any]:
         raise CompileError("the source text defines no function: write the kernel as a `def`")
     linecache.cache[file] = (len(text), None, lines, file)
     remember_text(file, text)
-    package = importlib.import_module("hybrid")
     namespace = {"__name__": "__hybrid_source__", "hybrid": package, "script": package, **KEYWORDS}
     exec(code, namespace)
     function: Callable[..., Any] = namespace[names[-1]]

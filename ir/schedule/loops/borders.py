@@ -16,7 +16,6 @@ from hybrid.ir.analysis.effects import (
     Effect,
     may,
 )
-from hybrid.ir.analysis.facts import cases_of
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.traverse import bound_in, contains, renamed, statements, substitute, swap, variables
 
@@ -50,14 +49,16 @@ def _over(value: n.Expr, divisor: int) -> n.Expr:
 def _split(nest: Nest, loop: n.For, branch: n.If, truth: bool) -> n.Block | None:
     """If the branch's condition is `truth` on exactly one stretch of the loop."""
     symbols, inner = nest.symbols, bound_in(loop.body)
-    cases, exact = cases_of(symbols, branch.condition, truth)
-    cases = nest.facts(loop).inside(loop).possible(cases)
+    facts = nest.facts(loop).inside(loop)
+    proof = facts.proof()
+    cases, exact = proof.cases_of(branch.condition, truth)
+    cases = facts.possible(cases, proof)
     if not exact or len(cases) != 1 or any(variable in inner for variable in variables(branch.condition)):
         return None
     low, high, others = loop.start, loop.stop, []
     for p in cases[0]:
         parts = symbols.split(p, loop.var)
-        if not parts or not symbols.is_bounded(p):
+        if not parts or not proof.is_bounded(p):
             return None
         factor, rest = parts  # factor * var + rest >= 0
         if factor > 0:
@@ -75,6 +76,6 @@ def _split(nest: Nest, loop: n.For, branch: n.If, truth: bool) -> n.Block | None
         body = substitute(renamed(body, inner), {loop.var: var})
         return replace(loop, var=var, start=start, stop=stop, body=body)
 
-    nest.report.did("split_border", loop, f"split at the borders of the test on line {branch.span.line}")
+    nest.did("split_border", loop, f"split at the borders of the test on line {branch.span.line}", proof.needs)
     pieces = piece(loop.start, low, not truth), piece(low, high, truth), piece(high, loop.stop, not truth)
     return tuple(part for part in pieces if may(part.body, OBSERVABLE))

@@ -7,6 +7,7 @@ from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir import obstacles as o
 from hybrid.ir.analysis.facts import Facts
 from hybrid.ir.fold import fold
 from hybrid.ir.schedule.nest import Nest
@@ -19,11 +20,12 @@ def discharge_checks(nest: Nest) -> Nest:
         for stmt in block:
             if isinstance(stmt, n.Check):
                 failure = f"`{stmt.span.text}` (line {stmt.span.line}) may raise {stmt.fault.error.__name__}"
-                if facts.ensure(stmt.condition, failure):
+                if needs := facts.ensuring(stmt.condition, failure):
+                    nest.rely_on(needs)
                     continue
                 facts = facts.given(stmt.condition)
             elif isinstance(stmt, n.If):
-                stmt = replace(stmt, condition=_one_sided(stmt.condition, facts))
+                stmt = replace(stmt, condition=_one_sided(nest, stmt.condition, facts))
             changes: dict[str, Any] = {name: visit(getattr(stmt, name), inner) for name, inner in facts.enter(stmt)}
             result.append(replace(stmt, **changes) if changes else stmt)
         return tuple(result)
@@ -35,21 +37,23 @@ def report_checks(nest: Nest) -> None:
     def visit(block: n.Block, loop: n.For | None) -> None:
         for stmt in block:
             if loop and isinstance(stmt, n.Check):
-                text = f"still checks `{stmt.span.text}` for {stmt.fault.error.__name__} in each iteration"
-                nest.report.refused("check", loop, text)
+                nest.report.refused(
+                    "check", loop, o.Unproven(o.Place.of(stmt.span, loop.span).text, stmt.fault.error.__name__)
+                )
             for inner in blocks(stmt):
                 visit(inner, stmt if isinstance(stmt, n.For) else loop)
 
     visit(nest.body, None)
 
 
-def _one_sided(condition: n.Expr, facts: Facts) -> n.Expr:
+def _one_sided(nest: Nest, condition: n.Expr, facts: Facts) -> n.Expr:
     """`i != 0` becomes `i > 0` where `i` cannot be negative. A border is then a stretch of the loop."""
 
     def sharpen(node: Any) -> Any:
         if isinstance(node, n.Op) and node.name in ("eq", "ne") and not facts.symbols.is_invariant(node):
             for always, equal, unequal in ("ge", "le", "gt"), ("le", "ge", "lt"):
-                if facts.proves(replace(node, name=always)):
+                if needs := facts.proves(replace(node, name=always)):
+                    nest.rely_on(needs)
                     return replace(node, name=equal if node.name == "eq" else unequal)
         return node
 
@@ -62,7 +66,7 @@ def settle_expectations(nest: Nest) -> Nest:
     def visit(block: n.Block, facts: Facts) -> n.Block:
         result = []
         for stmt, here in facts.through(block):
-            stmt = _settled(stmt, here)
+            stmt = _settled(nest, stmt, here)
             changes: dict[str, Any] = {name: visit(getattr(stmt, name), inner) for name, inner in here.enter(stmt)}
             result.append(replace(stmt, **changes) if changes else stmt)
         return tuple(result)
@@ -72,13 +76,16 @@ def settle_expectations(nest: Nest) -> Nest:
     return nest.becomes(visit(nest.body, Facts(nest.symbols))).tidied()
 
 
-def _settled(stmt: n.Stmt, facts: Facts) -> n.Stmt:
+def _settled(nest: Nest, stmt: n.Stmt, facts: Facts) -> n.Stmt:
     unusual = f"line {stmt.span.line} has operands that overlap or broadcast, or an index that counts from the end"
 
     def settle(node: Any) -> Any:
         if isinstance(node, n.Op) and node.name == "expected" and not isinstance(node.args[0], n.Const):
             likely = replace(facts, chancy=False) if facts.symbols.is_invariant(node) else facts
-            return b.constant(True, node.type) if likely.ensure(node.args[0], unusual) else node
+            if not (needs := likely.ensuring(node.args[0], unusual)):
+                return node
+            nest.rely_on(needs)
+            return b.constant(True, node.type)
         return fold(node)
 
     return map_operands(stmt, lambda part: rewrite(part, settle))

@@ -18,7 +18,12 @@ from hybrid.ir.analysis.effects import (
     written_arrays,
 )
 from hybrid.ir.analysis.facts import Facts
+from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.analysis.variables import Variable
+from hybrid.ir.schedule.legality import (
+    in_bounds,
+    irregularity,
+)
 from hybrid.ir.schedule.nest import Nest, not_empty
 from hybrid.ir.traverse import bound_in, find, operands, substitute, variables
 
@@ -36,7 +41,7 @@ def hoist_invariants(nest: Nest) -> Nest:
 
 
 def _hoisted(nest: Nest, loop: n.For, facts: Facts) -> n.Block:
-    if nest.irregularity(loop) or may(loop.body, Effect.CONTINUE):
+    if irregularity(loop) or may(loop.body, Effect.CONTINUE):
         return (loop,)
     moving: set[Variable] = {loop.var, *bound_in(loop.body)}
     stored = written_arrays(loop.body)
@@ -44,30 +49,34 @@ def _hoisted(nest: Nest, loop: n.For, facts: Facts) -> n.Block:
     ahead = facts.branch(runs, True) if not nest.symbols.is_invariant(runs) else facts.given(runs)
     before: list[n.Stmt] = []
     body: list[n.Stmt] = []
+    needs = FREE
     for stmt in loop.body:
         loads = find(operands(stmt), n.Load)
         movable = isinstance(stmt, n.Check) or (isinstance(stmt, n.Assign) and stmt.var not in nest.changing)
         if not movable or may(body, Effect.STALL) or any(load.array in stored for load in loads):
             body.append(stmt)
-        elif moving.isdisjoint(variables(operands(stmt))) and all(nest.in_bounds(ahead, load) for load in loads):
+        elif moving.isdisjoint(variables(operands(stmt))) and (exist := in_bounds(nest, ahead, *loads)):
+            needs |= exist
             before.append(stmt)
             if isinstance(stmt, n.Assign):
                 moving.remove(stmt.var)
             elif isinstance(stmt, n.Check):
                 ahead = ahead.given(stmt.condition)
         elif isinstance(stmt, n.Check) and (ends := _at_both_ends(nest, stmt, loop, moving)):
-            nest.report.did("hoist_range_check", loop, f"`{stmt.span.text}` is checked once, for the whole range")
+            nest.did("hoist_range_check", loop, f"`{stmt.span.text}` is checked once, for the whole range", FREE)
             before += ends
         else:
             body.append(stmt)
     if not before:
         return (loop,)
-    nest.report.did("hoist", loop, "what is the same in each iteration is done before it")
+    nest.did("hoist", loop, "what is the same in each iteration is done before it", needs)
     block = (*before, replace(loop, body=tuple(body)))
     empty = f"`for {loop.var.name}` (line {loop.span.line}) is empty"
-    if facts.proves(runs) or (nest.symbols.is_invariant(runs) and replace(facts, chancy=False).ensure(runs, empty)):
-        return block
-    return (n.If(runs, block, span=loop.span),)
+    is_invariant = nest.symbols.is_invariant(runs)
+    if not (sure := replace(facts, chancy=False).ensuring(runs, empty) if is_invariant else facts.proves(runs)):
+        return (n.If(runs, block, span=loop.span),)
+    nest.rely_on(sure)
+    return block
 
 
 def _at_both_ends(nest: Nest, check: n.Check, loop: n.For, moving: set[Variable]) -> n.Block:

@@ -15,7 +15,14 @@ from hybrid.ir.analysis.effects import (
     may,
     written_elements,
 )
+from hybrid.ir.analysis.guard import FREE, Guard
 from hybrid.ir.analysis.variables import influenced
+from hybrid.ir.obstacles import Obstacle
+from hybrid.ir.schedule.legality import (
+    independence,
+    irregularity,
+    may_stall,
+)
 from hybrid.ir.schedule.nest import Nest, sole_loop
 from hybrid.ir.traverse import bound_in, contains, find, variables
 
@@ -75,9 +82,13 @@ def interchange_loops(nest: Nest) -> Nest:
         body = chain[-1].body
         if len(chain) == 1 or any(loop.request for loop in chain) or not may(body, Effect.WRITE):
             return None
-        if any(nest.irregularity(loop) for loop in chain) or having(body, Effect.CONTINUE) or nest.may_stall(root):
+        if any(irregularity(loop) for loop in chain) or having(body, Effect.CONTINUE) or may_stall(nest, root):
             return None
-        free = [loop for loop in chain if _depth(loop.var, body) < 99 and not nest.obstacle(root, loop.var)]
+        free, needs = [], FREE
+        for loop in chain:
+            if _depth(loop.var, body) < 99 and isinstance(verdict := independence(nest, root, loop.var), Guard):
+                free.append(loop)
+                needs |= verdict
         bound = [loop for loop in chain if not any(loop is other for other in free)]
         free.sort(key=lambda loop: -_depth(loop.var, body))
         order = free + bound
@@ -93,7 +104,7 @@ def interchange_loops(nest: Nest) -> Nest:
             order = [*free[:-1], *bound[:inner], last, *bound[inner:]]
         if all(new is old for new, old in zip(order, chain, strict=True)):
             return None
-        nest.report.did("interchange", root, f"loops reordered to {', '.join(loop.var.name for loop in order)}")
+        nest.did("interchange", root, f"loops reordered to {', '.join(loop.var.name for loop in order)}", needs)
         return nested(order, body)
 
     return nest.each_loop(change)
@@ -106,7 +117,7 @@ def sink_row_loops(nest: Nest) -> Nest:
         moving = influenced(body, (loop.var,))
 
         def belongs_outside(stmt: n.Stmt) -> bool:
-            if not isinstance(stmt, n.For) or not _has_steady_bounds(stmt, moving) or nest.irregularity(stmt):
+            if not isinstance(stmt, n.For) or not _has_steady_bounds(stmt, moving) or irregularity(stmt):
                 return False
             streams = _streams(stmt, loop.var, around, stmt.body)
             return may(stmt.body, Effect.WRITE) and (streams or not is_reduction(stmt, stmt.body))
@@ -132,9 +143,9 @@ def sink_row_loops(nest: Nest) -> Nest:
         if not _runs_along_rows(loop.var, loop.body) or not _has_steady_bounds(loop, set(bound_in(loop.body))):
             return None
         block = sunk(loop, loop.body, _enclosing(nest, loop))
-        if not block or nest.obstacle(loop) or nest.may_stall(loop):
+        if not block or may_stall(nest, loop) or isinstance(needs := independence(nest, loop), Obstacle):
             return None
-        nest.report.did("distribute", loop, "moved inside the loops that it held, to run along rows")
+        nest.did("distribute", loop, "moved inside the loops that it held, to run along rows", needs)
         return block
 
     return nest.each_loop(change)

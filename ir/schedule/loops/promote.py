@@ -14,6 +14,10 @@ from hybrid.ir.analysis.effects import (
     may,
     written_elements,
 )
+from hybrid.ir.analysis.guard import Guard
+from hybrid.ir.schedule.legality import (
+    in_bounds,
+)
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.traverse import (
     bound_in,
@@ -31,12 +35,12 @@ def promote_accumulators(nest: Nest) -> Nest:
     def visit(block: n.Block, taken: frozenset[n.Array]) -> n.Block:
         result: list[n.Stmt] = []
         for stmt in block:
-            chosen = _accumulators(nest, stmt, taken) if isinstance(stmt, n.For) else []
+            chosen = _accumulators(nest, stmt, taken) if isinstance(stmt, n.For) else {}
             inner = taken.union(element.array for element in chosen)
             new = map_blocks(stmt, lambda part: visit(part, inner))  # noqa: B023
             after: list[n.Stmt] = []
-            for element in chosen:
-                nest.report.did("promote", stmt, f"`{element.span.text or element.array.name}` stays in a register")
+            for element, needs in chosen.items():
+                nest.did("promote", stmt, f"`{element.span.text or element.array.name}` stays in a register", needs)
                 held = b.temporary(element.array.name, element.type)
                 last = result[-1] if result else None
                 write_back: n.Stmt = n.Store(element, held, span=stmt.span)
@@ -57,19 +61,19 @@ def promote_accumulators(nest: Nest) -> Nest:
     return nest.becomes(visit(nest.body, frozenset()))
 
 
-def _accumulators(nest: Nest, loop: n.For, taken: frozenset[n.Array]) -> list[n.Load]:
+def _accumulators(nest: Nest, loop: n.For, taken: frozenset[n.Array]) -> dict[n.Load, Guard]:
     if may(loop.body, Effect.RETURN | Effect.PRINT):
-        return []
+        return {}
     inside, elements = bound_in((loop,)), find(loop.body, n.Load)
-    return [
-        element
+    return {
+        element: needs
         for element in dict.fromkeys(written_elements(loop.body))
         if element.array not in taken
         and not any(variable in inside for variable in variables(element))
         and not find(element.indices, n.Load)
         and all(other == element for other in elements if other.array is element.array)
-        and nest.in_bounds(nest.facts(loop), element)
-    ]
+        and (needs := in_bounds(nest, nest.facts(loop), element))
+    }
 
 
 def _raised(flag: n.Var) -> n.Assign:

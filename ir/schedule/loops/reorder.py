@@ -17,11 +17,17 @@ from hybrid.ir.analysis.dependence import Access, Order
 from hybrid.ir.analysis.effects import (
     written_arrays,
 )
+from hybrid.ir.analysis.guard import Guard
 from hybrid.ir.analysis.reductions import as_update
 from hybrid.ir.errors import ScheduleError
+from hybrid.ir.obstacles import Obstacle
+from hybrid.ir.schedule.legality import (
+    accumulators,
+    carried,
+    irregularity,
+)
 from hybrid.ir.schedule.loops.order import nested
 from hybrid.ir.schedule.nest import Nest
-from hybrid.ir.schedule.threads.private import accumulators
 from hybrid.ir.traverse import (
     bound_in,
     find,
@@ -78,10 +84,10 @@ class _Reordering:
         self.nest, self.order, self.chain = nest, order, _chain(nest, order)
         self.root = self.chain[0]
         for loop in self.chain:
-            if reason := nest.irregularity(loop):
+            if reason := irregularity(loop):
                 self.refuse(reason)
 
-    def refuse(self, reason: str) -> NoReturn:
+    def refuse(self, reason: str | Obstacle) -> NoReturn:
         raise ScheduleError(f"cannot reorder to {', '.join(var.name for var in self.order)}: {reason}", self.root.span)
 
     def require(self, order: Order, concerned: Callable[[Access, Access], bool] = lambda *_: True) -> None:
@@ -95,8 +101,9 @@ class _Reordering:
         def matters(first: Access, second: Access) -> bool:
             return concerned(first, second) and (merge(first) is None or merge(first) != merge(second))
 
-        if conflict := self.nest.oracle(self.root).conflict(order, matters):
-            self.refuse(str(conflict))
+        if isinstance(verdict := self.nest.oracle(self.root).conflict(order, matters), Obstacle):
+            self.refuse(verdict)
+        self.nest.rely_on(verdict)
 
     def isolate(self, depth: int) -> Nest:
         """Leaves the next loop alone in the loop at `depth`. Those above that already hold only each other."""
@@ -116,8 +123,8 @@ class _Reordering:
             for loop in self.chain
         ):
             self.refuse("the bounds of a loop change as the nest runs")
-        if carried := nest.escaping(self.root.body):
-            self.refuse(f"`{carried[0].name}` outlives an iteration")
+        if obstacle := carried(nest, self.root):
+            self.refuse(obstacle)
         groups = [before, (middle,), after]
         group_of = {id(stmt): number for number, group in enumerate(groups) for stmt in statements(group)}
         for order in _earlier(counters):
@@ -155,7 +162,8 @@ class _Reordering:
             size = b.combined("mul", [b.cast(factor, FLOAT) for factor in (*shape, b.lift(var.type.size))])
             if self.nest.symbols.is_invariant(size):
                 fits = b.test("le", size, b.constant(self.nest.target.scratch_bytes, FLOAT))
-                self.nest.guard.assume(fits, f"keeping `{var.name}` for each iteration would take too much memory")
+                otherwise = f"keeping `{var.name}` for each iteration would take too much memory"
+                self.nest.rely_on(Guard.testing(fits, otherwise))
             allocations.append(n.Allocate(array, shape, zeroed=False, span=self.root.span))
             cell = b.load(array, *(b.sub(box.var, box.start) for box in boxes))
             groups = [_in_memory(group, var, cell) for group in groups]
@@ -163,8 +171,8 @@ class _Reordering:
 
     def permute(self) -> Nest:
         nest, body = self.nest, self.chain[-1].body
-        if (carried := nest.escaping(body)) and not accumulators(nest, self.root):
-            self.refuse(f"`{carried[0].name}` outlives an iteration")
+        if (obstacle := carried(nest, self.chain[-1])) and not accumulators(nest, self.root):
+            self.refuse(obstacle)
         for old in _earlier([loop.var for loop in self.chain]):
             for new in _earlier(self.order):
                 self.require([*old, *new[:-1], (new[-1][0], ">")])

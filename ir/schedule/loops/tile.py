@@ -12,6 +12,7 @@ from hybrid.ir import nodes as n
 from hybrid.ir.analysis.effects import (
     written_elements,
 )
+from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.traverse import contains, find, rewrite_statements, variables
 
@@ -26,6 +27,7 @@ class Tiling:
 
 
 def choose_tiling(nest: Nest, separable: list[n.For]) -> Tiling | None:
+    """The plan already relies on those loops' being separable."""
     for position, outer in enumerate(separable):
         if any(loop.var is outer.var and loop is not outer for loop in find(nest.body, n.For)):
             continue
@@ -33,9 +35,8 @@ def choose_tiling(nest: Nest, separable: list[n.For]) -> Tiling | None:
             loops = [loop for loop in find(outer.body, n.For) if loop.var is inner.var]
             confined = loops and len(written_elements(loops)) == len(written_elements(outer.body))
             if confined and inner.step == b.ONE and (size := _block_size(nest, outer, inner)):
-                nest.report.did(
-                    "tile", inner, f"runs in blocks that stay in the cache while `{outer.var.name}` goes by"
-                )
+                text = "runs in blocks that stay in the cache while the loop around it goes by"
+                nest.did("tile", inner, text, FREE)
                 return Tiling(outer.var, inner.var, b.lift(2 * inner.lanes * inner.jam) if nest.target.eager else size)
     return None
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir import obstacles as o
 from hybrid.ir.analysis.cost import constant_trips
-from hybrid.ir.analysis.effects import (
-    Effect,
-    may,
-)
+from hybrid.ir.analysis.effects import Effect, may
+from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.traverse import contains, find, renamed, statements, substitute
 
@@ -23,7 +22,7 @@ def unroll_loops(nest: Nest) -> Nest:
     def change(loop: n.For) -> n.Block | None:
         if any(map(wanted, find(loop.body, n.For))) or not wanted(loop):
             return None
-        nest.report.did("unroll", loop, "unrolled")
+        nest.did("unroll", loop, "unrolled", FREE)
         return unrolled(nest, loop)
 
     def wanted(loop: n.For) -> bool:
@@ -42,7 +41,7 @@ def unroll_loops(nest: Nest) -> Nest:
             why = "it may break" if may(loop.body, Effect.BREAK) else f"that would take over {MAX_UNROLLED} statements"
             nest.report.warn(f"`for {loop.var.name}` is not unrolled: {why}", loop.span)
         elif loop.request == "unroll":
-            nest.report.refused("unroll", loop, "not unrolled: its length is not a constant; make that a Const")
+            nest.report.refused("unroll", loop, o.VariableLength())
     return nest
 
 

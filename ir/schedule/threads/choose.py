@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import (
-    Effect,
-    may,
+from hybrid.ir import obstacles as o
+from hybrid.ir.analysis.effects import Effect, may
+from hybrid.ir.analysis.guard import FREE
+from hybrid.ir.obstacles import Obstacle
+from hybrid.ir.schedule.legality import (
+    accumulators,
+    both,
+    countable,
+    independence,
+    irregularity,
+    may_stall,
 )
 from hybrid.ir.schedule.nest import Nest
-from hybrid.ir.schedule.threads.disjoint import is_row_loop, separable_loops, thread_disjoint
+from hybrid.ir.schedule.threads.disjoint import Separable, is_row_loop, separable_loops, thread_disjoint
 from hybrid.ir.schedule.threads.ownership import as_scatter
 from hybrid.ir.schedule.threads.partition import holds_tile, thread_owned
-from hybrid.ir.schedule.threads.private import accumulators, thread_private
-from hybrid.ir.traverse import contains, find
-
-_UNCOUNTABLE = "its step is not a constant, or its bounds come from 64-bit data"
-_MAY_STALL = "threads could run ahead of an error, into a loop inside that never ends"
+from hybrid.ir.schedule.threads.private import thread_private
+from hybrid.ir.traverse import contains, find, rewrite_statements, swap
 
 
 def thread_loops(nest: Nest) -> Nest:
@@ -26,15 +33,41 @@ def thread_loops(nest: Nest) -> Nest:
             return block
         if loop.lanes * loop.jam > 1:
             return loop
-        if nest.options.auto and not loop.var.temporary:
-            nest.report.refused("thread", loop, f"not threaded: {nest.obstacle(loop) or _UNCOUNTABLE}")
+        if nest.options.auto:
+            obstacle = _obstacle(nest, loop)
+            nest.report.refused("thread", loop, obstacle, _advice(nest, loop, obstacle))
         return None
 
     result = nest.each_loop(change)
     for loop in find(nest.body, n.For):
-        if loop.request == "parallel" and loop.var not in shared and (obstacle := nest.obstacle(loop)):
-            nest.report.warn(f"`for {loop.var.name}` runs serially: {obstacle}", loop.span)
+        asked = loop.request == "parallel" and loop.var not in shared
+        if asked and isinstance(verdict := independence(nest, loop), Obstacle):
+            nest.report.warn(f"`for {loop.var.name}` runs serially: {verdict}", loop.span)
     return result
+
+
+def _obstacle(nest: Nest, loop: n.For) -> Obstacle:
+    if may_stall(nest, loop) and as_scatter(nest, loop):
+        return o.MayStall()
+    if obstacle := irregularity(loop):
+        return obstacle
+    # Without a count there is no way but ownership, so what else it could get round is beside the point.
+    verdict = both(countable(nest, loop), independence(nest, loop))
+    return verdict if isinstance(verdict, Obstacle) else o.StoresNothing()
+
+
+def _advice(nest: Nest, loop: n.For, obstacle: Obstacle) -> str:
+    """Only a change that has been tried, on a draft, and found to be enough."""
+    match obstacle:
+        case o.Carried() if not nest.options.fastmath:
+            relaxed = replace(nest.draft(), options=replace(nest.options, fastmath=True))
+            return "fastmath=True would let threads share the sum" if accumulators(relaxed, loop) else ""
+        case o.Prints():
+            (quiet,) = rewrite_statements((loop,), lambda stmt: () if isinstance(stmt, n.Print) else stmt)
+            draft = nest.draft().becomes(swap(nest.body, loop, quiet))
+            is_enough = isinstance(quiet, n.For) and _threaded(draft, quiet, set())
+            return "without the print it would be threaded" if is_enough else ""
+    return ""
 
 
 def _has_better_stream(nest: Nest, root: n.For) -> bool:
@@ -49,19 +82,17 @@ def _threaded(nest: Nest, root: n.For, shared: set[n.Var]) -> n.Block | None:
     """In order of preference. Dividing rows among threads comes last, since they then share every index."""
     if not may(root.body, Effect.WRITE) and not contains(root.body, n.Assign):
         return None
-    separable = separable_loops(nest, root) if may(root.body, Effect.WRITE) else []
-    if (not separable or (separable[0] is not root and is_row_loop(separable[0]))) and (
+    separable = separable_loops(nest, root) if may(root.body, Effect.WRITE) else Separable([], FREE)
+    loops = separable.loops
+    if (not loops or (loops[0] is not root and is_row_loop(loops[0]))) and (
         nest.options.auto or root.request == "parallel"
     ):
-        if not separable and (merges := accumulators(nest, root)):
+        if not loops and (state := accumulators(nest, root)):
             shared.add(root.var)
-            return thread_private(nest, root, merges)
+            return thread_private(nest, root, state)
         if scatter := as_scatter(nest, root):
-            if nest.may_stall(root):
-                nest.report.refused("thread", root, f"not threaded: {_MAY_STALL}")
-                return None
-            if _has_better_stream(nest, root):
+            if may_stall(nest, root) or _has_better_stream(nest, root):
                 return None
             shared.add(root.var)
             return thread_owned(nest, scatter)
-    return thread_disjoint(nest, root, separable) if separable else None
+    return thread_disjoint(nest, root, separable) if loops else None

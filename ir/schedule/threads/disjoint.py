@@ -7,6 +7,7 @@ the nest conflict across different values of its variable, and every store is in
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
@@ -14,9 +15,16 @@ from hybrid.ir.analysis.cost import is_one_vector
 from hybrid.ir.analysis.effects import (
     written_elements,
 )
+from hybrid.ir.analysis.guard import FREE, Guard
+from hybrid.ir.obstacles import Obstacle
+from hybrid.ir.schedule.legality import (
+    countable,
+    independence,
+    may_stall,
+)
 from hybrid.ir.schedule.loops.tile import choose_tiling, tiled
 from hybrid.ir.schedule.nest import Nest
-from hybrid.ir.schedule.threads.tasks import has_countable_trips, portion, task_count, threaded, units
+from hybrid.ir.schedule.threads.tasks import portion, task_count, threaded, units
 from hybrid.ir.traverse import bound_in, contains, find, rewrite_statements, variables
 
 _TASKS_PER_THREAD = 4  # evens out iterations, and cores, of unequal speed
@@ -24,12 +32,16 @@ _ROW_GRANULE = 256  # tasks that share rows each need a stretch long enough to k
 _MAX_LEVELS = 4
 
 
-def separable_loops(nest: Nest, root: n.For) -> list[n.For]:
-    """One loop for each variable by which `root` can be divided, outermost first."""
-    inside = bound_in((root,))
+class Separable(NamedTuple):
+    loops: list[n.For]  # one for each variable by which a loop can be divided, outermost first
+    needs: Guard
+
+
+def separable_loops(nest: Nest, root: n.For) -> Separable:
+    inside, needs = bound_in((root,)), FREE
     found: list[n.For] = []
     stores = len(written_elements(root.body))
-    for var in [root.var] if nest.may_stall(root) else dict.fromkeys(loop.var for loop in find(root, n.For)):
+    for var in [root.var] if may_stall(nest, root) else dict.fromkeys(loop.var for loop in find(root, n.For)):
         loops = [loop for loop in find(root, n.For) if loop.var is var]
         bounds = {(loop.start, loop.stop, loop.step) for loop in loops}
         if len(written_elements(loops)) < stores or len(bounds) > 1 or len(found) == _MAX_LEVELS:
@@ -37,17 +49,21 @@ def separable_loops(nest: Nest, root: n.For) -> list[n.For]:
         if is_one_vector(loops[0]) or (not nest.options.auto and loops[0].request != "parallel"):
             continue
         steady = not any(variable in inside for variable in variables(bounds.pop()))
-        if steady and has_countable_trips(nest, loops[0]) and not nest.obstacle(root, var):
+        if not steady or isinstance(counted := countable(nest, loops[0]), Obstacle):
+            continue
+        if isinstance(apart := independence(nest, root, var), Guard):
             found.append(loops[0])
-    return found
+            needs |= counted | apart
+    return Separable(found, needs)
 
 
 def is_row_loop(loop: n.For) -> bool:
     return loop.lanes > 1 or not contains(loop.body, n.For)
 
 
-def thread_disjoint(nest: Nest, root: n.For, loops: list[n.For]) -> n.Block:
+def thread_disjoint(nest: Nest, root: n.For, separable: Separable) -> n.Block:
     """Outer loops are divided first, and inner ones only if that gives too few tasks."""
+    loops, needs = separable
     shares_rows = loops[0] is not root and is_row_loop(loops[0])
     wanted, task = b.temporary("tasks"), b.temporary("task")
     setup: list[n.Stmt] = [*task_count(nest, root, wanted, 1 if shares_rows else _TASKS_PER_THREAD)]
@@ -66,9 +82,9 @@ def thread_disjoint(nest: Nest, root: n.For, loops: list[n.For]) -> n.Block:
         prologue += block
         ranges[loop.var] = start, stop
         count = b.mul(count, parts)
-    nest.report.did("thread_disjoint", loops[0], "threaded: its iterations touch different elements")
+    nest.did("thread_disjoint", loops[0], "threaded: its iterations touch different elements", needs)
     for loop in loops[1:]:
-        nest.report.did("thread_disjoint", loop, f"threaded too, when `{loops[0].var.name}` has few iterations")
+        nest.did("thread_disjoint", loop, "threaded too, when the loops around it are short", needs)
 
     def narrow(stmt: n.Stmt) -> n.Stmt:
         if isinstance(stmt, n.For) and stmt.var in ranges:

@@ -24,6 +24,9 @@ from hybrid.ir.analysis.effects import (
 )
 from hybrid.ir.analysis.variables import Variable, picked_by, reassigned
 from hybrid.ir.passes.dead_code import live_part
+from hybrid.ir.schedule.legality import (
+    irregularity,
+)
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.traverse import blocks, bound_by, bound_in, find, map_blocks, operands, renamed, variables
 
@@ -106,7 +109,7 @@ def _as_search(block: n.Block, state: set[Variable]) -> n.Block:
 
 def as_scatter(nest: Nest, loop: n.For) -> Scatter | None:
     """If the loop's own variable picks, through loaded values, where it stores."""
-    if nest.irregularity(loop) or nest.escaping(loop.body) or loop.step != b.ONE or loop.lanes * loop.jam > 1:
+    if irregularity(loop) or nest.escaping(loop.body) or loop.step != b.ONE or loop.lanes * loop.jam > 1:
         return None
     if having(loop.body, Effect.CONTINUE):
         return None

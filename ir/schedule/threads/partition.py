@@ -12,6 +12,7 @@ from dataclasses import replace
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import work
+from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.threads.ownership import Scatter
 from hybrid.ir.schedule.threads.tasks import portion, task_count, threaded
@@ -35,11 +36,9 @@ def holds_tile(loop: n.For) -> bool:
 def thread_owned(nest: Nest, scatter: Scatter) -> n.Block:
     loop, plan = scatter.loop, _Partition(nest, scatter)
     names = ", ".join(f"`{array.name}`" for array in scatter.axes)
-    nest.report.did(
-        "thread_owned", loop, f"threaded: each thread owns part of {names} and applies its updates in order"
-    )
+    nest.did("thread_owned", loop, f"threaded: each thread owns part of {names} and applies its updates in order", FREE)
     if plan.buckets:
-        nest.report.did("thread_bucketed", loop, f"above {MAX_FILTERING_TASKS} threads, the updates are bucketed first")
+        nest.did("thread_bucketed", loop, f"above {MAX_FILTERING_TASKS} threads, the updates are bucketed first", FREE)
     setup, divided = plan.task_count(), plan.rounds()
     if holds_tile(loop):
         # A register tile takes long to compile, and so long to run that one task may as well filter.
@@ -124,8 +123,8 @@ class _Partition:
 
     def run(self) -> n.Block:
         loop, task, chosen = self.loop, b.temporary("task"), b.scratch("chosen", INT)
-        begin, count, at, item = map(b.temporary, ("block", "count", "at", loop.var.name))
-        hit = b.temporary("hit", BOOL)
+        begin, count, at = map(b.temporary, ("block", "count", "at"))
+        hit, item = b.temporary("hit", BOOL), replace(loop.var)
 
         def is_mine(key: n.Expr) -> n.Expr:
             return b.test("eq", self.owner(key), task)
@@ -150,7 +149,7 @@ class _Partition:
             copy = b.store(b.load(chosen, count), b.load(order, spot)), n.Assign(count, b.add(count, 1))
             gather = n.If(many, (_cold(b.loop(spot, begin, end, *copy)),), (gather,))
         pick = n.Assign(loop.var, b.cast(b.load(chosen, item), INT))
-        apply = b.loop(item, 0, count, pick, *self.scatter.updates(is_mine), span=loop.span)
+        apply = b.loop(item, 0, count, *renamed((pick, *self.scatter.updates(is_mine)), [loop.var]), span=loop.span)
         body = (
             *self.nest.tally("thread_owned"),
             _fixed(chosen, self.block_size, zeroed=False),

@@ -11,43 +11,18 @@ from typing import Any
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import work
-from hybrid.ir.analysis.effects import (
-    written_arrays,
-)
-from hybrid.ir.analysis.reductions import as_update, identity
+from hybrid.ir.analysis.reductions import identity
 from hybrid.ir.analysis.variables import Variable
+from hybrid.ir.schedule.legality import (
+    Accumulators,
+)
 from hybrid.ir.schedule.nest import Nest
-from hybrid.ir.schedule.threads.tasks import has_countable_trips, portion, task_count, threaded
+from hybrid.ir.schedule.threads.tasks import portion, task_count, threaded
 from hybrid.ir.target import LINE_BYTES
-from hybrid.ir.traverse import bound_in, find, operands, rewrite, statements
+from hybrid.ir.traverse import rewrite
 from hybrid.ir.types import BOOL, FLOAT, INT
 
 _CYCLES_PER_COPIED_ELEMENT = 8  # to clear and merge it, with a margin
-
-
-def accumulators(nest: Nest, loop: n.For) -> dict[Variable, str] | None:
-    """The merge operator of each variable and array that iterations share, or None if one has none."""
-    if nest.irregularity(loop) or not has_countable_trips(nest, loop):
-        return None
-    inside = bound_in(loop.body)
-    shared = {
-        *nest.escaping(loop.body),
-        *written_arrays(loop.body).difference(inside),
-    }
-    merges: dict[Variable, str] = {}
-    for stmt in statements(loop.body):
-        place = stmt.var if isinstance(stmt, n.Assign) else stmt.target if isinstance(stmt, n.Store) else None
-        owner = place.array if isinstance(place, n.Load) else place
-        read: object = operands(stmt)
-        if place and owner in shared and isinstance(stmt, n.Assign | n.Store):
-            # Float sums into arrays keep their order even under fastmath, since ownership threads those.
-            update = as_update(place, stmt.value, nest.options.fastmath and isinstance(place, n.Var))
-            if not update or merges.setdefault(owner, update.merge) != update.merge:
-                return None
-            read = update.operand, getattr(place, "indices", ())
-        if not shared.isdisjoint([*find(read, n.Var), *(load.array for load in find(read, n.Load))]):
-            return None
-    return merges if merges and merges.keys() == shared else None
 
 
 @dataclass
@@ -95,7 +70,8 @@ class _Copies:
         return self.of.get(node, node) if isinstance(node, n.Var) else node
 
 
-def thread_private(nest: Nest, loop: n.For, merges: dict[Variable, str]) -> n.Block:
+def thread_private(nest: Nest, loop: n.For, shared_state: Accumulators) -> n.Block:
+    merges, needs = shared_state
     copies, wanted = _Copies(nest.target.scratch_bytes), b.temporary("tasks")
     elements: n.Expr = b.ONE
     for place, operator in merges.items():
@@ -120,7 +96,7 @@ def thread_private(nest: Nest, loop: n.For, merges: dict[Variable, str]) -> n.Bl
         n.If(shared, (threaded(copies.task, copies.tasks, task, loop.span), merge)),
     )
     names = ", ".join(f"`{place.name}`" for place in merges)
-    nest.report.did("thread_private", loop, f"threaded: each thread accumulates into its own copy of {names}")
+    nest.did("thread_private", loop, f"threaded: each thread accumulates into its own copy of {names}", needs)
     return (
         *task_count(nest, loop, wanted),
         n.Assign(copies.tasks, wanted if nest.target.eager else affordable),

@@ -32,14 +32,6 @@ def threaded(task: n.Var, count: n.Expr, body: n.Block, span: Span) -> n.For:
     return replace(b.loop(task, 0, count, *body, span=span), threaded=True)
 
 
-def has_countable_trips(nest: Nest, loop: n.For) -> bool:
-    """Whether `trip_count` is right for it, and cannot overflow in `portion`."""
-    if not isinstance(loop.step, n.Const) or abs(loop.step.value) > 1 << 20:
-        return False
-    bounds = [nest.symbols.modular(bound) for bound in (loop.start, loop.stop)]
-    return all(p is not None and nest.symbols.is_bounded(p) for p in bounds)
-
-
 def units(loop: n.For, granule: int) -> n.Expr:
     return b.ceil_div(b.op("max", trip_count(loop), 0), granule)
 

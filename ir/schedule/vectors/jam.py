@@ -11,43 +11,31 @@ from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import trip_count
 from hybrid.ir.analysis.effects import (
-    JUMP,
     Effect,
-    having,
     may,
 )
+from hybrid.ir.analysis.guard import FREE, Guard
 from hybrid.ir.analysis.lanes import varying
 from hybrid.ir.analysis.variables import Variable
+from hybrid.ir.obstacles import Obstacle
+from hybrid.ir.schedule.legality import (
+    Verdict,
+    both,
+    countable,
+    lockstep,
+)
 from hybrid.ir.schedule.nest import Nest
-from hybrid.ir.schedule.threads.tasks import has_countable_trips
-from hybrid.ir.traverse import blocks, bound_in, contains, find, operands, renamed, statements, substitute, variables
+from hybrid.ir.traverse import blocks, bound_in, contains, find, renamed, statements, substitute, variables
 
 _MAX_STATEMENTS = 40
 
 
-def lockstep_obstacle(nest: Nest, loop: n.For) -> str | None:
-    """Why the iterations cannot take each step together."""
-    if not isinstance(loop.step, n.Const) or abs(loop.step.value) > 1 << 20:
-        return "its step is not a small constant"
-    if having(loop.body, Effect.STALL | JUMP | Effect.ALLOCATE):
-        return "it holds a while loop, a break or a temporary array"
-    changing = varying(loop)
-    if any(not changing.isdisjoint(variables(operands(inner))) for inner in find(loop.body, n.For)):
-        return "the length of a loop inside differs between its iterations"
-    return nest.obstacle(loop)
+def jammable(nest: Nest, loop: n.For) -> Verdict:
+    counted = countable(nest, loop)
+    return counted if isinstance(counted, Obstacle) else both(counted, lockstep(nest, loop))
 
 
-def vector_request_obstacle(nest: Nest, loop: n.For) -> str | None:
-    """A long NumPy sum has vector loops of its own, which then meet the request."""
-    has_lanes = any(inner.var.temporary and inner.request == "vectorize" for inner in find(loop.body, n.For))
-    return nest.obstacle(loop) if has_lanes else lockstep_obstacle(nest, loop)
-
-
-def can_jam(nest: Nest, loop: n.For) -> bool:
-    return has_countable_trips(nest, loop) and not lockstep_obstacle(nest, loop)
-
-
-def choose_jam(nest: Nest, vector: n.For) -> n.For | None:
+def choose_jam(nest: Nest, vector: n.For) -> tuple[n.For, Guard] | None:
     """The loop nearest to `vector`'s reductions, inside it or around it, whose iterations load the same vectors."""
     in_lanes = varying(vector)
     sums = tuple(inner for inner in find(vector.body, n.For) if not may(inner.body, Effect.WRITE))
@@ -68,8 +56,8 @@ def choose_jam(nest: Nest, vector: n.For) -> n.For | None:
             contains((branch,), n.For) and not changing.isdisjoint(variables(branch.condition))
             for branch in find(outer.body, n.If)
         )
-        if shares and not diverges and can_jam(nest, outer):
-            return outer
+        if shares and not diverges and isinstance(needs := jammable(nest, outer), Guard):
+            return outer, needs
     return None
 
 
@@ -77,7 +65,7 @@ def unroll_and_jam(nest: Nest) -> Nest:
     def change(loop: n.For) -> n.Block | None:
         if loop.jam == 1:
             return None
-        nest.report.did("jam", loop, f"{loop.jam} iterations at a time, interleaved")
+        nest.did("jam", loop, f"{loop.jam} iterations at a time, interleaved", FREE)  # whoever marked it has asked
         changing, step = varying(loop) - {loop.var}, int(loop.step.value) if isinstance(loop.step, n.Const) else 1
         copies = [
             {var: replace(var) for var in changing} | {loop.var: b.add(loop.var, at * step)} for at in range(loop.jam)

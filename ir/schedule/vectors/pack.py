@@ -9,10 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import (
-    Effect,
-    may,
-)
+from hybrid.ir.analysis.effects import Effect, may
 from hybrid.ir.analysis.lanes import varying
 from hybrid.ir.analysis.variables import influenced
 from hybrid.ir.schedule.nest import Nest

@@ -13,8 +13,12 @@ from hybrid.ir import nodes as n
 from hybrid.ir.analysis.effects import (
     written_arrays,
 )
+from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.analysis.variables import Variable, in_picked_row, picked_by
 from hybrid.ir.passes.dead_code import live_part
+from hybrid.ir.schedule.legality import (
+    irregularity,
+)
 from hybrid.ir.schedule.nest import Nest, not_empty
 from hybrid.ir.target import LINE_BYTES
 from hybrid.ir.traverse import bound_in, contains, find, operands, renamed, rewrite_statements, substitute, variables
@@ -30,7 +34,7 @@ def prefetch_rows(nest: Nest) -> Nest:
     def change(loop: n.Stmt) -> n.Stmt:
         if not isinstance(loop, n.For) or loop.cold or loop.threaded or loop.lanes > 1 or loop.step != b.ONE:
             return loop
-        if nest.irregularity(loop) or id(loop) in in_tiles:
+        if irregularity(loop) or id(loop) in in_tiles:
             return loop
         search = _LookAhead(nest, loop)
         block = _without_repeats(live_part(search.block(loop.body, set())))
@@ -39,7 +43,7 @@ def prefetch_rows(nest: Nest) -> Nest:
             return loop
         distance = 1 if nest.target.eager else _distance(loop)
         ahead = substitute(renamed(block, bound_in(block)), {loop.var: b.add(loop.var, distance)})
-        nest.report.did("prefetch", loop, "prefetches the rows that its indices pick")
+        nest.did("prefetch", loop, "prefetches the rows that its indices pick", FREE)
         wanted = b.all_of(b.test("gt", b.sub(loop.stop, loop.var), distance), _outgrows_cache(nest, block))
         return replace(loop, body=(n.If(wanted, ahead), *loop.body))
 
@@ -89,7 +93,7 @@ class _LookAhead:
             loop.lanes == 1
             and all(map(self.nest.symbols.is_invariant, (loop.start, loop.stop, loop.step)))
             and any(inner.lanes > 1 for inner in find(loop.body, n.For))
-            and not self.nest.irregularity(loop)
+            and not irregularity(loop)
         )
 
     def gathers(self, loop: n.For) -> bool:
@@ -98,7 +102,7 @@ class _LookAhead:
         return (
             loop.lanes == 1
             and loop.step == b.ONE
-            and not self.nest.irregularity(loop)
+            and not irregularity(loop)
             and any(in_picked_row(load, picked) for load in find(loop.body, n.Load))
         )
 

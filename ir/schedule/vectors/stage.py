@@ -10,10 +10,13 @@ from dataclasses import replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.report import Report
+from hybrid.ir.analysis.guard import FREE, Guard
+from hybrid.ir.schedule.legality import (
+    countable,
+    irregularity,
+)
 from hybrid.ir.schedule.nest import Nest, cold
-from hybrid.ir.schedule.threads.disjoint import is_row_loop, separable_loops, thread_disjoint
-from hybrid.ir.schedule.threads.tasks import has_countable_trips
+from hybrid.ir.schedule.threads.disjoint import Separable, is_row_loop, separable_loops, thread_disjoint
 from hybrid.ir.schedule.vectors.pack import Block, Copy, copy_of
 from hybrid.ir.traverse import rewrite_statements
 from hybrid.ir.types import BOOL, FLOAT, INT
@@ -28,20 +31,20 @@ class Stages:
     def __init__(self, nest: Nest, root: n.For, wanted: list[tuple[n.For, int, list[n.Load]]]) -> None:
         """`wanted` has vector loops within `root`, each with its lanes and the elements to pack."""
         self.nest, self.root, self.ready = nest, root, b.temporary("packed", BOOL)
-        self.separable = separable_loops(nest, root)
+        self.separable, needs = separable_loops(nest, root)
         indices = {index for _, _, elements in wanted for element in elements for index in element.indices}
         lanes = {loop.var: count for loop, count, _ in wanted}
-        self.blocks: dict[n.Expr, Block] = {
-            loop.var: Block(loop, lanes.get(loop.var, 1))
-            for loop in (root, *self.separable)
-            if loop.var in indices and _can_cut(nest, loop)
-        }
+        self.blocks: dict[n.Expr, Block] = {}
+        for loop in root, *self.separable:
+            if loop.var in indices and _can_cut(loop) and isinstance(counted := countable(nest, loop), Guard):
+                block = self.blocks[loop.var] = Block(loop, lanes.get(loop.var, 1))
+                needs |= counted | Guard(ceilings=dict.fromkeys((block.begin, block.end), loop.stop))
         groups: dict[tuple[n.Array, int, tuple[Block | None, ...]], list[tuple[n.For, n.Load]]] = {}
         for loop, _, elements in wanted:
             for element in elements:
                 cuts = tuple(map(self.blocks.get, element.indices))
                 groups.setdefault((element.array, element.indices.index(loop.var), cuts), []).append((loop, element))
-                nest.report.did("pack", loop, f"reads `{element.array.name}` from an aligned copy with this axis last")
+                nest.did("pack", loop, f"reads `{element.array.name}` from an aligned copy with this axis last", needs)
         self.copies: list[Copy] = []
         self.replacements: dict[int, dict[n.Load, n.Load]] = {id(loop): {} for loop, _, _ in wanted}
         for (_, lane_axis, _), group in groups.items():
@@ -49,8 +52,6 @@ class Stages:
             for loop, element in group:
                 self.replacements[id(loop)][element] = copy.element(element)
         self.limit = max(nest.target.scratch_bytes // len(self.copies), 1)
-        for block in self.blocks.values():
-            nest.guard.ceilings |= dict.fromkeys((block.begin, block.end), block.loop.stop)
 
     def narrowed(self, root: n.Stmt) -> n.If:
         def narrow(stmt: n.Stmt) -> n.Stmt:
@@ -114,14 +115,14 @@ class Stages:
         return tuple(result)
 
     def _in_place(self) -> n.Block:
-        """Scalar, which is quick to compile."""
+        """Scalar, which is quick to compile. The guard already covers the separable loops."""
         if not self.separable or is_row_loop(self.separable[0]):
             return cold((self.root,))
-        quiet = replace(self.nest, report=Report(), options=replace(self.nest.options, auto=False))
-        return cold(thread_disjoint(quiet, self.root, self.separable[:2]))
+        quiet = replace(self.nest.draft(), options=replace(self.nest.options, auto=False))
+        return cold(thread_disjoint(quiet, self.root, Separable(self.separable[:2], FREE)))
 
 
-def _can_cut(nest: Nest, loop: n.For) -> bool:
+def _can_cut(loop: n.For) -> bool:
     is_short = isinstance(loop.stop, n.Const) and loop.stop.value <= _SHORT
     from_inside = isinstance(loop.start, n.Const) and loop.start.value >= 0
-    return from_inside and not is_short and not nest.irregularity(loop) and has_countable_trips(nest, loop)
+    return from_inside and not is_short and not irregularity(loop)

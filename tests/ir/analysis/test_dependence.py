@@ -9,7 +9,8 @@ from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.dependence import Oracle
 from hybrid.ir.analysis.facts import Facts
-from hybrid.ir.analysis.symbols import Guard, Symbols
+from hybrid.ir.analysis.guard import FREE, Guard
+from hybrid.ir.analysis.symbols import Symbols
 from hybrid.ir.fold import fold
 from hybrid.ir.traverse import rewrite, substitute
 from hybrid.ir.types import INT
@@ -89,9 +90,9 @@ def test_what_the_oracle_calls_impossible_never_happens():
     @settings(max_examples=300, deadline=None, derandomize=True)
     @given(nests(), st.sampled_from([OUTER, INNER]))
     def check(root, var):
-        guard = Guard()
-        conflict = Oracle(root, Facts(Symbols((root,), (), guard))).carried_by(var)
-        really = any(conflicts(root, var, sizes) for sizes in admitted(guard))
+        verdict = Oracle(root, Facts(Symbols((root,), ()))).carried_by(var)
+        conflict = not isinstance(verdict, Guard)
+        really = any(conflicts(root, var, sizes) for sizes in admitted(FREE if conflict else verdict))
         assert conflict or not really
         answers.append((bool(conflict), really))
 
@@ -107,9 +108,9 @@ def test_a_check_moved_into_the_guard_never_fails():
     @settings(max_examples=300, deadline=None, derandomize=True)
     @given(nests(), SUBSCRIPT, st.sampled_from([b.lift(4), b.lift(9), b.add(b.mul(SIZE, 2), 3)]))
     def check(root, index, extent):
-        guard, condition = Guard(), b.test("in_range", index, extent)
-        *_, (_, facts) = Facts(Symbols((root,), (), guard)).everywhere((root,))
-        if facts.ensure(condition, "out of range"):
+        condition = b.test("in_range", index, extent)
+        *_, (_, facts) = Facts(Symbols((root,), ())).everywhere((root,))
+        if guard := facts.ensuring(condition, "out of range"):
             for values in (values for sizes in admitted(guard) for values in iterations(root, sizes)):
                 assert value(condition, values)
                 moved.append(root)

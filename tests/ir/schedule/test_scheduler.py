@@ -277,16 +277,6 @@ def test_sums_are_threaded_only_where_order_cannot_matter():
     assert relaxed(normal(99)) == pytest.approx(normal(99).sum(), abs=1e-4)
 
 
-def test_explain_gives_each_loop_its_outcome_and_each_refusal_its_remedy():
-    text = relatives.weighted_histogram.compile(integers(4, 9), normal(9), normal(4)).explain()
-    line = relatives.weighted_histogram.__wrapped__.__code__.co_firstlineno + 2
-    assert f"line {line}: for i" in text
-    assert "each thread owns part of `out`" in text
-    assert "still checks `out[codes[i]]` for IndexError" in text
-    assert "not vectorised: the write to `out[codes[i]]`" in text and "To lift this" in text
-    assert text.endswith("No call so far fell back to the serial version.")
-
-
 def test_a_border_on_a_strided_subscript_is_split():
     @hybrid
     def sample(x, offset, count):

@@ -1,18 +1,36 @@
-"""The types of IR values."""
+"""The types of IR values, and the one table of what is known of each dtype."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-DTYPE_NAMES = (
-    "bool",
-    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
-    *(f"float{bits}" for bits in (16, 32, 64)),
-)
-_DTYPES = {name: np.dtype(name) for name in DTYPE_NAMES}
+
+class Traits(NamedTuple):
+    dtype: np.dtype[Any]
+    kind: str  # b, i, u or f, as in `Intrinsic.kinds`
+    llvm: str  # in a register
+    mangled: str  # as the name of an LLVM intrinsic has it
+    c: str
+    dlpack: int  # its DLDataTypeCode
+    computed_in: str = ""  # a wider dtype, if this one is only stored. C then gets its bits
+    support: str = ""  # a file of codegen/runtime, with what LLVM may call to convert it
+
+
+_SIZES = 8, 16, 32, 64
+DTYPES = {
+    traits.dtype.name: traits
+    for traits in (
+        Traits(np.dtype(bool), "b", "i1", "i1", "bool", 6),
+        *(Traits(np.dtype(f"int{bits}"), "i", f"i{bits}", f"i{bits}", f"int{bits}_t", 0) for bits in _SIZES),
+        *(Traits(np.dtype(f"uint{bits}"), "u", f"i{bits}", f"i{bits}", f"uint{bits}_t", 1) for bits in _SIZES),
+        Traits(np.dtype("float16"), "f", "half", "f16", "uint16_t", 2, computed_in="float32", support="half"),
+        Traits(np.dtype("float32"), "f", "float", "f32", "float", 2),
+        Traits(np.dtype("float64"), "f", "double", "f64", "double", 2),
+    )
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,8 +41,17 @@ class ScalarType:
     weak: bool = False
 
     @property
+    def traits(self) -> Traits:
+        return DTYPES[self.name]
+
+    @property
     def dtype(self) -> np.dtype[Any]:
-        return _DTYPES[self.name]
+        return DTYPES[self.name].dtype
+
+    @property
+    def working(self) -> ScalarType:
+        """The type in which its arithmetic and its sums are done, as in NumPy."""
+        return ScalarType(wider) if (wider := self.traits.computed_in) else self
 
     @property
     def size(self) -> int:
@@ -36,15 +63,15 @@ class ScalarType:
 
     @property
     def is_float(self) -> bool:
-        return self.name[0] == "f"
+        return DTYPES[self.name].kind == "f"
 
     @property
     def is_integer(self) -> bool:
-        return self.name[0] in "iu"
+        return DTYPES[self.name].kind in "iu"
 
     @property
     def is_signed(self) -> bool:
-        return self.name[0] == "i"
+        return DTYPES[self.name].kind == "i"
 
     @property
     def limits(self) -> tuple[int, int]:
@@ -82,3 +109,7 @@ Type = ScalarType | ArrayType
 BOOL = ScalarType("bool", weak=True)
 INT = ScalarType("int64", weak=True)
 FLOAT = ScalarType("float64", weak=True)
+
+OF_DTYPE = {traits.dtype: ScalarType(name) for name, traits in DTYPES.items()}  # in this machine's byte order only
+# NumPy has a class for each of C's integers, so two classes may be one dtype.
+OF_NUMPY_CLASS = {dtype.type: OF_DTYPE[dtype] for dtype in (*OF_DTYPE, *map(np.dtype, np.typecodes["AllInteger"]))}

@@ -38,12 +38,11 @@ class Parameter:
     def declaration(self, is_result: bool) -> str:
         if isinstance(self.type, ArrayType):
             return f"{'DLManagedTensor **' if is_result else 'const DLTensor *'}{self.name}"
-        special = {"bool": "bool", "float16": "uint16_t", "float32": "float", "float64": "double"}
-        return f"{special.get(self.type.name, self.type.name + '_t')} {'*' * is_result}{self.name}"
+        return f"{self.type.traits.c} {'*' * is_result}{self.name}"
 
     def description(self, is_result: bool) -> str:
         if not isinstance(self.type, ArrayType):
-            return self.type.name + ", as its bits" * (self.type.name == "float16") + ", result" * is_result
+            return self.type.name + ", as its bits" * (self.type.working != self.type) + ", result" * is_result
         axes = ", ".join(str(self.extents.get(axis, ":")) for axis in range(self.type.rank))
         use = "result" if is_result else "written" if self.written else "read"
         layout = "stride 1 on the last axis" if self.type.unit_stride else "any strides"

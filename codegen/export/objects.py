@@ -65,12 +65,13 @@ def exported_object(module: Module, interface: Interface, target: Target, effort
 
 
 def _dlpack_dtype(type: ScalarType) -> Value:
-    code = {"i": 0, "u": 1, "f": 2, "b": 6}[type.dtype.kind]
-    return literal(code | 8 * type.size << 8 | 1 << 16, "i32")
+    return literal(type.traits.dlpack | 8 * type.size << 8 | 1 << 16, "i32")
 
 
 def _passed_as(type: Type) -> str:
-    return "ptr" if isinstance(type, ArrayType) else "i16" if type.name == "float16" else stored_type(type)
+    if isinstance(type, ArrayType):
+        return "ptr"
+    return stored_type(type) if type.working == type else f"i{8 * type.size}"
 
 
 def _words(type: Type) -> int:

@@ -25,11 +25,11 @@ class Arithmetic:
         self.sign = "s" if type.is_signed else "u"
 
     def apply(self, name: str, *args: Value) -> Value:
-        if self.type.name != "float16" or name == "nextafter":
+        if self.type.working == self.type or name == "nextafter":
             return LOWERINGS[name](self, *args)
-        # As NumPy does it: compute in float32, then round.
-        result = LOWERINGS[name](self, *(self.b.convert("fpext", arg, "float") for arg in args))
-        return self.b.convert("fptrunc", result, "half") if result.is_float else result
+        stored, working = llvm_type(self.type), llvm_type(self.type.working)
+        result = LOWERINGS[name](self, *(self.b.convert("fpext", arg, working) for arg in args))
+        return self.b.convert("fptrunc", result, stored) if result.is_float else result
 
     def basic(self, x: Value, y: Value, name: str, on_bools: str = "") -> Value:
         return self.b.binary(f"f{name}{self.flags}" if x.is_float else on_bools if self.type.is_bool else name, x, y)
@@ -145,7 +145,7 @@ class Arithmetic:
         return self.in_words("hybrid_power", "zext", x, self.pick(y, self.b.like(y, 0), "gt"))
 
     def as_bits(self, x: Value) -> Value:
-        return self.b.convert("bitcast", x, {"half": "i16", "float": "i32", "double": "i64"}[x.element])
+        return self.b.convert("bitcast", x, f"i{x.bits}")
 
     def nextafter(self, x: Value, y: Value) -> Value:
         b = self.b
@@ -154,8 +154,8 @@ class Arithmetic:
         moved = b.convert("bitcast", b.binary("add", bits, b.select(outwards, b.like(bits, 1), -1)), x.element)
         least = b.intrinsic("copysign", b.convert("bitcast", b.like(bits, 1), x.element), y)
         moved = b.select(b.compare("oeq", x, 0), least, moved)
-        # NumPy's float16 keeps the first of two equal operands, and C the second.
-        moved = b.select(b.compare("oeq", x, y), x if x.element == "half" else y, moved)
+        # Of two equal operands C keeps the second, and NumPy, for the types that C lacks, the first.
+        moved = b.select(b.compare("oeq", x, y), y if self.type.working == self.type else x, moved)
         return b.select(b.compare("ord", x, y), moved, math.nan)
 
 
@@ -223,11 +223,11 @@ def cast(b: Builder, value: Value, source: ScalarType, target: ScalarType) -> Va
     if source.is_float and target.is_float:
         return b.convert("fpext" if source.size < target.size else "fptrunc", value, element)
     if source.is_float:
-        wide = b.convert("fpext", value, "float") if value.element == "half" else value
+        wide = b.convert("fpext", value, llvm_type(source.working))
         whole = b.convert("fptosi" if target.is_signed else "fptoui", wide, element)
         return b.make(f"freeze {whole}", element, value.lanes)
     if target.is_float:
-        wide = b.convert("sitofp" if source.is_signed else "uitofp", value, "float" if element == "half" else element)
+        wide = b.convert("sitofp" if source.is_signed else "uitofp", value, llvm_type(target.working))
         return b.convert("fptrunc", wide, element)
     narrows = not source.is_bool and source.size > target.size
     return b.convert("trunc" if narrows else "sext" if source.is_signed else "zext", value, element)

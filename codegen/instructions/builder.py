@@ -8,16 +8,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from hybrid.ir.errors import NOWHERE, Span
-from hybrid.ir.types import ScalarType
+from hybrid.ir.types import DTYPES, ScalarType
 
 POSITION_NOTE = " ; at "
-_FLOATS = {"float16": "half", "float32": "float", "float64": "double"}
-_MANGLED = {"half": "f16", "float": "f32", "double": "f64", "ptr": "p0"}
+_FLOATS = {traits.llvm: traits for traits in DTYPES.values() if traits.kind == "f"}
+_MANGLED = {"ptr": "p0", **{name: traits.mangled for name, traits in _FLOATS.items()}}
 
 
 def llvm_type(type: ScalarType) -> str:
     """In a register. In memory a bool is an i8."""
-    return "i1" if type.is_bool else _FLOATS.get(type.name) or f"i{8 * type.size}"
+    return type.traits.llvm
 
 
 def quoted(text: str) -> str:
@@ -41,7 +41,12 @@ class Value:
 
     @property
     def is_float(self) -> bool:
-        return self.element in ("half", "float", "double")
+        return self.element in _FLOATS
+
+    @property
+    def bits(self) -> int:
+        """Of each float."""
+        return 8 * _FLOATS[self.element].dtype.itemsize
 
     @property
     def suffix(self) -> str:
@@ -53,7 +58,7 @@ class Value:
 
 
 def literal(number: float, element: str, lanes: int = 1) -> Value:
-    if element in _FLOATS.values():
+    if element in _FLOATS:
         rounded = struct.unpack("f", struct.pack("f", number))[0] if element == "float" else number
         text = "0x" + struct.pack(">d", rounded).hex()
     else:

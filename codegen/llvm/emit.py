@@ -22,6 +22,7 @@ from hybrid.codegen.sources import runtime_source
 from hybrid.ir import nodes as n
 from hybrid.ir.report import Subject
 from hybrid.ir.target import Options, Target
+from hybrid.ir.types import DTYPES
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,6 @@ def emit_module(function: n.Function, options: Options, target: Target) -> Modul
         f'attributes #0 = {{ nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"{marker} }}',
         "\n".join(unit.metadata),
     ]
-    if any("half" in part for part in parts):
-        parts.append(runtime_source("half"))
+    supported = [traits for traits in DTYPES.values() if traits.support]
+    parts += [runtime_source(traits.support) for traits in supported if any(traits.llvm in part for part in parts)]
     return Module("\n\n".join(parts) + "\n", tuple(unit.sites), tuple(unit.tallies), tuple(unit.scalar_loops))

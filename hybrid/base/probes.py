@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hybrid.ir.types import BOOL, DTYPE_NAMES, FLOAT, INT, ArrayType, ScalarType
+from hybrid.ir.types import BOOL, FLOAT, INT, OF_DTYPE, OF_NUMPY_CLASS, ArrayType, ScalarType
 
 MISSING: Any = type("Missing", (), {"__repr__": lambda _: "<missing>"})()
 
@@ -132,10 +132,7 @@ class Probe:
     expectation: Expectation
 
 
-_SCALAR_TYPES: dict[type, ScalarType] = {bool: BOOL, int: INT, float: FLOAT} | {
-    np.dtype(code).type: ScalarType(np.dtype(code).name) for code in "?bBhHiIlLqQefd"
-}
-_ELEMENT_TYPES = {np.dtype(name): ScalarType(name) for name in DTYPE_NAMES}
+_SCALAR_TYPES: dict[type, ScalarType] = {bool: BOOL, int: INT, float: FLOAT, **OF_NUMPY_CLASS}
 
 
 def scalar_type(value: object) -> ScalarType | None:
@@ -172,12 +169,12 @@ def redefined(array: np.ndarray[Any, Any], names: Iterable[str]) -> str:
 
 def array_type(value: object) -> ArrayType | None:
     """None for anything but an array that native code can use in place."""
-    if not isinstance(value, np.ndarray) or not value.flags.aligned or value.dtype not in _ELEMENT_TYPES:
+    if not isinstance(value, np.ndarray) or not value.flags.aligned or value.dtype not in OF_DTYPE:
         return None
     if redefined(value, ("__getitem__", "__getattribute__", "dtype", "shape", "ndim", "strides")):
         return None  # masked arrays and matrices give indexing another meaning
     unit_stride = value.ndim == 0 or value.shape[-1] <= 1 or value.strides[-1] == value.itemsize
-    return ArrayType(_ELEMENT_TYPES[value.dtype], value.ndim, unit_stride)
+    return ArrayType(OF_DTYPE[value.dtype], value.ndim, unit_stride)
 
 
 def as_table(value: object) -> np.ndarray[Any, Any] | None:

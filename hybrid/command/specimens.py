@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from hybrid.ir.types import DTYPE_NAMES
+from hybrid.ir.types import DTYPES
 
-_NUMBERS: dict[str, Any] = {name: np.dtype(name).type for name in DTYPE_NAMES} | {
+_NUMBERS: dict[str, Any] = {name: np.dtype(name).type for name in DTYPES} | {
     "bool": bool,
     "int": int,
     "float": float,
@@ -40,7 +40,7 @@ def _specimen(node: ast.expr) -> Specimen:
     match node:
         case ast.Name(id=name) if name in _NUMBERS:
             return Specimen(_NUMBERS[name](1))
-        case ast.Subscript(value=ast.Name(id=dtype), slice=index) if dtype in DTYPE_NAMES:
+        case ast.Subscript(value=ast.Name(id=dtype), slice=index) if dtype in DTYPES:
             return _array(dtype, [ast.unparse(axis) for axis in getattr(index, "elts", [index])])
         case ast.Tuple(elts=nodes):
             items = [_specimen(item) for item in nodes]

@@ -17,7 +17,7 @@ from hybrid.ops.adapters.arguments import (
     converted,
     require_rank,
     require_shape,
-    without_half,
+    working_dtype,
 )
 from hybrid.ops.adapters.tensors import tensors_for_tensors
 from hybrid.ops.padding import extend
@@ -61,7 +61,7 @@ def conv2d(
     shape = (len(image), len(filters), *g.blocks("x", image.shape[2:]))
     target = np.zeros(shape, np.result_type(image, filters)) if add_to is None else as_target("add_to", add_to)
     require_shape("add_to", target, shape, "that of the result")
-    dtype = without_half(target.dtype)
+    dtype = working_dtype(target.dtype)
     image = apart_from(target, converted("x", image, dtype))
     filters = apart_from(target, converted("weight", filters, dtype))
     if any(g.before + g.after):

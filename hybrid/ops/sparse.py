@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hybrid import hybrid
-from hybrid.ops.adapters.arguments import Array, as_array, as_int, converted, require_rank, require_shape, without_half
+from hybrid.ops.adapters.arguments import Array, as_array, as_int, converted, require_rank, require_shape, working_dtype
 from hybrid.ops.adapters.tensors import tensors_for_tensors
 from hybrid.ops.rulebooks import Rulebook
 from hybrid.ops.sites import as_sites, row_at
@@ -53,7 +53,7 @@ def sparse_conv(features: ArrayLike, weight: ArrayLike, rules: Rulebook, bias: A
     rows, filters = _operands(features, weight, rules)
     dtype = np.result_type(rows, filters)
     if bias is not None:
-        bias = converted("bias", as_array("bias", bias), without_half(dtype))
+        bias = converted("bias", as_array("bias", bias), working_dtype(dtype))
         require_shape("bias", bias, (len(filters),), "one number for each filter")
     out = convolve(rows, filters, rules.starts, rules.source, rules.target, rules.outputs)
     if bias is not None:
@@ -95,7 +95,7 @@ def to_dense(
 
 
 def convolve(features: Array, weight: Array, starts: Array, source: Array, target: Array, outputs: int) -> Array:
-    dtype = without_half(np.result_type(features, weight))
+    dtype = working_dtype(np.result_type(features, weight))
     by_tap = weight.reshape(len(weight), math.prod(weight.shape[1:-1]), weight.shape[-1]).transpose(1, 2, 0)
     rows, filters = np.ascontiguousarray(features, dtype), np.ascontiguousarray(by_tap, dtype)
     return convolve_pairs(rows, filters, starts, source, target, outputs)
@@ -103,7 +103,7 @@ def convolve(features: Array, weight: Array, starts: Array, source: Array, targe
 
 def weight_gradient(features: Array, grad_out: Array, starts: Array, source: Array, target: Array) -> Array:
     """As [K, taps, C]."""
-    dtype = without_half(np.result_type(features, grad_out))
+    dtype = working_dtype(np.result_type(features, grad_out))
     rows, grad = np.ascontiguousarray(features, dtype), np.ascontiguousarray(grad_out, dtype)
     return np.ascontiguousarray(correlate_pairs(rows, grad, starts, source, target).transpose(2, 0, 1))
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from hybrid.ir.types import BOOL, DTYPE_NAMES, FLOAT, INT, ScalarType
+from hybrid.ir.types import BOOL, DTYPES, FLOAT, INT, ScalarType
 
-_TYPES = {name: ScalarType(name) for name in DTYPE_NAMES} | {"int": INT, "float": FLOAT}
+_TYPES = {name: ScalarType(name) for name in DTYPES} | {"int": INT, "float": FLOAT}
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,

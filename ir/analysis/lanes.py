@@ -21,5 +21,5 @@ def register_lanes(loop: n.For, target: Target) -> int:
     stored = [element.type for element in written_elements(loop.body)]
     changing = varying(loop)
     computed = [var.type for var in changing if var.type.is_float]
-    widest = max((4 if type.name == "float16" else type.size for type in stored + computed), default=8)
+    widest = max((type.working.size for type in stored + computed), default=8)
     return min(target.vector_bytes // widest, 32)

@@ -78,7 +78,7 @@ def _operation(op: n.Op) -> Problems:
         return
     first = op.args[0].type
     yield from _match(f"the operands of `{op.name}`", (arg.type for arg in op.args), [first] * intrinsic.arity)
-    if first.dtype.kind not in intrinsic.kinds:
+    if first.traits.kind not in intrinsic.kinds:
         yield f"`{op.name}` does not work in {first}"
     if op.type.name != ("bool" if intrinsic.tests else first.name):
         yield f"`{op.name}` of {first} cannot give {op.type}"

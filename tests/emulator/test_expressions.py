@@ -9,9 +9,9 @@ import pytest
 from hybrid.emulator import emulator_for
 from hybrid.ir import nodes as n
 from hybrid.ir.intrinsics import INTRINSICS, convert
-from hybrid.ir.types import BOOL, DTYPE_NAMES, FLOAT, INT, ScalarType
+from hybrid.ir.types import BOOL, DTYPES, FLOAT, INT, ScalarType
 
-TYPES = [BOOL, INT, FLOAT, *map(ScalarType, DTYPE_NAMES)]
+TYPES = [BOOL, INT, FLOAT, *map(ScalarType, DTYPES)]
 
 
 def edge_values(type):

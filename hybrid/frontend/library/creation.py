@@ -126,7 +126,7 @@ def _arange(cx: Context, start: Value, stop: Value = NONE, step: Value = ONE, dt
     first, end, stride = bounds = [scalars.evaluated(cx, scalars.as_number(cx, bound)) for bound in given]
     natural = ScalarType(np.result_type(np.int64, *(type_of(bound).dtype for bound in bounds)).name)
     element = _dtype(cx, dtype, natural)
-    if element.is_bool or element.name == "float16":
+    if element.is_bool or element.working != element:
         raise cx.error(f"np.arange cannot make {element} in a kernel", "Convert the result with `.astype()`.")
     cx.check(scalars.convert(cx, stride, ScalarType("bool", weak=True)), ZeroDivisionError, "division by zero")
     if any(type_of(bound).is_float for bound in bounds):

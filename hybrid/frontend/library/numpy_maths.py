@@ -44,18 +44,18 @@ from hybrid.frontend.state.values import (
 )
 from hybrid.ir import build
 from hybrid.ir import nodes as n
-from hybrid.ir.types import BOOL, FLOAT, INT, ScalarType
+from hybrid.ir.types import BOOL, FLOAT, INT, OF_NUMPY_CLASS, ScalarType
 
 RELATIVE, ABSOLUTE = Known(1e-5), Known(1e-8)
 
 
-def _composed(ufunc: np.ufunc, formula: Callable[..., n.Expr], in_single: bool = False) -> None:
-    """A ufunc made of intrinsics. With `in_single`, float16 is computed as float32, as NumPy does."""
+def _composed(ufunc: np.ufunc, formula: Callable[..., n.Expr], widened: bool = False) -> None:
+    """A ufunc made of intrinsics. If `widened`, all its steps are done in the working type, as in NumPy."""
 
     def rule(cx: Context, *operands: Number) -> Number:
         args = scalars.promoted(cx, ufunc, operands)
         type = args[0].type
-        working = ScalarType("float32") if in_single and type.name == "float16" else type
+        working = type.working if widened else type
         result = formula(Formulas(cx, working), *(cx.let(convert(cx, from_expr(arg), working)) for arg in args))
         return from_expr(result) if working == type else cast(cx, from_expr(result), type)
 
@@ -91,9 +91,9 @@ for _function in scalars.UFUNCS:
 for _function, _name in (np.logical_and, "and"), (np.logical_or, "or"), (np.logical_xor, "xor"):
     register(_function, 2, _logical(_name))
 for _function in np.deg2rad, np.radians:
-    _composed(_function, lambda f, x: f("mul", x, f("div", math.pi, 180)), in_single=True)
+    _composed(_function, lambda f, x: f("mul", x, f("div", math.pi, 180)), widened=True)
 for _function in np.rad2deg, np.degrees:
-    _composed(_function, lambda f, x: f("mul", x, f("div", 180, math.pi)), in_single=True)
+    _composed(_function, lambda f, x: f("mul", x, f("div", 180, math.pi)), widened=True)
 _composed(np.square, lambda f, x: f("mul", x, x))
 _composed(np.positive, lambda f, x: x)
 _composed(np.conjugate, lambda f, x: x)
@@ -102,8 +102,8 @@ _composed(np.bitwise_count, lambda f, x: build.cast(f("popcount", x), ScalarType
 _composed(np.reciprocal, _reciprocal)
 _composed(np.lcm, lcm)
 _composed(np.heaviside, _heaviside)
-_composed(np.logaddexp2, _logaddexp2, in_single=True)
-_composed(np.logaddexp, _logaddexp, in_single=True)
+_composed(np.logaddexp2, _logaddexp2, widened=True)
+_composed(np.logaddexp, _logaddexp, widened=True)
 register(np.isposinf, 1, lambda cx, x: numpy_operation(cx, np.equal, x, Known(math.inf)))
 register(np.isneginf, 1, lambda cx, x: numpy_operation(cx, np.equal, x, Known(-math.inf)))
 register(np.fix, 1, ufunc_rule(np.trunc))
@@ -118,8 +118,8 @@ def _register_scalar_type(cls: type) -> None:
         return arrays.astype(cx, value if is_number(value) else arrays.as_array(cx, value, type), type)
 
 
-for _code in "?bBhHiIlLqQefd":
-    _register_scalar_type(np.dtype(_code).type)
+for _cls in OF_NUMPY_CLASS:
+    _register_scalar_type(_cls)
 
 
 @implements(np.where)

@@ -12,7 +12,7 @@ import numpy as np
 
 from hybrid.frontend.library.creation import axis_number, axis_numbers, flat_position, flatten
 from hybrid.frontend.library.elementwise import extreme
-from hybrid.frontend.library.summation import FLOAT64, LeftToRight, Read, in_best_order, working
+from hybrid.frontend.library.summation import FLOAT64, LeftToRight, Read, in_best_order
 from hybrid.frontend.operations import arrays, iteration, loops, operators, scalars
 from hybrid.frontend.operations.folds import fold
 from hybrid.frontend.operations.joins import branch, truth
@@ -234,7 +234,7 @@ def _require_elements(cx: Context, shape: Sequence[n.Expr], problem: str) -> Non
 
 
 def _reduce(cx: Context, array: ArrayValue, axis: Value, keepdims: Value, name: str, type: ScalarType) -> Value:
-    return _Axes(cx, array, axis, keepdims, type).reduce(partial(_accumulate, cx, name, working(type)))
+    return _Axes(cx, array, axis, keepdims, type).reduce(partial(_accumulate, cx, name, type.working))
 
 
 def _total_type(cx: Context, array: ArrayValue, dtype: Value) -> ScalarType:
@@ -377,12 +377,12 @@ def _matmul(cx: Context, x1: Value, x2: Value, /) -> Value:
     def products(outer: Sequence[n.Expr], precision: ScalarType) -> Read:
         def product(inner: Sequence[n.Expr]) -> n.Expr:
             factors = left.at([*outer[:rows], *inner]), right.at([*inner, *outer[rows:]])
-            return scalars.op(cx, "mul", *(build.cast(factor, working(precision)) for factor in factors))
+            return scalars.op(cx, "mul", *(build.cast(factor, precision.working) for factor in factors))
 
         return product
 
     def element(outer: Sequence[n.Expr]) -> n.Expr:
-        return build.cast(_accumulate(cx, "add", working(type), left.shape[-1:], products(outer, type)), type)
+        return build.cast(_accumulate(cx, "add", type.working, left.shape[-1:], products(outer, type)), type)
 
     if shape or not type.is_float:
         return arrays.fill(cx, arrays.allocate(cx, shape, type), element) if shape else Scalar(element(()))

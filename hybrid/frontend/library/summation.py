@@ -21,16 +21,11 @@ FEW, MANY = 8, 32  # terms
 LANES = 16
 PART_TERMS = 1 << 14
 MAX_PARTS = 64
-FLOAT32, FLOAT64 = ScalarType("float32"), ScalarType("float64")
+FLOAT64 = ScalarType("float64")
 _NOTHING = b.constant(0, FLOAT64)
 
 Read = Callable[[Sequence[n.Expr]], n.Expr]
 Total = Sequence[n.Var | n.Load]  # the sum, and perhaps its error
-
-
-def working(type: ScalarType) -> ScalarType:
-    """NumPy adds float16 up as float32."""
-    return FLOAT32 if type.name == "float16" else type
 
 
 def count_of(shape: Sequence[n.Expr]) -> n.Expr:
@@ -43,7 +38,7 @@ class LeftToRight:
     type: ScalarType  # of the terms
 
     def total(self, shape: Sequence[n.Expr], term: Read) -> n.Expr:
-        total = self.cx.copy(b.constant(0, working(self.type)), "total")
+        total = self.cx.copy(b.constant(0, self.type.working), "total")
         with self.cx.loops(shape) as indices:
             self.cx.emit(n.Assign(total, self._op("add", total, b.cast(term(indices), total.type))))
         return total

@@ -35,7 +35,7 @@ from hybrid.frontend.state.values import (
 from hybrid.ir import build, intrinsics
 from hybrid.ir import nodes as n
 from hybrid.ir.intrinsics import INTRINSICS, Faults
-from hybrid.ir.types import BOOL, DTYPE_NAMES, FLOAT, INT, ScalarType
+from hybrid.ir.types import BOOL, DTYPES, FLOAT, INT, OF_DTYPE, ScalarType
 
 V = TypeVar("V", bound=Value)
 NUMPY_BOOL = ScalarType("bool")
@@ -169,9 +169,9 @@ def element_type(cx: Context, value: Value) -> ScalarType:
         except (TypeError, ValueError, SyntaxError):
             pass
         else:
-            if dtype.name in DTYPE_NAMES and dtype.isnative:
-                return ScalarType(dtype.name)
-    raise cx.error(f"{describe(value)} is not a dtype that a kernel can use", f"Use one of {', '.join(DTYPE_NAMES)}.")
+            if dtype in OF_DTYPE:
+                return OF_DTYPE[dtype]
+    raise cx.error(f"{describe(value)} is not a dtype that a kernel can use", f"Use one of {', '.join(DTYPES)}.")
 
 
 # Operations
@@ -278,7 +278,7 @@ def _resolve(ufunc: np.ufunc, types: tuple[ScalarType, ...]) -> tuple[ScalarType
         names = [dtype.name for dtype in ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))]
     except TypeError:
         return None
-    return tuple(map(ScalarType, names[: ufunc.nin])) if set(names) <= set(DTYPE_NAMES) else None
+    return tuple(map(ScalarType, names[: ufunc.nin])) if set(names) <= DTYPES.keys() else None
 
 
 def promoted(cx: Context, ufunc: np.ufunc, operands: Sequence[Number]) -> list[n.Expr]:

@@ -9,22 +9,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hybrid.ir.types import DTYPES, OF_DTYPE
 from hybrid.runtime.foreign import Borrowed
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 LARGEST = 1 << 48  # of a size, so that the kernels' sums of sizes cannot wrap
-_SUPPORTED = frozenset(np.dtype(code) for code in "?bhiqBHIQefd")
 
 
 def as_array(name: str, value: object) -> Array:
     """An array that is only read. It is copied only if it is a list, byte-swapped or unaligned."""
-    if type(value) is np.ndarray and value.dtype in _SUPPORTED and value.flags.aligned:
+    if type(value) is np.ndarray and value.dtype in OF_DTYPE and value.flags.aligned:
         return value
     array = viewed(name, value)
-    if (native := array.dtype.newbyteorder("=")) not in _SUPPORTED:
-        raise TypeError(f"`{name}` has dtype {array.dtype}; it must be bool, an integer, float16, float32 or float64")
+    if (native := array.dtype.newbyteorder("=")) not in OF_DTYPE:
+        raise TypeError(f"`{name}` has dtype {array.dtype}; it must be one of {', '.join(DTYPES)}")
     return np.require(array, native, "A")
 
 
@@ -136,6 +136,6 @@ def sum_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype if dtype.kind == "f" else np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
 
 
-def without_half(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """A long float16 sum would stall."""
-    return np.dtype(np.float32) if dtype == np.float16 else dtype
+def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """A long sum would stall in a dtype that is only for storage."""
+    return OF_DTYPE[dtype].working.dtype

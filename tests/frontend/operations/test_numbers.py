@@ -18,11 +18,11 @@ from hypothesis import strategies as st
 import hybrid
 from hybrid import keywords
 from hybrid.ir.intrinsics import INTRINSICS
-from hybrid.ir.types import DTYPE_NAMES
+from hybrid.ir.types import DTYPES
 from tests.frontend.agreement import agree
 from tests.scheduled import eager, native
 
-TYPES = [bool, int, float, *(np.dtype(name).type for name in DTYPE_NAMES)]
+TYPES = [bool, int, float, *(np.dtype(name).type for name in DTYPES)]
 NAMESPACE = {"np": np, "math": math, **{name: getattr(keywords, name) for name in keywords.__all__}}
 NAMESPACE |= {"inf": math.inf, "nan": math.nan}
 
@@ -49,7 +49,7 @@ UNARY = [
     *calls("np.", "degrees radians round modf frexp nan_to_num", "x"),
     *calls("math.", f"{FLOAT_FUNCTIONS} asin acos atan asinh acosh atanh isnan isinf isfinite erf erfc", "x"),
     *calls("math.", "degrees radians isqrt modf", "x"),
-    *calls("np.", " ".join(DTYPE_NAMES), "x"),
+    *calls("np.", " ".join(DTYPES), "x"),
 ]
 INEXACT = re.compile(r"\*\* y|pow|exp|log[(12a]|sin|cos|tan|cbrt|hypot|erf|sigmoid")
 
@@ -110,7 +110,7 @@ def reference(expression, x, y):
         return type(result)(math.inf) if result != result and type(result)(x) == -math.inf else result
     if expression == "x ** 2":
         expression = "x * x" if kind(type(x)) == "f" else expression
-    if expression[3:-3] in DTYPE_NAMES[1:9] and kind(type(x)) == "f":
+    if expression[3:-3] in DTYPES[1:9] and kind(type(x)) == "f":
         info = np.iinfo(expression[3:-3])
         if not (math.isfinite(x) and info.min <= int(x) <= info.max):
             return ValueError() if x != x else OverflowError()
@@ -330,7 +330,7 @@ def store(which, x, targets):
 @pytest.mark.parametrize("cls", [bool, int, float, np.int64, np.uint64, np.int8, np.float32, np.float16], ids=name_of)
 def test_stores_convert_as_numpy_does(cls):
     def result(function, which, x):
-        targets = tuple(np.zeros(1, name) for name in DTYPE_NAMES)
+        targets = tuple(np.zeros(1, name) for name in DTYPES)
         try:
             with warnings.catch_warnings(action="ignore"):
                 function(which, x, targets)
@@ -338,8 +338,8 @@ def test_stores_convert_as_numpy_does(cls):
             return type(error)
         return repr(targets[which // 2][0])
 
-    for which, x in itertools.product(range(2 * len(DTYPE_NAMES)), edges(cls)):
-        expected, target = result(store.py_func, which, x), np.dtype(DTYPE_NAMES[which // 2])
+    for which, x in itertools.product(range(2 * len(DTYPES)), edges(cls)):
+        expected, target = result(store.py_func, which, x), np.dtype(DTYPES[which // 2])
         if kind(cls) == "f" and target.kind in "iu":
             fits = math.isfinite(x) and np.iinfo(target).min <= int(x) <= np.iinfo(target).max
             expected = expected if fits else ValueError if x != x else OverflowError

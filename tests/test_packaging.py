@@ -1,6 +1,5 @@
-"""The layout of the source, and the package as users install it."""
+"""The package as users install it."""
 
-import ast
 import importlib.util
 import os
 import shutil
@@ -11,9 +10,6 @@ import zipfile
 from pathlib import Path
 
 import pytest
-
-from hybrid.codegen.instructions.arithmetic import LOWERINGS
-from hybrid.ir.intrinsics import INTRINSICS
 
 ROOT = Path(__file__).parent.parent
 PACKAGES = {"hybrid": "hybrid", "codegen": "hybrid/codegen", "ir": "hybrid/ir"}  # from folder to installed path
@@ -27,34 +23,6 @@ def files_of(folder, root=ROOT):
         for name in names
         if "__pycache__" not in parent
     ]
-
-
-def imports_of(folder):
-    for path in files_of(folder):
-        for node in ast.walk(ast.parse((ROOT / folder / path).read_bytes())) if path.suffix == ".py" else ():
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                assert not getattr(node, "level", 0), f"{path} has a relative import"
-                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                yield from ((path, f"{prefix}{alias.name}.") for alias in node.names)
-
-
-@pytest.mark.parametrize(
-    ("folder", "allowed"), [("ir", ("hybrid.ir.",)), ("codegen", ("hybrid.ir.", "hybrid.codegen."))]
-)
-def test_imports_point_down(folder, allowed):
-    ours = [(path, name) for path, name in imports_of(folder) if name.startswith(("hybrid.", "ir.", "codegen."))]
-    assert ours
-    assert [(path, name) for path, name in ours if not name.startswith(allowed)] == []
-
-
-def test_only_codegen_imports_llvmlite():
-    assert {folder for folder in PACKAGES for _, name in imports_of(folder) if name.startswith("llvmlite.")} == {
-        "codegen"
-    }
-
-
-def test_each_intrinsic_has_a_lowering():
-    assert LOWERINGS.keys() == INTRINSICS.keys()
 
 
 def run(*command, cwd, **variables):

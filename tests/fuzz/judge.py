@@ -95,6 +95,7 @@ def _cross_check(program, kernel, args, verdict, native):
     for at_end in (False, True) if stored and not trial.tolerance else ():
         outcome = trial.compiled(eager, program.threads[-1], read_only_around(stored, at_end))
         _require("compiled", trial.difference(outcome))
+    eager.explain(*args)
     tallies = compiled.tallies().items()
     verdict.ran = {"serial fallback" if label.startswith(SERIAL) else label for label, count in tallies if count}
 

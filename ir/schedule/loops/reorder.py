@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import product
 from typing import NoReturn
 
 from hybrid.ir import build as b
@@ -101,9 +102,21 @@ class _Reordering:
         def matters(first: Access, second: Access) -> bool:
             return concerned(first, second) and (merge(first) is None or merge(first) != merge(second))
 
-        if isinstance(verdict := self.nest.oracle(self.root).conflict(order, matters), Obstacle):
-            self.refuse(verdict)
-        self.nest.rely_on(verdict)
+        for by_value in product(*(self.by_value(var, relation) for var, relation in order)):
+            if isinstance(verdict := self.nest.oracle(self.root).conflict(by_value, matters), Obstacle):
+                self.refuse(verdict)
+            self.nest.rely_on(verdict)
+
+    def by_value(self, var: n.Var, relation: str) -> Order:
+        """How the values of `var` may compare, in two iterations that come in this order."""
+        step = next(loop.step for loop in self.chain if loop.var is var)
+        ascending, descending = (var, relation), (var, {"<": ">", ">": "<", "=": "="}[relation])
+        if isinstance(step, n.Const) or relation == "=":
+            return [descending if isinstance(step, n.Const) and step.value < 0 else ascending]
+        if not self.nest.symbols.is_invariant(step):
+            return [ascending, descending]
+        self.nest.rely_on(Guard.testing(b.test("gt", step, 0), "a loop's step is negative"))
+        return [ascending]
 
     def isolate(self, depth: int) -> Nest:
         """Leaves the next loop alone in the loop at `depth`. Those above that already hold only each other."""

@@ -1,11 +1,13 @@
 """Manual schedules give the emulator's bits, or are refused."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 from benchmarks import kernels
 from benchmarks import second_tier_kernels as relatives
-from hybrid import ScheduleError, hybrid
+from hybrid import Const, ScheduleError, hybrid
 from hybrid.ir import nodes as n
 from hybrid.ir.traverse import find
 from tests.scheduled import agree, eager, integers, native, normal
@@ -119,3 +121,53 @@ def test_the_second_loop_of_a_name():
 def test_steps_that_do_not_apply(steps, message):
     with pytest.raises(ScheduleError, match=message):
         steps(wavefront.schedule()).build().compile(np.zeros((4, 4)))
+
+
+def skewed(u, rows: Const, columns: Const, di: Const, dj: Const):
+    for i in range(1, 5) if rows > 0 else range(4, 0, -1):
+        for j in range(1, 5) if columns > 0 else range(4, 0, -1):
+            u[i, j] = u[i + di, j + dj] * 2 + 1
+
+
+@pytest.mark.parametrize(("rows", "columns"), list(itertools.product((1, -1), repeat=2)))
+def test_a_reorder_knows_which_way_each_loop_runs(rows, columns):
+    kernel = hybrid(skewed, auto=False).schedule().reorder("j", "i").build()
+    for di, dj in itertools.product((1, -1), repeat=2):
+        args = normal(6, 6), rows, columns, di, dj
+        if di * rows == dj * columns:  # the neighbour comes first, or last, in either order
+            agree(kernel, *args)
+        else:
+            with pytest.raises(ScheduleError, match="may touch the same element"):
+                kernel(*args)
+
+
+def test_a_reorder_with_steps_known_only_at_run_time_keeps_the_answer():
+    def given(u, start, stop, step):
+        for i in range(1, 5):
+            for j in range(start, stop, step):
+                u[i, j] = u[i - 1, j - 1] * 2 + 1
+
+    def loaded(u, steps):
+        for t in range(len(steps)):
+            step = steps[t]
+            for i in range(1, 5):
+                for j in range(3, 3 + 2 * step, step):
+                    u[i, j] = u[i - 1, j - 1] * 2 + 1
+
+    swapped = [hybrid(function).schedule().reorder("j", "i").build() for function in (given, loaded)]
+    assert not agree(swapped[0], normal(6, 6), 1, 5, 1)
+    assert any("step is negative" in label for label in agree(swapped[0], normal(6, 6), 4, 0, -1))
+    with pytest.raises(ScheduleError, match="may touch the same element"):
+        swapped[1](normal(6, 6), np.array([-1]))
+
+
+def test_a_statement_does_not_overtake_an_earlier_iteration_of_a_descending_loop():
+    @hybrid
+    def upwards(u):
+        for i in range(u.shape[0] - 2, 0, -1):
+            u[i, 0] = u[i + 1, 1] + 1
+            for j in range(1, u.shape[1]):
+                u[i, j] = u[i, 0] + j
+
+    with pytest.raises(ScheduleError, match="may touch the same element"):
+        upwards.schedule().reorder("j", "i").build()(normal(6, 6))

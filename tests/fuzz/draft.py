@@ -111,6 +111,7 @@ class Draft:
         self.plain = False  # arithmetic so mild that reassociating it changes little
         self.lines, self.prologue, self.helpers, self.results = [], [], [], []
         self.sizes, self.arrays, self.numbers = [], [], {}
+        self.steps = []  # of a manual schedule that the program asks for
         self.scope = Scope()
         self._depth, self._counts = 1, Counter()
 

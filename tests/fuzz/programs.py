@@ -57,7 +57,7 @@ def write_program(random):
         target["scratch_bytes"] = w.pick(16, 200, 1000, 5000)
     threads = (1, w.pick(2, 3, 4), w.pick(2, 3, 5, 7, 9))
     text = w.text()
-    schedule = _draw_schedule(w, text) if w.chance(0.2) else ()
+    schedule = _draw_schedule(w, text) if w.chance(0.2) else tuple(w.steps)
     if w.chance(0.3 if schedule else 0.02):
         options["auto"] = False
     if w.chance(0.4):

@@ -1,6 +1,6 @@
-"""Programs that are not one plain nest: keywords that build arrays, NumPy's sums, and nests that are deep or wide."""
+"""Programs that are not one plain nest: keywords that build arrays, NumPy's sums, and deep, wide or skewed nests."""
 
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from tests.fuzz.draft import Int, as_int
@@ -81,4 +81,18 @@ def many_arrays(w):
             w.update(out[place], out.dtype, operand(w, place, kind), overwrite=0.5)
 
 
-SHAPES = (computed, scanned, numpy_sum, numpy_sum, deep_nest, many_arrays)
+def wavefront(w):
+    """Sweeps an array in place, each way along each axis, and asks for its loops in the other order."""
+    kind, sizes = kind_of(w), [w.size_of(w.pick(4, 5, 9)) for _ in range(2)]
+    grid, names = w.array(sizes, w.dtype(kind), written=True), [w.name("i") for _ in sizes]
+    with ExitStack() as loops:
+        for name, size in zip(names, sizes, strict=True):
+            step = w.number(1) if w.chance(0.2) else 1
+            bounds = w.pick(f"1, {size} - 1, {step}", f"{size} - 2, 0, -{step}")
+            loops.enter_context(w.block(f"for {name} in range({bounds}):", trips=size.value))
+        neighbour = ", ".join(f"{name} {w.pick('+', '-')} {int(w.chance(0.9))}" for name in names)
+        w.line(f"{grid.name}[{', '.join(names)}] = {grid.name}[{neighbour}]")
+    w.steps.append(("reorder", tuple(reversed(names))))
+
+
+SHAPES = (computed, scanned, numpy_sum, numpy_sum, deep_nest, many_arrays, wavefront)

@@ -13,7 +13,7 @@ from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.obstacles import Conflict
 from hybrid.ir.passes import zero_fill
 from hybrid.ir.schedule import driver, legality
-from hybrid.ir.schedule.loops import checks
+from hybrid.ir.schedule.loops import checks, reorder
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.threads import private
 from hybrid.ir.schedule.vectors import vectorize
@@ -40,6 +40,10 @@ def lanes_never_conflict(patch):
         return FREE if isinstance(verdict, Conflict) else verdict
 
     patch.setattr(vectorize, "lockstep", lax)
+
+
+def every_loop_counts_up(patch):
+    patch.setattr(reorder._Reordering, "by_value", lambda self, var, relation: [(var, relation)])
 
 
 def arguments_never_overlap(patch):
@@ -87,7 +91,8 @@ def private_copies_are_merged_whole(patch):
 MISTAKES = {
     reads_never_conflict_with_writes: 8,
     writes_never_conflict_with_themselves: 19,
-    lanes_never_conflict: 0,
+    lanes_never_conflict: 7,
+    every_loop_counts_up: 198,
     arguments_never_overlap: 109,
     an_index_may_equal_the_extent: 157,
     no_scalar_outlives_an_iteration: 19,

@@ -6,11 +6,8 @@ import math
 
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import constant_trips, scalar_cost
-from hybrid.ir.analysis.effects import (
-    Effect,
-    may,
-)
-from hybrid.ir.traverse import blocks, bound_in, find, variables
+from hybrid.ir.analysis.effects import Effect, is_steady, may
+from hybrid.ir.traverse import blocks, find
 
 _HEAVIEST = 1 << 20  # cycles that one iteration is charged at most
 _BRIEF = 1 << 12  # cycles, up to which a loop whose length is known counts as one statement
@@ -58,13 +55,7 @@ def runs_in_strips(stmt: n.Stmt) -> bool:
 
 def _is_foreseeable(inner: n.For, outer: n.For) -> bool:
     """Whether the inner loop's length can be computed before the outer one starts."""
-    bounds = inner.start, inner.stop, inner.step
-    return (
-        isinstance(inner.step, n.Const)
-        and not find(bounds, n.Load)
-        and all(op.name in ("add", "sub", "mul", "min", "max") for op in find(bounds, n.Op))
-        and set(variables(bounds)).isdisjoint(bound_in((outer,)))
-    )
+    return isinstance(inner.step, n.Const) and is_steady((inner.start, inner.stop), (outer,))
 
 
 def _is_light(loop: n.For) -> bool:

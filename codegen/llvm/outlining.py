@@ -9,11 +9,7 @@ from dataclasses import replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import (
-    LEAVE,
-    Effect,
-    may,
-)
+from hybrid.ir.analysis.effects import LEAVE, Effect, may
 from hybrid.ir.analysis.variables import mentions
 from hybrid.ir.traverse import bound_in, find, map_blocks
 

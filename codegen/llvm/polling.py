@@ -19,10 +19,7 @@ from hybrid.codegen.llvm.expressions import CONTEXT, Unit
 from hybrid.codegen.llvm.fuel import has_long_loops, light_nest, light_rows, runs_in_strips, weight_of
 from hybrid.codegen.llvm.statements import Statements
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import (
-    Effect,
-    having,
-)
+from hybrid.ir.analysis.effects import Effect, having
 from hybrid.ir.traverse import find, variables
 
 Emit = Callable[[], None]

@@ -17,9 +17,7 @@ from hybrid.base.translation import Fixed, Layout, Packed, Returned, Translation
 from hybrid.emulator.naming import Liveness, Variable, choose_names
 from hybrid.ir import build
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import (
-    never_ends,
-)
+from hybrid.ir.analysis.effects import never_ends
 from hybrid.ir.errors import CompileError
 from hybrid.ir.traverse import find, read_in, rewrite_statements, variables, walk
 from hybrid.printer.expressions import Expressions, never_negative

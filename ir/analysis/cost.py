@@ -6,9 +6,7 @@ from collections.abc import Callable, Collection
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import (
-    effects,
-)
+from hybrid.ir.analysis.effects import effects
 from hybrid.ir.analysis.lanes import MAX_INTERLEAVE, register_lanes, varying
 from hybrid.ir.analysis.symbols import Symbols
 from hybrid.ir.fold import fold

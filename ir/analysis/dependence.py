@@ -11,10 +11,7 @@ from dataclasses import dataclass
 
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis import polynomials as ps
-from hybrid.ir.analysis.effects import (
-    read_by,
-    written_by,
-)
+from hybrid.ir.analysis.effects import read_by, written_by
 from hybrid.ir.analysis.facts import Facts, relevant
 from hybrid.ir.analysis.guard import Guard
 from hybrid.ir.analysis.polynomials import Poly

@@ -8,10 +8,7 @@ from dataclasses import dataclass, replace
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis import polynomials as ps
-from hybrid.ir.analysis.effects import (
-    LEAVE,
-    may,
-)
+from hybrid.ir.analysis.effects import LEAVE, may
 from hybrid.ir.analysis.guard import FREE, Guard
 from hybrid.ir.analysis.polynomials import Poly
 from hybrid.ir.analysis.proofs import Cases, Proof

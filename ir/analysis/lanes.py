@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import (
-    written_elements,
-)
+from hybrid.ir.analysis.effects import written_elements
 from hybrid.ir.analysis.variables import influenced
 from hybrid.ir.target import Target
 

@@ -13,12 +13,7 @@ from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import (
-    Effect,
-    effects,
-    may,
-    never_ends,
-)
+from hybrid.ir.analysis.effects import Effect, effects, may, never_ends
 from hybrid.ir.errors import NOWHERE, Span
 from hybrid.ir.traverse import blocks, map_blocks, rewrite, rewrite_statements, substitute, variables
 from hybrid.ir.types import BOOL

@@ -13,9 +13,7 @@ from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import (
-    effects,
-)
+from hybrid.ir.analysis.effects import effects
 from hybrid.ir.traverse import (
     blocks,
     bound_by,

@@ -9,11 +9,7 @@ from dataclasses import replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import (
-    Effect,
-    having,
-    may,
-)
+from hybrid.ir.analysis.effects import Effect, having, may
 from hybrid.ir.traverse import blocks, bound_in, contains, find, map_blocks, renamed, rewrite_statements, variables
 
 

@@ -11,13 +11,7 @@ from dataclasses import dataclass, replace
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis import polynomials as ps
-from hybrid.ir.analysis.effects import (
-    LEAVE,
-    effects,
-    may,
-    read_by,
-    written_elements,
-)
+from hybrid.ir.analysis.effects import LEAVE, effects, may, read_by, written_elements
 from hybrid.ir.analysis.symbols import Symbols
 from hybrid.ir.analysis.variables import reassigned
 from hybrid.ir.errors import Span

@@ -13,12 +13,7 @@ from hybrid.ir.analysis.effects import Effect, may
 from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.errors import ScheduleError
 from hybrid.ir.obstacles import Obstacle
-from hybrid.ir.schedule.legality import (
-    Verdict,
-    accumulators,
-    countable,
-    independence,
-)
+from hybrid.ir.schedule.legality import Verdict, accumulators, countable, independence
 from hybrid.ir.schedule.loops.reorder import rectangular, reorder
 from hybrid.ir.schedule.nest import Nest, sole_loop
 from hybrid.ir.schedule.threads.ownership import as_scatter

@@ -9,9 +9,7 @@ from functools import cached_property
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.dependence import Oracle
-from hybrid.ir.analysis.effects import (
-    written_arrays,
-)
+from hybrid.ir.analysis.effects import written_arrays
 from hybrid.ir.analysis.facts import Facts
 from hybrid.ir.analysis.guard import FREE, Guard
 from hybrid.ir.analysis.symbols import Symbols
@@ -19,15 +17,7 @@ from hybrid.ir.analysis.variables import Variable, mentions, reassigned
 from hybrid.ir.passes.simplify import simplified
 from hybrid.ir.report import Report
 from hybrid.ir.target import Options, Target
-from hybrid.ir.traverse import (
-    bound_in,
-    find,
-    map_blocks,
-    renamed,
-    rewrite_statements,
-    same_or_new,
-    statements,
-)
+from hybrid.ir.traverse import bound_in, find, map_blocks, renamed, rewrite_statements, same_or_new, statements
 
 
 @dataclass

@@ -11,11 +11,7 @@ from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis import polynomials as ps
 from hybrid.ir.analysis.cost import is_one_vector
-from hybrid.ir.analysis.effects import (
-    OBSERVABLE,
-    Effect,
-    may,
-)
+from hybrid.ir.analysis.effects import OBSERVABLE, Effect, may
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.traverse import bound_in, contains, renamed, statements, substitute, swap, variables
 

@@ -12,18 +12,11 @@ from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import (
-    Effect,
-    may,
-    written_arrays,
-)
+from hybrid.ir.analysis.effects import Effect, may, written_arrays
 from hybrid.ir.analysis.facts import Facts
 from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.analysis.variables import Variable
-from hybrid.ir.schedule.legality import (
-    in_bounds,
-    irregularity,
-)
+from hybrid.ir.schedule.legality import in_bounds, irregularity
 from hybrid.ir.schedule.nest import Nest, not_empty
 from hybrid.ir.traverse import bound_in, find, operands, substitute, variables
 

@@ -9,20 +9,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import (
-    Effect,
-    having,
-    may,
-    written_elements,
-)
+from hybrid.ir.analysis.effects import Effect, having, may, written_elements
 from hybrid.ir.analysis.guard import FREE, Guard
 from hybrid.ir.analysis.variables import influenced
 from hybrid.ir.obstacles import Obstacle
-from hybrid.ir.schedule.legality import (
-    independence,
-    irregularity,
-    may_stall,
-)
+from hybrid.ir.schedule.legality import independence, irregularity, may_stall
 from hybrid.ir.schedule.nest import Nest, sole_loop
 from hybrid.ir.traverse import bound_in, contains, find, variables
 

@@ -9,25 +9,11 @@ from __future__ import annotations
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import (
-    Effect,
-    may,
-    written_elements,
-)
+from hybrid.ir.analysis.effects import Effect, may, written_elements
 from hybrid.ir.analysis.guard import Guard
-from hybrid.ir.schedule.legality import (
-    in_bounds,
-)
+from hybrid.ir.schedule.legality import in_bounds
 from hybrid.ir.schedule.nest import Nest
-from hybrid.ir.traverse import (
-    bound_in,
-    find,
-    map_blocks,
-    rewrite_statements,
-    same_or_new,
-    substitute,
-    variables,
-)
+from hybrid.ir.traverse import bound_in, find, map_blocks, rewrite_statements, same_or_new, substitute, variables
 from hybrid.ir.types import BOOL
 
 

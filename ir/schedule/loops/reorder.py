@@ -15,29 +15,15 @@ from typing import NoReturn
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.dependence import Access, Order
-from hybrid.ir.analysis.effects import (
-    written_arrays,
-)
+from hybrid.ir.analysis.effects import written_arrays
 from hybrid.ir.analysis.guard import Guard
 from hybrid.ir.analysis.reductions import as_update
 from hybrid.ir.errors import ScheduleError
 from hybrid.ir.obstacles import Obstacle
-from hybrid.ir.schedule.legality import (
-    accumulators,
-    carried,
-    irregularity,
-)
+from hybrid.ir.schedule.legality import accumulators, carried, irregularity
 from hybrid.ir.schedule.loops.order import nested
 from hybrid.ir.schedule.nest import Nest
-from hybrid.ir.traverse import (
-    bound_in,
-    find,
-    rewrite_statements,
-    statements,
-    substitute,
-    swap,
-    variables,
-)
+from hybrid.ir.traverse import bound_in, find, rewrite_statements, statements, substitute, swap, variables
 from hybrid.ir.types import FLOAT
 
 

@@ -9,9 +9,7 @@ from dataclasses import dataclass, replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import (
-    written_elements,
-)
+from hybrid.ir.analysis.effects import written_elements
 from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.traverse import contains, find, rewrite_statements, variables

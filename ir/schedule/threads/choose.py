@@ -9,14 +9,7 @@ from hybrid.ir import obstacles as o
 from hybrid.ir.analysis.effects import Effect, may
 from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.obstacles import Obstacle
-from hybrid.ir.schedule.legality import (
-    accumulators,
-    both,
-    countable,
-    independence,
-    irregularity,
-    may_stall,
-)
+from hybrid.ir.schedule.legality import accumulators, both, countable, independence, irregularity, may_stall
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.threads.disjoint import Separable, is_row_loop, separable_loops, thread_disjoint
 from hybrid.ir.schedule.threads.ownership import as_scatter

@@ -12,20 +12,14 @@ from typing import NamedTuple
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import is_one_vector
-from hybrid.ir.analysis.effects import (
-    written_elements,
-)
+from hybrid.ir.analysis.effects import is_steady, written_elements
 from hybrid.ir.analysis.guard import FREE, Guard
 from hybrid.ir.obstacles import Obstacle
-from hybrid.ir.schedule.legality import (
-    countable,
-    independence,
-    may_stall,
-)
+from hybrid.ir.schedule.legality import countable, independence, may_stall
 from hybrid.ir.schedule.loops.tile import choose_tiling, tiled
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.threads.tasks import portion, task_count, threaded, units
-from hybrid.ir.traverse import bound_in, contains, find, rewrite_statements, variables
+from hybrid.ir.traverse import contains, find, rewrite_statements
 
 _TASKS_PER_THREAD = 4  # evens out iterations, and cores, of unequal speed
 _ROW_GRANULE = 256  # tasks that share rows each need a stretch long enough to keep off the others' cache lines
@@ -38,7 +32,7 @@ class Separable(NamedTuple):
 
 
 def separable_loops(nest: Nest, root: n.For) -> Separable:
-    inside, needs = bound_in((root,)), FREE
+    needs = FREE
     found: list[n.For] = []
     stores = len(written_elements(root.body))
     for var in [root.var] if may_stall(nest, root) else dict.fromkeys(loop.var for loop in find(root, n.For)):
@@ -48,8 +42,7 @@ def separable_loops(nest: Nest, root: n.For) -> Separable:
             continue
         if is_one_vector(loops[0]) or (not nest.options.auto and loops[0].request != "parallel"):
             continue
-        steady = not any(variable in inside for variable in variables(bounds.pop()))
-        if not steady or isinstance(counted := countable(nest, loops[0]), Obstacle):
+        if not is_steady(bounds.pop(), (root,)) or isinstance(counted := countable(nest, loops[0]), Obstacle):
             continue
         if isinstance(apart := independence(nest, root, var), Guard):
             found.append(loops[0])

@@ -15,18 +15,10 @@ from dataclasses import dataclass, replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import (
-    Effect,
-    having,
-    may,
-    written_arrays,
-    written_elements,
-)
+from hybrid.ir.analysis.effects import Effect, having, may, written_arrays, written_elements
 from hybrid.ir.analysis.variables import Variable, picked_by, reassigned
 from hybrid.ir.passes.dead_code import live_part
-from hybrid.ir.schedule.legality import (
-    irregularity,
-)
+from hybrid.ir.schedule.legality import irregularity
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.traverse import blocks, bound_by, bound_in, find, map_blocks, operands, renamed, variables
 

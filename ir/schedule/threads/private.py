@@ -13,9 +13,7 @@ from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import work
 from hybrid.ir.analysis.reductions import identity
 from hybrid.ir.analysis.variables import Variable
-from hybrid.ir.schedule.legality import (
-    Accumulators,
-)
+from hybrid.ir.schedule.legality import Accumulators
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.threads.tasks import portion, task_count, threaded
 from hybrid.ir.target import LINE_BYTES

@@ -10,20 +10,12 @@ from dataclasses import replace
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import trip_count
-from hybrid.ir.analysis.effects import (
-    Effect,
-    may,
-)
+from hybrid.ir.analysis.effects import Effect, may
 from hybrid.ir.analysis.guard import FREE, Guard
 from hybrid.ir.analysis.lanes import varying
 from hybrid.ir.analysis.variables import Variable
 from hybrid.ir.obstacles import Obstacle
-from hybrid.ir.schedule.legality import (
-    Verdict,
-    both,
-    countable,
-    lockstep,
-)
+from hybrid.ir.schedule.legality import Verdict, both, countable, lockstep
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.traverse import blocks, bound_in, contains, find, renamed, statements, substitute, variables
 

@@ -10,15 +10,11 @@ from dataclasses import replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import (
-    written_arrays,
-)
+from hybrid.ir.analysis.effects import written_arrays
 from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.analysis.variables import Variable, in_picked_row, picked_by
 from hybrid.ir.passes.dead_code import live_part
-from hybrid.ir.schedule.legality import (
-    irregularity,
-)
+from hybrid.ir.schedule.legality import irregularity
 from hybrid.ir.schedule.nest import Nest, not_empty
 from hybrid.ir.target import LINE_BYTES
 from hybrid.ir.traverse import bound_in, contains, find, operands, renamed, rewrite_statements, substitute, variables

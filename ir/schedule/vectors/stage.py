@@ -11,10 +11,7 @@ from dataclasses import replace
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.guard import FREE, Guard
-from hybrid.ir.schedule.legality import (
-    countable,
-    irregularity,
-)
+from hybrid.ir.schedule.legality import countable, irregularity
 from hybrid.ir.schedule.nest import Nest, cold
 from hybrid.ir.schedule.threads.disjoint import Separable, is_row_loop, separable_loops, thread_disjoint
 from hybrid.ir.schedule.vectors.pack import Block, Copy, copy_of

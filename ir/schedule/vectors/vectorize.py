@@ -18,20 +18,12 @@ from hybrid.ir.analysis.cost import (
     scalar_cost,
     vector_cost,
 )
-from hybrid.ir.analysis.effects import (
-    Effect,
-    may,
-    written_elements,
-)
+from hybrid.ir.analysis.effects import Effect, may, written_elements
 from hybrid.ir.analysis.guard import Guard
 from hybrid.ir.analysis.lanes import register_lanes, varying
 from hybrid.ir.analysis.variables import in_picked_row, picked_by
 from hybrid.ir.obstacles import Obstacle
-from hybrid.ir.schedule.legality import (
-    Verdict,
-    independence,
-    lockstep,
-)
+from hybrid.ir.schedule.legality import Verdict, independence, lockstep
 from hybrid.ir.schedule.loops.promote import notes_a_store
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.vectors.jam import choose_jam, jammable

@@ -96,7 +96,7 @@ def milliseconds(function, args):
 
 
 def schedule_of(kernel, args):
-    explanation = kernel.compile(*args).explain()
+    explanation = kernel.explain(*args)
     if "The serial version ran" in explanation:
         return "serial"
     return ", ".join(word for word in ("threaded", "vectorised") if re.search(rf"^ +{word}", explanation, re.M))

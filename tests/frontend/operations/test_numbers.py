@@ -110,7 +110,7 @@ def reference(expression, x, y):
         return type(result)(math.inf) if result != result and type(result)(x) == -math.inf else result
     if expression == "x ** 2":
         expression = "x * x" if kind(type(x)) == "f" else expression
-    if expression[3:-3] in DTYPES[1:9] and kind(type(x)) == "f":
+    if expression[3:-3] in list(DTYPES)[1:9] and kind(type(x)) == "f":
         info = np.iinfo(expression[3:-3])
         if not (math.isfinite(x) and info.min <= int(x) <= info.max):
             return ValueError() if x != x else OverflowError()
@@ -339,7 +339,7 @@ def test_stores_convert_as_numpy_does(cls):
         return repr(targets[which // 2][0])
 
     for which, x in itertools.product(range(2 * len(DTYPES)), edges(cls)):
-        expected, target = result(store.py_func, which, x), np.dtype(DTYPES[which // 2])
+        expected, target = result(store.py_func, which, x), np.dtype(list(DTYPES)[which // 2])
         if kind(cls) == "f" and target.kind in "iu":
             fits = math.isfinite(x) and np.iinfo(target).min <= int(x) <= np.iinfo(target).max
             expected = expected if fits else ValueError if x != x else OverflowError

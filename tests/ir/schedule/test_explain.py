@@ -8,6 +8,8 @@ import pytest
 
 from benchmarks import second_tier_kernels as relatives
 from hybrid import hybrid
+from hybrid.api.kernel import variant
+from hybrid.codegen.machine import describe, host
 from hybrid.ir import obstacles as o
 from tests.scheduled import integers, native, normal
 
@@ -143,8 +145,9 @@ def test_following_the_advice_lifts_the_obstacle():
     assert "without the print it would be threaded" in hybrid(noisy).explain(X, True)
     assert "    threaded: " in hybrid(noisy).explain(X, None)
 
-    assert "contiguous `x` and `out` would let it be vectorised" in hybrid(copy).explain(X[::2], X[::2])
-    assert "    vectorised, " in hybrid(copy).explain(X, X)
+    plain = variant(hybrid(copy), target=describe(host().triple))  # where there are gathers, LLVM may use them
+    assert "contiguous `x` and `out` would let it be vectorised" in plain.explain(X[::2], X[::2])
+    assert "    vectorised, " in plain.explain(X, X)
 
 
 @pytest.mark.parametrize(("dtype", "fastmath"), [("int64", False), ("float64", False), ("float64", True)])

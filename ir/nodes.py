@@ -287,6 +287,7 @@ class For(Stmt):
     threaded: bool = False  # iterations run in any order, on any thread
     lanes: int = 1  # this many iterations run in lockstep
     jam: int = 1  # `unroll_and_jam` is to interleave this many iterations
+    recast: Literal["", "reduce", "split"] = ""  # a later step is to reshape it, so that some of it runs in lanes
     cold: bool = False  # not worth LLVM's effort
 
 
@@ -361,6 +362,21 @@ class Tally(Stmt):
 
 
 @dataclass(frozen=True, slots=True)
+class Pick(Stmt):
+    """Chooses one of so many `ways` to run the next `count` of the `remaining` iterations. Any choice is right.
+
+    Native code times each stretch until the next pick, so the last must be made with none remaining.
+    """
+
+    way: Var
+    count: Var  # at least 1, if any remain
+    ways: Expr
+    remaining: Expr
+    cycles: Expr  # of one iteration, roughly, as a FLOAT
+    least: Expr  # cycles that a stretch needs to be a fair trial; with 0, all ways take short turns
+
+
+@dataclass(frozen=True, slots=True)
 class Placeholder(Stmt):
     """A subclass holds a place while the front end or a pass is at work. Traversal does not look inside it."""
 
@@ -369,7 +385,7 @@ class Placeholder(Stmt):
 Statement = (
     Assign | Store | Allocate | Subscript | View
     | If | For | While | Break | Continue | Return | Call
-    | Raise | Check | Print | Breakpoint | Prefetch | Tally | Placeholder
+    | Raise | Check | Print | Breakpoint | Prefetch | Tally | Pick | Placeholder
 )  # fmt: skip
 
 

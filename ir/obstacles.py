@@ -74,7 +74,7 @@ class Prints(Obstacle):
 
 
 class MayStall(Obstacle):
-    wording = "threads could run ahead of an error, into a loop inside that never ends"
+    wording = "later iterations could run ahead of an error, into a loop inside that never ends"
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class Holds(Obstacle):
 @dataclass(frozen=True)
 class Ragged(Obstacle):
     line: int
-    wording = "the length of the loop on line {line} differs between its iterations"
+    wording = "the step of the loop on line {line} differs between its iterations"
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,12 @@ TRANSFORMATIONS = (
     "split_border",
     "promote",
     "pack",
+    "carry",
+    "split_clamps",
     "vectorize",
+    "vectorize_reduction",
+    "vectorize_part",
+    "filter",
     "jam",
     "tile",
     "prefetch",
@@ -30,6 +35,8 @@ TRANSFORMATIONS = (
     "thread_private",
     "thread_owned",
     "thread_bucketed",
+    "thread_computing",
+    "race",
 )
 SERIAL = "serial: "  # begins the tally of each way in which a guard can fail
 

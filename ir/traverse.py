@@ -51,6 +51,7 @@ PARTS: dict[type, Parts] = {
     n.Check: Parts(("condition", "fault")),
     n.Print: Parts(("text",)),
     n.Prefetch: Parts(("array", "indices")),
+    n.Pick: Parts(("ways", "remaining", "cycles", "least"), sets=("way", "count")),
     **dict.fromkeys((n.Break, n.Continue, n.Breakpoint, n.Tally, n.Placeholder), Parts()),
     n.Function: Parts(sets=("params",), blocks=("body",)),
 }

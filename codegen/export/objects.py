@@ -55,7 +55,7 @@ def export_target(triple: str = "", cpu: str = "") -> Target:
 
 def exported_object(module: Module, interface: Interface, target: Target, effort: int) -> bytes:
     """Its one strong symbol is the interface's, so any number of such objects link together."""
-    texts = [module.text, _Wrapper(module, interface).text(), runtime_source("core", "pool", "export")]
+    texts = [module.text, _Wrapper(module, interface).text(), runtime_source("core", "pool", "race", "export")]
     linked = machine.parsed(texts, target, effort)
     for value in (*linked.functions, *linked.global_variables):
         if not value.is_declaration and value.name.startswith("hybrid_"):

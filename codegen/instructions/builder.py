@@ -219,15 +219,23 @@ class Builder:
             f"shufflevector {first}, {first.type} poison, <{lanes} x i32> zeroinitializer", value.element, lanes
         )
 
-    def shuffle(self, value: Value, picks: list[int]) -> Value:
-        """A pick of `value.lanes` gives zero."""
-        return self.make(
-            f"shufflevector {value}, {value.type} zeroinitializer, {sequence(picks, 'i32')}", value.element, len(picks)
-        )
+    def shuffle(self, value: Value, picks: list[int], second: Value | None = None) -> Value:
+        """Picks from `value.lanes` on are of `second`, or else zero."""
+        other = second or f"{value.type} zeroinitializer"
+        return self.make(f"shufflevector {value}, {other}, {sequence(picks, 'i32')}", value.element, len(picks))
 
-    def joined(self, first: Value, second: Value) -> Value:
-        picks = sequence(range(2 * first.lanes), "i32")
-        return self.make(f"shufflevector {first}, {second}, {picks}", first.element, picks.lanes)
+    def concatenated(self, pieces: list[Value]) -> Value:
+        """Of vectors of one length, padded with copies of the last to a power of two of them."""
+        while len(pieces) > 1:
+            pairs = zip(pieces[::2], [*pieces[1::2], pieces[-1]], strict=False)
+            pieces = [self.shuffle(first, list(range(2 * first.lanes)), second) for first, second in pairs]
+        return pieces[0]
+
+    def vector(self, scalars: list[Value]) -> Value:
+        result = Value("poison", scalars[0].element, len(scalars))
+        for lane, scalar in enumerate(scalars):
+            result = self.make(f"insertelement {result}, {scalar}, i32 {lane}", result.element, result.lanes)
+        return result
 
     def lane(self, value: Value, position: Value) -> Value:
         return value if value.lanes == 1 else self.make(f"extractelement {value}, {position}", value.element)

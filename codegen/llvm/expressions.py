@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from hybrid.codegen.image import Site
 from hybrid.codegen.instructions import arithmetic
+from hybrid.codegen.instructions.access import Access
 from hybrid.codegen.instructions.builder import Builder, Value, literal, llvm_type, word
-from hybrid.codegen.instructions.memory import Access, Descriptor, Operand, Ramp, as_value, known
+from hybrid.codegen.instructions.memory import Descriptor, Operand, Ramp, as_value, known
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.variables import reassigned
+from hybrid.ir.analysis.variables import Variable, reassigned
 from hybrid.ir.errors import InternalError, Span
 from hybrid.ir.report import Subject
 from hybrid.ir.target import Options, Target
@@ -37,6 +38,7 @@ class Unit:
     tallies: dict[str, int] = field(default_factory=dict)
     positions: dict[Span, int] = field(default_factory=dict)
 
+    races: int = 0
     scalar_loops: list[Subject] = field(default_factory=list)  # the hot ones, which are left to LLVM
 
     def __post_init__(self) -> None:
@@ -57,11 +59,13 @@ class Scope:
         self.slots: dict[tuple[n.Var | n.Array, int], Value] = {}
         # Inside a vector loop:
         self.lanes = 1
-        self.varying: set[n.Var] = set()
+        self.varying: set[Variable] = set()
         self.mask: Value | None = None  # the lanes that are running
         self.unsure = 0  # how many lanes of a tile may be past the end of the loop
         self.around_loops = False  # outside the innermost loops, which take the time
         self.diverged = False  # whether lanes outside the mask will run again
+        self.per_lane: dict[n.Array, Descriptor] = {}  # for an array that the loop makes: one with an axis of lanes
+        self.read_ahead: dict[n.Load, Value] = {}
 
     def context(self, position: int, element: str = "i64") -> Value:
         return self.b.load(self.b.offset(CONTEXT, position, "i64"), element)
@@ -97,10 +101,12 @@ class Scope:
 
     def access(self, element: n.Load) -> Access:
         indices = [self.operand(index) for index in element.indices]
-        unsure = 0 if self.diverged else self.unsure
-        return Access(
-            self.b, self.unit.target, self.array(element.array), indices, self.mask, unsure, self.around_loops
-        )
+        unsure, mask = 0 if self.diverged else self.unsure, self.mask
+        if array := self.per_lane.get(element.array):  # every lane has the elements that any has
+            mask = mask if any(index.lanes > 1 for index in indices) else None
+            indices.append(Ramp(word(0), 1, self.lanes))
+        array = array or self.array(element.array)
+        return Access(self.b, self.unit.target, array, indices, mask, unsure, self.around_loops)
 
     def value(self, expr: n.Expr, lanes: int = 0) -> Value:
         return as_value(self.b, self.operand(expr), lanes)
@@ -128,9 +134,9 @@ class Scope:
             case n.Select(condition, if_true, if_false):
                 return b.select(*self.alike([self.operand(part) for part in (condition, if_true, if_false)]))
             case n.Load(rules=()):
-                return self.access(expr).load()
+                return (self.read_ahead.get(expr) if self.read_ahead else None) or self.access(expr).load()
             case n.Extent(array, axis):
-                return self.array(array).shape[axis]
+                return (self.per_lane.get(array) or self.array(array)).shape[axis]
             case n.Disjoint(arrays, leading):
                 parts = [part for array in arrays for part in self.spilled(array)]
                 if len(arrays) > 2:

@@ -7,6 +7,8 @@ import math
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import constant_trips, scalar_cost
 from hybrid.ir.analysis.effects import Effect, is_steady, may
+from hybrid.ir.analysis.lanes import diverges
+from hybrid.ir.analysis.variables import Variable
 from hybrid.ir.traverse import blocks, find
 
 _HEAVIEST = 1 << 20  # cycles that one iteration is charged at most
@@ -70,9 +72,11 @@ def light_rows(loop: n.For) -> list[n.For]:
     return rows if all(not row.threaded and _is_light(row) and _is_foreseeable(row, loop) for row in rows) else []
 
 
-def light_nest(loop: n.For, in_lanes: bool) -> list[n.For]:
+def light_nest(loop: n.For, in_lanes: set[Variable] | None) -> list[n.For]:
     """The loop, if it is light. In a tile, also the loops of a reduction that ends in a light one."""
     levels = [loop]
     while in_lanes and len(body := levels[-1].body) == 1 and isinstance(body[0], n.For):
+        if diverges(body[0], in_lanes):
+            break
         levels.append(body[0])
     return levels if _is_light(levels[-1]) and all(_is_foreseeable(inner, loop) for inner in levels[1:]) else []

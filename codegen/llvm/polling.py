@@ -14,7 +14,6 @@ from functools import partial
 from typing import Literal
 
 from hybrid.codegen.instructions.builder import Value, literal, word
-from hybrid.codegen.instructions.memory import known
 from hybrid.codegen.llvm.expressions import CONTEXT, Unit
 from hybrid.codegen.llvm.fuel import has_long_loops, light_nest, light_rows, runs_in_strips, weight_of
 from hybrid.codegen.llvm.statements import Statements
@@ -34,6 +33,7 @@ class Polling(Statements):
         self.copy: Literal["plain", "careful"] | None = None  # which is being emitted, of a loop that has both
         self.price: Value | None = None  # of an iteration with its rows, in a plain copy that pays for them in advance
         self.accumulators: list[n.Var] = []  # of a tile's careful copy
+        self.on_poll: Emit | None = None
 
     def burn(self, cycles: Value) -> None:
         self.b.store(self.b.binary("sub", self.b.load(self.fuel, "i64"), cycles), self.fuel)
@@ -44,6 +44,8 @@ class Polling(Statements):
             self.b.store(word(self.tankful), self.fuel)
             with self._parked():
                 self.leave_if_stopped(self.runtime("poll", "i64", CONTEXT, cold=True))
+            if self.on_poll:
+                self.on_poll()
             yield
 
     @contextmanager
@@ -76,7 +78,7 @@ class Polling(Statements):
     def trip_count(self, start: Value, stop: Value, step: Value) -> Value:
         """Unsigned, so that no range overflows it."""
         b = self.b
-        if known(step) == 1:
+        if step == literal(1, "i64", step.lanes):
             return b.binary("sub", b.intrinsic("smax", stop, start), start)
         ascends = b.compare("sgt", step, 0)
         low, high = b.select(ascends, start, stop), b.select(ascends, stop, start)
@@ -91,7 +93,7 @@ class Polling(Statements):
             careful()
         elif self.lanes == loop.lanes == 1 and (rows := light_rows(loop)):
             self._choose_once(loop, rows, plain, careful)
-        elif self.jumps and (levels := light_nest(loop, self.lanes > 1)):
+        elif self.jumps and (levels := light_nest(loop, self.varying if self.lanes > 1 else None)):
             self._choose_by_fuel(levels, counter, plain, careful)
         else:
             careful()

@@ -5,21 +5,34 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from hybrid.codegen.image import Site
 from hybrid.codegen.instructions.builder import Value, literal, word
 from hybrid.codegen.instructions.memory import Descriptor, known, stored_type, times
 from hybrid.codegen.llvm.expressions import CONTEXT, TALLIES, Scope, Unit
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.cost import scalar_cost
+from hybrid.ir.analysis.effects import Effect, may
 from hybrid.ir.errors import CompileError, InternalError, Span
 from hybrid.ir.text import shown
+from hybrid.ir.traverse import find, statements
 
 MAX_FAULT_VALUES = 32  # as in runtime/core.ll
 _STACK_BYTES = 4096  # for one array, and
 _FRAME_BYTES = 32768  # for all of one function's
 _KNOWN_CHECKS = 48  # on one path, that LLVM may reason from: its time grows with the cube of their number
 _NULL = Value("null", "ptr")
+_MISPREDICTION = 8  # cycles, on average, of asking whether any lane takes a branch
+_RACE_WORDS, _STRETCH_WORDS = 512, 4  # as in runtime/race.ll
+
+
+class Jumps(NamedTuple):
+    """The ways out of an iteration."""
+
+    leave: Callable[[], None]
+    skip: Callable[[], None]
+    staying: Callable[[], Value] | None = None  # the lanes that have not left, if they may leave one by one
 
 
 class Statements(Scope, ABC):
@@ -29,7 +42,7 @@ class Statements(Scope, ABC):
         super().__init__(unit)
         self.owners: dict[n.Array, Value] = {}
         self.counted: dict[n.Array, None] = {}  # whose owner this function must release
-        self.jumps: list[tuple[Callable[[], None], Callable[[], None]]] = []  # break and continue, for each loop
+        self.jumps: list[Jumps] = []  # for each loop
         self.stack_left = _FRAME_BYTES
         self.checks_passed = 0
 
@@ -51,10 +64,14 @@ class Statements(Scope, ABC):
         return self.owners[array]
 
     def block(self, block: n.Block) -> None:
-        checks_passed = self.checks_passed
-        for stmt in block:
-            with self.b.at(stmt.span):
+        b, checks_passed, mask = self.b, self.checks_passed, self.mask
+        staying = self.jumps[-1].staying if self.jumps else None
+        for position, stmt in enumerate(block):
+            with b.at(stmt.span):
                 self.statement(stmt)
+            if staying and mask and may((stmt,), Effect.BREAK):
+                self.masked(b.binary("and", mask, staying()), block[position + 1 :])
+                break
         self.checks_passed = checks_passed
         for stmt in block if not self.jumps else ():  # in a loop, the next iteration takes scratch over
             if isinstance(stmt, n.Allocate) and stmt.limit and stmt.array in self.counted:
@@ -69,6 +86,8 @@ class Statements(Scope, ABC):
             case n.Store(target, value):
                 access = self.access(target)
                 stored = self.value(value)
+                if target.array in self.per_lane and self.mask and self.diverged and not access.mask:
+                    stored = b.select(self.mask, b.splat(stored, self.lanes), self.value(target))
                 # Iterations in lockstep are independent, so a single element is stored by a single lane.
                 access.store(b.splat(stored, access.lanes) if access.lanes > 1 else self.in_first(self.mask, stored))
             case n.If():
@@ -79,12 +98,17 @@ class Statements(Scope, ABC):
                 self.fail_if(b.negate(self.value(condition)), fault, stmt.span)
             case n.Raise(fault):
                 self.fail_if(literal(1, "i1"), fault, stmt.span)
+            case n.Allocate(array, zeroed=zeroed) if array in self.per_lane:
+                if zeroed:
+                    self.clear(self.per_lane[array])
             case n.Allocate():
                 self.allocate(stmt)
             case n.View():
                 self.view(stmt)
-            case n.Break() | n.Continue():
-                self.jumps[-1][isinstance(stmt, n.Continue)]()
+            case n.Break():
+                self.jumps[-1].leave()
+            case n.Continue():
+                self.jumps[-1].skip()
             case n.Return(values):
                 self.give_results(values)
             case n.Print(text):
@@ -97,6 +121,8 @@ class Statements(Scope, ABC):
             case n.Tally(label):
                 position = self.unit.tallies.setdefault(label, len(self.unit.tallies))
                 b.do(f"atomicrmw add {b.offset(self.context(TALLIES, 'ptr'), position, 'i64')}, i64 1 monotonic")
+            case n.Pick():
+                self.pick(stmt)
             case n.Breakpoint():
                 pass
             case _:
@@ -113,13 +139,27 @@ class Statements(Scope, ABC):
                 b.jump(after)
             b.begin(after)
             return
-        mask, diverged = self.mask, self.diverged
         for taken, side in (condition, stmt.then), (b.negate(condition), stmt.otherwise):
-            if side:
-                self.mask, self.diverged = b.binary("and", mask, taken) if mask else taken, True
-                with b.when(b.any(self.mask)):  # what is the same in all lanes is safe only if some lane needs it
-                    self.block(side)
-        self.mask, self.diverged = mask, diverged
+            self.masked(b.binary("and", self.mask, taken) if self.mask else taken, side)
+
+    def masked(self, lanes: Value, block: n.Block) -> None:
+        """Runs the block in these lanes alone."""
+        before, self.mask, self.diverged = (self.mask, self.diverged), lanes, True
+        if _is_harmless(block):
+            self.block(block)
+        else:
+            with self.b.when(self.b.any(lanes)):  # what is the same in all lanes is safe only if some lane needs it
+                self.block(block)
+        self.mask, self.diverged = before
+
+    def pick(self, stmt: n.Pick) -> None:
+        b, record = self.b, f"@race.{self.unit.races}"
+        self.unit.races += 1
+        self.unit.declarations[f"{record} = internal global [{_RACE_WORDS} x i64] zeroinitializer, align 64"] = None
+        stretch, way = b.alloca(f"[{_STRETCH_WORDS} x i64]"), b.alloca("i64")
+        numbers = [self.value(expr) for expr in (stmt.ways, stmt.remaining, stmt.cycles, stmt.least)]
+        self.assign(stmt.count, self.runtime("pick", "i64", Value(record, "ptr"), stretch, way, *numbers))
+        self.assign(stmt.way, b.load(way, "i64"))
 
     def in_first(self, lanes: Value | None, value: Value) -> Value:
         """The value in the first of these lanes."""
@@ -175,7 +215,7 @@ class Statements(Scope, ABC):
             layout = f"[{math.prod(extents)} x {stored_type(array.type.element)}]"
             data = b.alloca(layout + ", align 64" * bool(stmt.limit), initial="")
             if stmt.zeroed:
-                b.external("llvm.memset.p0.i64", "void", data, literal(0, "i8"), size, literal(0, "i1"))
+                self.clear(Descriptor(array.type, data, shape, tuple(reversed(strides))))
         elif stmt.limit:
             fits = b.compare("ole", self.reach(array, shape), stmt.limit)
             data = self.on_heap(stmt, b.select(fits, size, 0))
@@ -184,6 +224,10 @@ class Statements(Scope, ABC):
         else:
             data = self.on_heap_or_fail(stmt, shape, size)
         self.bind(array, Descriptor(array.type, data, shape, tuple(reversed(strides))))
+
+    def clear(self, dense: Descriptor) -> None:
+        size = times(self.b, dense.shape[0], dense.strides[0]) if dense.shape else word(dense.type.element.size)
+        self.b.external("llvm.memset.p0.i64", "void", dense.data, literal(0, "i8"), size, literal(0, "i1"))
 
     def reach(self, array: n.Array, shape: tuple[Value, ...]) -> Value:
         """Its bytes as a float, which cannot wrap. As in NumPy, an extent of 0 does not excuse the others."""
@@ -244,3 +288,11 @@ class Statements(Scope, ABC):
                 self.write_words([self.value(value)], at)
             at = b.offset(at, 1 + (Descriptor.words(value.type) if isinstance(value, n.Array) else 0), "i64")
         b.jump("exit")
+
+
+def _is_harmless(block: n.Block) -> bool:
+    """Whether it may run with no lane in the mask, and is quicker to run than to skip."""
+    inside = statements(block)
+    if not all(isinstance(stmt, n.Assign | n.If | n.Break) for stmt in inside) or find(block, n.Load):
+        return False
+    return sum(map(scalar_cost, inside)) <= _MISPREDICTION

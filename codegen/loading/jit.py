@@ -47,7 +47,7 @@ class _RuntimeBuild(threading.Thread):
 
     def __init__(self, use_cache: bool) -> None:
         super().__init__(name="hybrid runtime")
-        self.text, self.use_cache = runtime_source("core", "pool", "gate"), use_cache
+        self.text, self.use_cache = runtime_source("core", "pool", "race", "gate"), use_cache
         self.key = Key(machine.host(), "runtime").digest
         self.code = store.read(self.key) if use_cache else None
         if not self.code:

@@ -40,16 +40,21 @@ define void @hybrid_reset_pool() nounwind {
   ret void
 }
 
-define internal i64 @microseconds() nounwind noinline {
+define internal i64 @nanoseconds() nounwind noinline {
   %time = alloca { i64, i64 }
   call i32 @clock_gettime(i32 0, ptr %time)  ; the one clock with the same number everywhere; callers allow for jumps
   %both = load { i64, i64 }, ptr %time
   %seconds = extractvalue { i64, i64 } %both, 0
   %nanoseconds = extractvalue { i64, i64 } %both, 1
-  %whole = mul i64 %seconds, 1000000
-  %part = udiv i64 %nanoseconds, 1000
-  %now = add i64 %whole, %part
+  %whole = mul i64 %seconds, 1000000000
+  %now = add i64 %whole, %nanoseconds
   ret i64 %now
+}
+
+define internal i64 @microseconds() nounwind {
+  %now = call i64 @nanoseconds()
+  %whole = udiv i64 %now, 1000
+  ret i64 %whole
 }
 
 ; Waits a little for *%counter to be nonzero, or to be zero. Returns whether it was.

@@ -12,8 +12,9 @@ from dataclasses import replace
 
 from hybrid.emulator.statements import Builder
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.effects import Effect, may
 from hybrid.ir.errors import InternalError
-from hybrid.ir.traverse import blocks, bound_in, find
+from hybrid.ir.traverse import blocks, bound_in
 
 _LANE = ast.Name(".lane", ast.Load())
 
@@ -24,10 +25,11 @@ def _steps(iterations: range, lanes: int) -> Iterator[list[int]]:
         iterations = iterations[lanes:]
 
 
-def _agreed(ranges: list[range]) -> range:
-    if len(set(ranges)) > 1:
-        raise InternalError(f"lanes disagree on the bounds of a loop: {ranges}")
-    return ranges[0]
+def _advance(counters: list[int], lane: int, iterations: Iterator[int]) -> bool:
+    for counter in iterations:
+        counters[lane] = counter
+        return True
+    return False
 
 
 class Lockstep:
@@ -37,11 +39,12 @@ class Lockstep:
         """The builder spells the variables in `spellings` as that says."""
         self.builder, self.spellings, self.lists = builder, spellings, 0
         self.held: dict[n.Var | n.Array, ast.Name] = {}
+        self.plain: dict[n.Var | n.Array, ast.expr] = {}  # the spellings outside the loop
+        self.inside: list[ast.Name] = []  # for each loop around a statement, the lanes that have not left it
 
     def loop(self, loop: n.For) -> list[ast.stmt]:
         builder, line = self.builder, self.builder.line
-        shared = {inner.var for inner in find(loop.body, n.For)}
-        scalars = {var: builder.value(var) for var in bound_in(loop.body) if var not in shared}
+        scalars = self.plain = {var: builder.value(var) for var in bound_in(loop.body)}
         steps = builder.fill("steps(a, lanes)", steps=_steps, a=builder.iterations(loop), lanes=loop.lanes)
         counters, active = self._spread(loop.var), self._new_list()
         lists = {var: self._spread(var) for var in scalars}
@@ -72,7 +75,26 @@ class Lockstep:
         return held, [line("a = {}", a=held), self._each(active, line("a[lane] = v", a=held, lane=_LANE, v=value))]
 
     def _block(self, block: n.Block, active: ast.expr) -> list[ast.stmt]:
-        return [line for stmt in block for line in self._statement(stmt, active)] or [ast.Pass()]
+        lines: list[ast.stmt] = []
+        for stmt in block:
+            lines += self._statement(stmt, active)
+            if may((stmt,), Effect.BREAK):
+                active, before = self._new_list(), active
+                lines.append(self.builder.line("a = sorted(b.intersection(c))", a=active, b=self.inside[-1], c=before))
+        return lines or [ast.Pass()]
+
+    def _repeated(self, body: n.Block, active: ast.expr, goes_on: ast.expr) -> list[ast.stmt]:
+        """Until no lane is left. A lane leaves when it breaks, or when `goes_on` is false for it."""
+        line, inside, running = self.builder.line, self._new_list(), self._new_list()
+        self.inside.append(inside)
+        leave = ast.If(ast.UnaryOp(ast.Not(), goes_on), [line("a.remove(lane)", a=inside, lane=_LANE)], [])
+        steps = [
+            self._each(self.builder.fill("sorted(a)", a=inside), leave),
+            line("a = sorted(b)", a=running, b=inside),
+            ast.If(running, self._block(body, running), []),
+        ]
+        self.inside.pop()
+        return [line("a = set(b)", a=inside, b=active), ast.While(inside, steps, [])]
 
     def _statement(self, stmt: n.Stmt, active: ast.expr) -> list[ast.stmt]:
         builder, fill = self.builder, self.builder.fill
@@ -93,12 +115,19 @@ class Lockstep:
                     lines.append(ast.If(taking, self._block(side, taking), []))
                 return lines
             case n.For(var, body=body):
-                ranges, lines = self._gathered(active, builder.iterations(stmt))
-                agreed = fill("agreed([*ranges.values()])", agreed=_agreed, ranges=ranges)
-                return [
-                    *lines,
-                    ast.For(ast.Name(builder.names[var], ast.Store()), agreed, self._block(body, active), []),
-                ]
+                ranges, lines = self._gathered(active, fill("iter(a)", a=builder.iterations(stmt)))
+                goes_on = fill("advance(a, lane, b[lane])", advance=_advance, a=self.held[var], b=ranges, lane=_LANE)
+                return [*lines, *self._repeated(body, active, goes_on)]
+            case n.While(condition, body):
+                return self._repeated(body, active, builder.expressions.truth(condition))
+            case n.Break():
+                return [builder.line("a.difference_update(b)", a=self.inside[-1], b=active)]
+            case n.Allocate(array):
+                spelling = self.spellings.pop(array)
+                keep = builder.line("a[lane] = v", a=self.held[array], lane=_LANE, v=self.plain[array])
+                made = self._each(active, *builder.block((stmt,)), keep)
+                self.spellings[array] = spelling
+                return [made]
             case n.Check() | n.Raise() | n.Prefetch() | n.Tally() | n.Breakpoint():
                 return [self._each(active, *builder.block((stmt,)))]
         raise InternalError(f"lanes cannot run a {type(stmt).__name__}")

@@ -1,12 +1,13 @@
 """Emulates IR that passes have changed, in the way most likely to expose a pass's mistake.
 
 Accesses that claim to be in range are checked, memory that claims to be overwritten starts as poison, tasks
-that claim to be independent run backwards, and lanes run in lockstep.
+that claim to be independent run backwards, lanes run in lockstep, and the ways to run a loop take turns.
 """
 
 from __future__ import annotations
 
 import ast
+import itertools
 import math
 from collections.abc import Sequence
 from functools import partial
@@ -56,7 +57,7 @@ class _Expressions(Expressions):
     in_lanes: dict[Variable, ast.expr]  # how to spell the variables that differ between them
 
     def value(self, expr: n.Expr | n.Array) -> ast.expr:
-        if isinstance(expr, n.Var) and expr in self.in_lanes:
+        if isinstance(expr, n.Var | n.Array) and expr in self.in_lanes:
             return self.in_lanes[expr]
         if isinstance(expr, n.ThreadCount):
             return self.fill("count()", count=get_num_threads)
@@ -94,6 +95,10 @@ class _Builder(Builder):
     def statement(self, stmt: n.Stmt) -> list[ast.stmt]:
         if isinstance(stmt, n.For) and stmt.lanes > 1:
             return Lockstep(self, self.expressions.in_lanes).loop(stmt)
+        if isinstance(stmt, n.Pick):
+            way, count, ways, left = map(self.value, (stmt.way, stmt.count, stmt.ways, stmt.remaining))
+            turn = self.fill("next(turns) % ways", turns=itertools.count(), ways=ways)
+            return [self.line("a, b = turn, min(left, left // 3 + 1)", a=way, b=count, turn=turn, left=left)]
         return super().statement(stmt)
 
     def iterations(self, loop: n.For) -> ast.expr:

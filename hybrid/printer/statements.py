@@ -159,6 +159,9 @@ class OptimizedStatements(Statements):
             return [ast.Expr(call(name("prefetch"), self.value(n.Load(stmt.array, stmt.indices))))]
         if isinstance(stmt, n.Tally):
             return [ast.Expr(call(name("tally"), ast.Constant(stmt.label)))]
+        if isinstance(stmt, n.Pick):
+            chosen = ast.Tuple([self.value(stmt.way), self.value(stmt.count)])
+            return [assign(chosen, call(name("quickest"), self.value(stmt.ways), self.value(stmt.remaining)))]
         return super().statement(stmt)
 
     def branch(self, branch: n.If) -> list[ast.stmt]:

@@ -1,22 +1,19 @@
-"""Rough costs, in cycles: of a loop as scalar or as vector code, and of a nest for the sizes at hand."""
+"""Rough costs, in cycles: of statements, and of a nest for the sizes at hand."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import effects
-from hybrid.ir.analysis.lanes import MAX_INTERLEAVE, register_lanes, varying
-from hybrid.ir.analysis.symbols import Symbols
+from hybrid.ir.analysis.effects import Effect, effects, may, written_elements
 from hybrid.ir.fold import fold
 from hybrid.ir.intrinsics import INTRINSICS
-from hybrid.ir.target import Target
-from hybrid.ir.traverse import blocks, bound_in, find, operands, rewrite, substitute, variables, walk
+from hybrid.ir.traverse import blocks, bound_in, contains, find, operands, rewrite, substitute, variables, walk
 from hybrid.ir.types import FLOAT
 
 UNKNOWN_TRIPS = 24
-_VECTOR_FUNCTIONS = ("exp", "log", "tanh", "sigmoid")
+_LOAD_LATENCY = 5
 
 
 def constant_trips(loop: n.For) -> int | None:
@@ -44,7 +41,7 @@ def _operation(op: n.Op) -> tuple[float, bool]:
     if divides and not (op.type.is_integer and isinstance(op.args[1], n.Const)):
         return 15, False
     if INTRINSICS[op.name].transcendental:
-        return 25, op.name in _VECTOR_FUNCTIONS
+        return 25, op.type.is_float
     return 4 if divides or op.name in ("div", "sqrt") else 0.5, True
 
 
@@ -52,7 +49,7 @@ def has_vector_form(op: n.Op) -> bool:
     return _operation(op)[1]
 
 
-def _own_cost(stmt: n.Stmt, element: Callable[[n.Load, bool], float], share: Callable[[n.Op], float]) -> float:
+def own_cost(stmt: n.Stmt, element: Callable[[n.Load, bool], float], share: Callable[[n.Op], float]) -> float:
     total = 0.25
     for node in walk(stmt.condition if isinstance(stmt, n.Check) else operands(stmt)):
         if isinstance(node, n.Load):
@@ -64,7 +61,7 @@ def _own_cost(stmt: n.Stmt, element: Callable[[n.Load, bool], float], share: Cal
 
 def scalar_cost(stmt: n.Stmt) -> float:
     """Of the statement itself, without its blocks."""
-    return _own_cost(stmt, lambda _, writes: 1 if writes else 0.5, lambda _: 1)
+    return own_cost(stmt, lambda _, writes: 1 if writes else 0.5, lambda _: 1)
 
 
 def estimate(block: n.Block, own: Callable[[n.Stmt], float] = scalar_cost) -> float:
@@ -81,47 +78,37 @@ def guessed_trips(loop: n.For | n.While) -> int:
     return UNKNOWN_TRIPS if known is None else min(known, UNKNOWN_TRIPS)
 
 
-def lane_gap(element: n.Load, loop: n.For, changing: Collection[n.Var], symbols: Symbols) -> int | None:
-    """How many elements lie from one iteration's to the next one's, if that is a known constant."""
-    moving = [axis for axis, index in enumerate(element.indices) if any(v in changing for v in variables(index))]
-    if not moving:
+def latency(loop: n.For | n.While) -> float:
+    """How long each iteration of an innermost loop waits for the one before."""
+    if contains(loop.body, n.For, n.While):
         return 0
-    if moving != [len(element.indices) - 1] or not element.array.type.unit_stride or not isinstance(loop.step, n.Const):
-        return None
-    index = element.indices[-1]
-    p = symbols.modular(index)
-    parts = symbols.split(p, loop.var) if p is not None else None
-    if not parts or any(v in changing and v is not loop.var for v in variables(index)):
-        return None
-    return parts[0] * int(loop.step.value) or None
+    ready: dict[object, float] = {}  # when each variable, and the last store to each array, is
+    stored = written_elements(loop.body)
 
+    def when(expr: n.Expr) -> float:
+        match expr:
+            case n.Load(array, indices):
+                return max([ready.get(array, 0) * (expr not in stored), *map(when, indices)]) + _LOAD_LATENCY
+            case n.Op(_, args):
+                return max(map(when, args)) + max(2 * _operation(expr)[0], 3.5 if args[0].type.is_float else 1)
+            case n.Cast(value):
+                return when(value)
+            case n.Select(condition, if_true, if_false):
+                return max(map(when, (condition, if_true, if_false))) + 1
+        return ready.get(expr, 0)
 
-def is_adjacent(element: n.Load, loop: n.For, changing: Collection[n.Var], symbols: Symbols) -> bool:
-    """Whether each iteration's element is the last one's, or its neighbour in memory."""
-    return lane_gap(element, loop, changing, symbols) in (-1, 0, 1)
+    def run(block: n.Block, decided: float) -> None:
+        for stmt in block:
+            if isinstance(stmt, n.Assign | n.Store):
+                ready[stmt.var if isinstance(stmt, n.Assign) else stmt.target.array] = max(decided, when(stmt.value))
+            elif isinstance(stmt, n.If):  # one that stores is a branch, past which the processor guesses its way
+                is_select = not may((stmt,), Effect.WRITE)
+                run(stmt.then + stmt.otherwise, max(decided, when(stmt.condition) * is_select))
 
-
-def vector_cost(loop: n.For, symbols: Symbols, target: Target, packed: Collection[n.Load]) -> float:
-    """Of one iteration, when they run in lockstep. The elements `packed` count as contiguous."""
-    changing = varying(loop)
-    lanes = max(1, min(register_lanes(loop, target), guessed_trips(loop)))
-
-    inner = {stmt.var for stmt in find(loop.body, n.For)}
-
-    def element(load: n.Load, writes: bool) -> float:
-        gap = 1 if load in packed else lane_gap(load, loop, changing, symbols)
-        if gap is not None and abs(gap) <= 1:
-            # A window that slides along a row straddles cache lines.
-            slides = gap and load not in packed and not inner.isdisjoint(variables(load.indices[-1]))
-            return (2 if slides else 1) / lanes
-        if gap and abs(gap) <= MAX_INTERLEAVE and (target.cheap_masks if writes else target.masked_memory):
-            return 2 * abs(gap) / lanes
-        return (2 if writes else 1.2) if target.cheap_masks else 2.5
-
-    def share(op: n.Op) -> float:
-        return 1 / lanes if has_vector_form(op) or changing.isdisjoint(variables(op)) else 1.2
-
-    return estimate(loop.body, lambda stmt: _own_cost(stmt, element, share) - 0.25 * (1 - 1 / lanes))
+    run(loop.body * 2, 0)
+    before = dict(ready)
+    run(loop.body, 0)
+    return max((ready[place] - before[place] for place in ready), default=0)
 
 
 def work(block: n.Block) -> n.Expr:
@@ -137,7 +124,9 @@ def work(block: n.Block) -> n.Expr:
                 if any(variable in inner for variable in variables(count)) or find(count, n.Load):
                     count = b.lift(UNKNOWN_TRIPS)
                 middle = b.add(substitute(stmt.start, outer), b.op("floordiv", count, 2))
-                each = total(stmt.body, outer | {stmt.var: middle}, max(lanes, stmt.lanes))
+                each = total(
+                    stmt.body, outer | {stmt.var: middle}, max(lanes, stmt.lanes, 4 * (stmt.recast == "reduce"))
+                )
                 terms.append(b.op("mul", b.cast(b.op("max", count, 0), FLOAT), each))
             elif parts := [total(part, outer, lanes) for part in blocks(stmt) if part]:
                 longest = b.combined("max", parts)

@@ -75,7 +75,7 @@ def effects(stmt: n.Stmt) -> Effects:
             return Effects(~LEAVE, writes=_arrays(known.args), shares=_arrays(known.args))
         case n.Print():
             return Effects(Effect.PRINT)
-        case n.Breakpoint() | n.Prefetch() | n.Tally():
+        case n.Breakpoint() | n.Prefetch() | n.Tally() | n.Pick():
             return Effects(Effect.HINT)
         case n.Placeholder():
             raise InternalError(f"the effects of a {type(stmt).__name__} are not known")

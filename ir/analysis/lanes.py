@@ -1,23 +1,105 @@
-"""How values differ between the iterations of a loop that run in lockstep."""
+"""How values and control differ between the iterations of a loop that run in lockstep."""
 
 from __future__ import annotations
 
+from collections.abc import Set
+
+from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import written_elements
-from hybrid.ir.analysis.variables import influenced
+from hybrid.ir.analysis.effects import Effect, may, read_by, written_arrays, written_elements
+from hybrid.ir.analysis.variables import Variable, reassigned
 from hybrid.ir.target import Target
+from hybrid.ir.traverse import bound_by, bound_in, contains, find, operands, variables
 
-MAX_INTERLEAVE = 4  # elements from one lane to the next, up to which one wide access serves
+MAX_INTERLEAVE = 4  # elements from one lane to the next, up to which whole vectors are loaded and sifted
+PIECE_BYTES = 16  # of its own row that a lane loads at once: every machine can transpose pieces of this size
 
 
-def varying(loop: n.For) -> set[n.Var]:
-    return {variable for variable in influenced(loop.body, (loop.var,)) if isinstance(variable, n.Var)}
+def varying(loop: n.For) -> set[Variable]:
+    """The variables that may differ between lanes, and the arrays of which each lane has its own."""
+    found: set[Variable] = {loop.var, *(stmt.array for stmt in find(loop.body, n.Allocate))}
+    changing = reassigned(loop.body)
+
+    def spread(block: n.Block, is_masked: bool) -> None:
+        for stmt in block:
+            if isinstance(stmt, n.If):
+                spread(stmt.then + stmt.otherwise, is_masked or differs(stmt.condition, found))
+            elif isinstance(stmt, n.For | n.While):
+                if isinstance(stmt, n.For) and differs((stmt.start, stmt.step), found):
+                    found.add(stmt.var)
+                spread(stmt.body, is_masked or diverges(stmt, found))
+            elif own := [variable for variable in bound_by(stmt) if variable not in found]:
+                depends = differs(operands(stmt), found)
+                found.update(variable for variable in own if depends or (is_masked and variable in changing))
+
+    size = -1
+    while size != len(found):
+        size = len(found)
+        spread(loop.body, False)
+    return found
+
+
+def differs(root: object, changing: Set[Variable]) -> bool:
+    return not changing.isdisjoint(variables(root))
+
+
+def diverges(inner: n.For | n.While, changing: Set[Variable]) -> bool:
+    """Whether some lanes may leave a loop inside theirs before others do."""
+
+    def breaks_apart(block: n.Block) -> bool:
+        return any(
+            may((stmt,), Effect.BREAK)
+            and (differs(stmt.condition, changing) or breaks_apart(stmt.then + stmt.otherwise))
+            for stmt in block
+            if isinstance(stmt, n.If)
+        )
+
+    return differs(operands(inner), changing) or breaks_apart(inner.body)
+
+
+def holds_divergence(loop: n.For, changing: Set[Variable]) -> bool:
+    return any(diverges(inner, changing) for inner in (*find(loop.body, n.For), *find(loop.body, n.While)))
+
+
+def before_any_store(loop: n.For, changing: Set[Variable]) -> int:
+    """How many statements of the body lanes can run, and still leave the iterations to be begun afresh."""
+    stores = (at for at, stmt in enumerate(loop.body) if not written_arrays((stmt,)) <= changing)
+    return next(stores, len(loop.body))
 
 
 def register_lanes(loop: n.For, target: Target) -> int:
     """How many of the loop's widest stored or floating-point values a register holds."""
     stored = [element.type for element in written_elements(loop.body)]
-    changing = varying(loop)
-    computed = [var.type for var in changing if var.type.is_float]
-    widest = max((type.working.size for type in stored + computed), default=8)
-    return min(target.vector_bytes // widest, 32)
+    computed = [var.type for var in varying(loop) if isinstance(var, n.Var) and var.type.is_float]
+    types = stored + computed or [element.type for element in find(loop.body, n.Load)]
+    return min(target.vector_bytes // max((type.working.size for type in types), default=8), 32)
+
+
+def row_reads(inner: n.For, changing: Set[Variable]) -> list[n.Load]:
+    """What each iteration surely reads, one element further along each lane's row, so that it may be read ahead."""
+    if inner.step != b.ONE or contains(inner.body, n.For, n.While) or may(inner.body, Effect.BREAK):
+        return []
+    if diverges(inner, changing) or any(inner.var in variables(c.condition) for c in find(inner.body, n.Check)):
+        return []
+    own, stored = bound_in((inner,)).keys(), written_arrays(inner.body)
+
+    def advances(index: n.Expr) -> bool:
+        match index:
+            case n.Op("add" | "sub" as name, (left, right)):
+                steady = [own.isdisjoint(variables(side)) for side in (left, right)]
+                return (steady[1] and advances(left)) or (name == "add" and steady[0] and advances(right))
+        return index is inner.var
+
+    read = [element for stmt in inner.body if not isinstance(stmt, n.Check) for element in read_by(stmt)]
+    return [
+        element
+        for element in dict.fromkeys(read)
+        if element.array not in stored
+        and element.array not in changing
+        and element.array.type.unit_stride
+        and element.type.size >= 4
+        and differs(element.indices, changing)
+        and advances(element.indices[-1])
+        and own.isdisjoint(variables(element.indices[:-1]))
+        and not find(element.indices, n.Load)
+    ]

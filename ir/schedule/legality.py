@@ -10,20 +10,19 @@ from typing import NamedTuple
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir import obstacles as o
-from hybrid.ir.analysis.effects import JUMP, Effect, effects, first_with, having, may, written_arrays
+from hybrid.ir.analysis.effects import Effect, first_with, having, is_steady, may, written_arrays
 from hybrid.ir.analysis.facts import Facts
 from hybrid.ir.analysis.guard import FREE, Guard
-from hybrid.ir.analysis.lanes import varying
-from hybrid.ir.analysis.reductions import as_update
+from hybrid.ir.analysis.lanes import before_any_store, differs, varying
+from hybrid.ir.analysis.reductions import Selection, as_selection, as_update
 from hybrid.ir.analysis.variables import Variable
 from hybrid.ir.obstacles import Obstacle
 from hybrid.ir.schedule.nest import Nest
-from hybrid.ir.traverse import bound_by, bound_in, find, operands, statements, variables
+from hybrid.ir.traverse import blocks, bound_by, bound_in, find, operands, statements, variables
 
 Verdict = Guard | Obstacle
 
 _MAX_STEP = 1 << 20
-_OUT_OF_STEP = {Effect.STALL: "a while loop", JUMP: "a break", Effect.ALLOCATE: "a temporary array"}
 
 
 def both(first: Verdict, second: Verdict) -> Verdict:
@@ -91,20 +90,32 @@ def countable(nest: Nest, loop: n.For) -> Verdict:
     return start | stop if start and stop else o.WideBounds()
 
 
-def lockstep(nest: Nest, loop: n.For) -> Verdict:
-    """Whether the iterations can take each step together."""
+def out_of_step(nest: Nest, loop: n.For) -> Obstacle | None:
+    """Why lanes could not run the body, even if its iterations were independent."""
     if not _has_small_step(loop):
         return o.VariableStep()
     if obstacle := irregularity(loop):
         return obstacle
-    for stmt in having(loop.body, Effect.STALL | JUMP | Effect.ALLOCATE):
-        what = next(text for effect, text in _OUT_OF_STEP.items() if effects(stmt).does & effect)
-        return o.Holds(what, line_of(stmt, loop))
+    for stmt in having(loop.body, Effect.CONTINUE | Effect.REBIND):
+        return o.Holds("a view" if isinstance(stmt, n.View) else "a continue", line_of(stmt, loop))
+    tested = {array for test in find(loop.body, n.Disjoint) for array in test.arrays}
+    for stmt in find(loop.body, n.Allocate):
+        if stmt.limit or stmt.array in nest.changing | tested or not is_steady(stmt.shape, (loop,)):
+            return o.Holds("a temporary array whose shape changes", line_of(stmt, loop))
     changing = varying(loop)
     for inner in find(loop.body, n.For):
-        if not changing.isdisjoint(variables(operands(inner))):
+        if differs(inner.step, changing):
             return o.Ragged(line_of(inner, loop))
-    return independence(nest, loop)
+    # Lanes that take very long give way to scalar code, which then meets an error first if the source does.
+    late = loop.body[before_any_store(loop, changing) :]
+    ragged = [inner for inner in find(late, n.For) if differs(operands(inner), changing)]
+    is_endless = may(late, Effect.STALL) or any(_may_be_endless(nest, inner) for inner in ragged)
+    return o.MayStall() if is_endless and may(loop.body, Effect.FAULT) else None
+
+
+def lockstep(nest: Nest, loop: n.For) -> Verdict:
+    """Whether the iterations can take each step together."""
+    return out_of_step(nest, loop) or independence(nest, loop)
 
 
 def in_bounds(nest: Nest, facts: Facts, *elements: n.Load) -> Guard | None:
@@ -121,29 +132,52 @@ def in_bounds(nest: Nest, facts: Facts, *elements: n.Load) -> Guard | None:
 
 class Accumulators(NamedTuple):
     merges: dict[Variable, str]  # the operator of each variable and array that iterations share
+    selections: dict[int, Selection]  # by the id of their statements. They cover the other shared variables
     needs: Guard
 
 
 def accumulators(nest: Nest, loop: n.For) -> Accumulators | None:
     """If all that iterations share is only ever updated, each by one operator whose order does not matter."""
+    found = reductions(nest, loop, written_arrays(loop.body))
+    is_ordered = found and (found.selections or any(map(_picks_first, found.merges.items())))
+    return None if is_ordered else found
+
+
+def _picks_first(merge: tuple[Variable, str]) -> bool:
+    place, operator = merge
+    return isinstance(place, n.Array) and place.type.element.is_float and operator != "add"
+
+
+def reductions(nest: Nest, loop: n.For, arrays: set[n.Array]) -> Accumulators | None:
+    """If the shared variables, and these arrays, can be worked out for parts of the loop and then merged in order."""
     if irregularity(loop) or isinstance(needs := countable(nest, loop), Obstacle):
         return None
-    inside = bound_in(loop.body)
-    shared = {
-        *nest.escaping(loop.body),
-        *written_arrays(loop.body).difference(inside),
-    }
+    found = shared_updates(nest, loop, arrays)
+    return found and found._replace(needs=needs)
+
+
+def shared_updates(nest: Nest, loop: n.For, arrays: set[n.Array]) -> Accumulators | None:
+    shared = {*nest.escaping(loop.body), *arrays.difference(bound_in(loop.body))}
     merges: dict[Variable, str] = {}
-    for stmt in statements(loop.body):
+    selections: dict[int, Selection] = {}
+    pending = list(loop.body)
+    while pending:
+        stmt = pending.pop()
         place = stmt.var if isinstance(stmt, n.Assign) else stmt.target if isinstance(stmt, n.Store) else None
         owner = place.array if isinstance(place, n.Load) else place
         read: object = operands(stmt)
-        if place and owner in shared and isinstance(stmt, n.Assign | n.Store):
+        if (selection := as_selection(stmt, shared)) and shared.issuperset(nest.escaping((stmt,))):
+            selections[id(stmt)], read = selection, selection.reads
+        elif place and owner in shared and isinstance(stmt, n.Assign | n.Store):
             # Float sums into arrays keep their order even under fastmath, since ownership threads those.
-            update = as_update(place, stmt.value, nest.options.fastmath and isinstance(place, n.Var))
+            is_scalar = isinstance(place, n.Var)
+            update = as_update(place, stmt.value, nest.options.fastmath and is_scalar, in_order=not is_scalar)
             if not update or merges.setdefault(owner, update.merge) != update.merge:
                 return None
             read = update.operand, getattr(place, "indices", ())
+        else:
+            pending += [inner for block in blocks(stmt) for inner in block]
         if not shared.isdisjoint([*find(read, n.Var), *(load.array for load in find(read, n.Load))]):
             return None
-    return Accumulators(merges, needs) if merges and merges.keys() == shared else None
+    covered = [*merges, *(var for selection in selections.values() for var in selection.variables)]
+    return Accumulators(merges, selections, FREE) if shared and len(covered) == len(shared) == len({*covered}) else None

@@ -7,10 +7,10 @@ from enum import Enum
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import JUMP, LEAVE, Effect, having, may
-from hybrid.ir.analysis.lanes import varying
+from hybrid.ir.analysis.effects import LEAVE, Effect, having, is_steady, may
+from hybrid.ir.analysis.lanes import differs, varying
 from hybrid.ir.analysis.variables import mentions
-from hybrid.ir.traverse import bound_in, find, operands, statements, variables, walk
+from hybrid.ir.traverse import bound_in, find, operands, statements, walk
 
 Breaches = Iterator[tuple[n.Stmt | n.Function, str]]
 
@@ -35,7 +35,7 @@ def _broken_by(node: object) -> Form | None:
             return Form.WITHOUT_CONTINUE
         case n.For() if node.threaded or node.lanes > 1 or node.cold:
             return Form.UNSCHEDULED
-        case n.ThreadCount() | n.Prefetch() | n.Tally():
+        case n.ThreadCount() | n.Prefetch() | n.Tally() | n.Pick():
             return Form.UNSCHEDULED
         case n.Allocate() if node.limit:
             return Form.UNSCHEDULED
@@ -44,7 +44,7 @@ def _broken_by(node: object) -> Form | None:
 
 def form_breaches(function: n.Function, forms: Collection[Form]) -> Breaches:
     for stmt in statements(function.body):
-        if isinstance(stmt, n.Placeholder) or (isinstance(stmt, n.For) and stmt.jam != 1):
+        if isinstance(stmt, n.Placeholder) or (isinstance(stmt, n.For) and (stmt.jam != 1 or stmt.recast)):
             yield stmt, "a mark has outlived its pass"
         for node in stmt, *walk(operands(stmt)):
             if (form := _broken_by(node)) and form in forms:
@@ -71,11 +71,13 @@ def loop_breaches(function: n.Function, is_split: bool) -> Breaches:
 def _out_of_step(loop: n.For) -> Iterator[str]:
     if loop.lanes.bit_count() != 1 or not isinstance(loop.step, n.Const):
         yield "lanes must number a power of two, and have a constant step"
-    for stmt in having(loop.body, JUMP | Effect.STALL | Effect.ALLOCATE | Effect.REBIND | Effect.PRINT):
+    for stmt in having(loop.body, Effect.CONTINUE | Effect.REBIND | Effect.PRINT):
         yield f"lanes cannot run a {type(stmt).__name__}"
     changing = varying(loop)
+    if not all(is_steady(stmt.shape, (loop,)) for stmt in find(loop.body, n.Allocate)):
+        yield "its lanes disagree on the shape of an array"
     for inner in find(loop.body, n.For):
         if inner.threaded or inner.lanes > 1:
             yield "a loop inside its lanes is marked too"
-        if not changing.isdisjoint(variables(operands(inner))):
-            yield "its lanes disagree on the bounds of a loop inside"
+        if differs(inner.step, changing):
+            yield "its lanes disagree on the step of a loop inside"

@@ -8,7 +8,7 @@ from typing import assert_never, cast
 from hybrid.ir import nodes as n
 from hybrid.ir.intrinsics import INTRINSICS, convert
 from hybrid.ir.traverse import operands, statements, walk
-from hybrid.ir.types import INT, ArrayType, Type
+from hybrid.ir.types import FLOAT, INT, ArrayType, Type
 from hybrid.ir.verify.forms import Breaches
 
 Problems = Iterator[str]
@@ -112,6 +112,9 @@ def _statement(stmt: n.Statement, function: n.Function) -> Problems:
             yield from _match("the helper's results", helper.results, (result.type for result in results))
         case n.Prefetch(array, indices):
             yield from _integers(f"the indices of `{array.name}`", indices, array.type.rank)
+        case n.Pick(way, count, ways, remaining, cycles, least):
+            yield from _integers("a pick's numbers", (way, count, ways, remaining), 4)
+            yield from _match("a pick's cycles", (cycles.type, least.type), (FLOAT, FLOAT))
         case n.Break() | n.Continue() | n.Raise() | n.Print() | n.Breakpoint() | n.Tally() | n.Placeholder():
             pass
         case _:

@@ -1,4 +1,4 @@
-"""Split an innermost loop where a condition on its variable changes, so that the interior has no test.
+"""Split a loop where a condition on its variable changes, or an index is clamped, so that the interior is plain.
 
 The pieces run the same iterations in the same order, so this is legal whenever the loop does not break.
 """
@@ -6,23 +6,28 @@ The pieces run the same iterations in the same order, so this is legal whenever 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis import polynomials as ps
-from hybrid.ir.analysis.cost import is_one_vector
-from hybrid.ir.analysis.effects import OBSERVABLE, Effect, may
-from hybrid.ir.schedule.nest import Nest
-from hybrid.ir.traverse import bound_in, contains, renamed, statements, substitute, swap, variables
+from hybrid.ir.analysis.cost import constant_trips, is_one_vector
+from hybrid.ir.analysis.effects import OBSERVABLE, Effect, is_steady, may, written_elements
+from hybrid.ir.analysis.lanes import MAX_INTERLEAVE
+from hybrid.ir.analysis.proofs import Proof
+from hybrid.ir.schedule.legality import irregularity
+from hybrid.ir.schedule.nest import Nest, cold
+from hybrid.ir.traverse import bound_in, contains, find, renamed, rewrite, statements, substitute, swap, variables
 
 _MAX_STATEMENTS = 40
+_LONG = 8  # iterations
 
 
 def split_borders(nest: Nest) -> Nest:
     def change(loop: n.For) -> n.Stmt | n.Block | None:
         if loop.lanes * loop.jam > 1 and contains(loop.body, n.For):
             return loop  # iterations in lockstep must agree on the bounds of the loops inside
-        if is_one_vector(loop):
+        if is_one_vector(loop) or loop.cold:
             return loop
         if loop.step != b.ONE or loop.request == "parallel" or contains(loop.body, n.For):
             return None
@@ -44,15 +49,35 @@ def _over(value: n.Expr, divisor: int) -> n.Expr:
 
 def _split(nest: Nest, loop: n.For, branch: n.If, truth: bool) -> n.Block | None:
     """If the branch's condition is `truth` on exactly one stretch of the loop."""
-    symbols, inner = nest.symbols, bound_in(loop.body)
+    inner = bound_in(loop.body)
     facts = nest.facts(loop).inside(loop)
     proof = facts.proof()
     cases, exact = proof.cases_of(branch.condition, truth)
     cases = facts.possible(cases, proof)
     if not exact or len(cases) != 1 or any(variable in inner for variable in variables(branch.condition)):
         return None
-    low, high, others = loop.start, loop.stop, []
-    for p in cases[0]:
+    if not (stretch := _stretch(nest, loop, cases[0], proof)):
+        return None
+    low, high = stretch
+
+    def piece(start: n.Expr, stop: n.Expr, taken: bool) -> n.For:
+        return _piece(loop, start, stop, swap(loop.body, branch, branch.then if taken else branch.otherwise))
+
+    nest.did("split_border", loop, f"split at the borders of the test on line {branch.span.line}", proof.needs)
+    pieces = piece(loop.start, low, not truth), piece(low, high, truth), piece(high, loop.stop, not truth)
+    return tuple(part for part in pieces if may(part.body, OBSERVABLE))
+
+
+def _piece(loop: n.For, start: n.Expr, stop: n.Expr, body: n.Block) -> n.For:
+    var = replace(loop.var)
+    body = substitute(renamed(body, bound_in(loop.body)), {loop.var: var})
+    return replace(loop, var=var, start=start, stop=stop, body=body)
+
+
+def _stretch(nest: Nest, loop: n.For, constraints: list[ps.Poly], proof: Proof) -> tuple[n.Expr, n.Expr] | None:
+    """The start and the stop of the iterations in which each of these is at least 0."""
+    symbols, low, high, others = nest.symbols, loop.start, loop.stop, []
+    for p in constraints:
         parts = symbols.split(p, loop.var)
         if not parts or not proof.is_bounded(p):
             return None
@@ -65,13 +90,68 @@ def _split(nest: Nest, loop: n.For, branch: n.If, truth: bool) -> n.Block | None
             others.append(b.test("ge", symbols.expression(p), 0))
     low = b.op("min", low, loop.stop)
     high = b.op("max", high, low)
-    high = b.select(b.all_of(*others), high, low) if others else high
+    return low, b.select(b.all_of(*others), high, low) if others else high
 
-    def piece(start: n.Expr, stop: n.Expr, taken: bool) -> n.For:
-        body, var = swap(loop.body, branch, branch.then if taken else branch.otherwise), replace(loop.var)
-        body = substitute(renamed(body, inner), {loop.var: var})
-        return replace(loop, var=var, start=start, stop=stop, body=body)
 
-    nest.did("split_border", loop, f"split at the borders of the test on line {branch.span.line}", proof.needs)
-    pieces = piece(loop.start, low, not truth), piece(low, high, truth), piece(high, loop.stop, not truth)
-    return tuple(part for part in pieces if may(part.body, OBSERVABLE))
+def split_clamps(nest: Nest) -> Nest:
+    """For the last long loop along which stores move. Without its clamps, its loads are neighbours too."""
+
+    def moves_stores(loop: n.For) -> bool:
+        indices = tuple(element.indices for element in written_elements(loop.body))
+        return loop.var in variables(indices) and (constant_trips(loop) or _LONG) >= _LONG
+
+    def change(loop: n.For) -> n.Block | None:
+        if (
+            loop.step != b.ONE
+            or loop.request
+            or not moves_stores(loop)
+            or any(map(moves_stores, find(loop.body, n.For)))
+        ):
+            return None
+        if irregularity(loop) or nest.escaping(loop.body) or len(statements(loop.body)) > 4 * _MAX_STATEMENTS:
+            return None
+        return _without_clamps(nest, loop) if is_steady((loop.start, loop.stop), (loop,)) else None
+
+    return nest.each_loop(change)
+
+
+def _without_clamps(nest: Nest, loop: n.For) -> n.Block | None:
+    symbols, inside, proof = nest.symbols, bound_in(loop.body), nest.facts(loop).proof()
+    constraints: list[ps.Poly] = []
+
+    def at_worst(p: ps.Poly | None) -> ps.Poly | None:
+        """Its least value over the loops inside."""
+        for inner in find(loop.body, n.For):
+            if p is None or not (parts := symbols.split(p, inner.var)):
+                return None
+            if parts[0]:
+                end = proof.exact(inner.start if parts[0] > 0 else b.sub(inner.stop, 1))
+                is_plain = end is not None and inner.step == b.ONE and len(symbols.loops[inner.var]) == 1
+                p = ps.plus(parts[1], end or {}, parts[0]) if is_plain else None
+        return p if p is not None and inside.keys().isdisjoint(variables(symbols.expression(p))) else None
+
+    def unclamped(node: Any) -> Any:
+        if not isinstance(node, n.Op) or node.name not in ("min", "max") or node.type.name != "int64":
+            return node
+        moving, limit = node.args if loop.var in variables(node.args[0]) else node.args[::-1]
+        if loop.var not in variables(moving) or loop.var in variables(limit):
+            return node
+        p, q = symbols.modular(moving), symbols.modular(limit)
+        if p is None or q is None or not proof.is_bounded(p) or not proof.is_bounded(q):
+            return node
+        slack = at_worst(ps.minus(p, q) if node.name == "max" else ps.minus(q, p))
+        if slack is None or not (parts := symbols.split(slack, loop.var)) or abs(parts[0]) > MAX_INTERLEAVE:
+            return node
+        constraints.extend([slack] * (slack not in constraints))
+        return b.cast(moving, node.type)
+
+    def in_indices(node: Any) -> Any:
+        return replace(node, indices=rewrite(node.indices, unclamped)) if isinstance(node, n.Load) else node
+
+    interior = rewrite(loop.body, in_indices)
+    if not constraints or not (stretch := _stretch(nest, loop, constraints, proof)):
+        return None
+    low, high = stretch
+    nest.did("split_clamps", loop, "split where its indices begin to be clamped", proof.needs)
+    first, last = cold((_piece(loop, loop.start, low, loop.body), _piece(loop, high, loop.stop, loop.body)))
+    return first, _piece(loop, low, high, interior), last

@@ -67,10 +67,6 @@ def _raised(flag: n.Var) -> n.Assign:
     return n.Assign(flag, b.op("or", flag, b.TRUE))
 
 
-def notes_a_store(stmt: n.Assign) -> bool:
-    return stmt == _raised(stmt.var)
-
-
 def _through(loop: n.Stmt, element: n.Load, held: n.Var, note: n.Block) -> n.Stmt:
     def assign(stmt: n.Stmt) -> n.Stmt | n.Block:
         if isinstance(stmt, n.Store) and stmt.target == element:

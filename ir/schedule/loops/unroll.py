@@ -5,10 +5,11 @@ from __future__ import annotations
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir import obstacles as o
+from hybrid.ir.analysis import polynomials as ps
 from hybrid.ir.analysis.cost import constant_trips
 from hybrid.ir.analysis.effects import Effect, may
 from hybrid.ir.analysis.guard import FREE
-from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.schedule.nest import Nest, not_empty
 from hybrid.ir.traverse import contains, find, renamed, statements, substitute
 
 _SHORT = 5  # iterations, and
@@ -26,7 +27,7 @@ def unroll_loops(nest: Nest) -> Nest:
         return unrolled(nest, loop)
 
     def wanted(loop: n.For) -> bool:
-        trips = constant_trips(loop)
+        trips = _trips(nest, loop)
         if trips is None or may(loop.body, Effect.BREAK):
             return False
         size = trips * len(statements(loop.body))
@@ -45,8 +46,26 @@ def unroll_loops(nest: Nest) -> Nest:
     return nest
 
 
+def _trips(nest: Nest, loop: n.For) -> int | None:
+    """Also of `range(i - 1, i + 2)`, which has that many unless a bound wraps and leaves it empty."""
+    start, stop = map(nest.symbols.modular, (loop.start, loop.stop))
+    if (trips := constant_trips(loop)) is not None or loop.step != b.ONE or start is None or stop is None:
+        return trips
+    gap = ps.constant_of(ps.minus(stop, start))
+    return gap if gap and gap > 0 else None
+
+
 def unrolled(nest: Nest, loop: n.For) -> n.Block:
-    start, step = (int(bound.value) for bound in (loop.start, loop.step) if isinstance(bound, n.Const))
     counters = [inner.var for inner in find(loop.body, n.For)]
-    copies = [renamed(nest.copy(loop.body), counters) for _ in range(constant_trips(loop) or 0)]
-    return tuple(s for at, copy in enumerate(copies) for s in substitute(copy, {loop.var: b.lift(start + at * step)}))
+    copies = [renamed(nest.copy(loop.body), counters) for _ in range(_trips(nest, loop) or 0)]
+    block = tuple(
+        stmt
+        for at, copy in enumerate(copies)
+        for stmt in substitute(copy, {loop.var: b.add(loop.start, b.mul(at, loop.step))})
+    )
+    if constant_trips(loop) is not None:
+        return block
+    if not (runs := nest.facts(loop).proves(not_empty(loop))):
+        return (n.If(not_empty(loop), block, span=loop.span),)
+    nest.rely_on(runs)
+    return block

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
+from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir import obstacles as o
-from hybrid.ir.analysis.effects import Effect, may
+from hybrid.ir.analysis.effects import Effect, may, written_arrays, written_elements
 from hybrid.ir.analysis.guard import FREE
+from hybrid.ir.analysis.variables import in_picked_row, picked_by
 from hybrid.ir.obstacles import Obstacle
-from hybrid.ir.schedule.legality import accumulators, both, countable, independence, irregularity, may_stall
+from hybrid.ir.schedule.legality import accumulators, both, countable, independence, irregularity, may_stall, reductions
+from hybrid.ir.schedule.loops.fission import parts_of
 from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.schedule.threads.commit import computes_most, thread_computing
 from hybrid.ir.schedule.threads.disjoint import Separable, is_row_loop, separable_loops, thread_disjoint
 from hybrid.ir.schedule.threads.ownership import as_scatter
 from hybrid.ir.schedule.threads.partition import holds_tile, thread_owned
-from hybrid.ir.schedule.threads.private import thread_private
+from hybrid.ir.schedule.threads.private import price_of_copies, thread_private
+from hybrid.ir.schedule.threads.race import raced, tried
+from hybrid.ir.target import LINE_BYTES
 from hybrid.ir.traverse import contains, find, rewrite_statements, swap
 
 
@@ -22,6 +29,8 @@ def thread_loops(nest: Nest) -> Nest:
     shared: set[n.Var] = set()
 
     def change(loop: n.For) -> n.Stmt | n.Block | None:
+        if loop.cold:
+            return loop
         if block := _threaded(nest, loop, shared):
             return block
         if loop.lanes * loop.jam > 1:
@@ -29,7 +38,7 @@ def thread_loops(nest: Nest) -> Nest:
         if nest.options.auto:
             obstacle = _obstacle(nest, loop)
             nest.report.refused("thread", loop, obstacle, _advice(nest, loop, obstacle))
-        return None
+        return raced(nest, loop, None) if loop.recast == "split" else loop if loop.recast else None
 
     result = nest.each_loop(change)
     for loop in find(nest.body, n.For):
@@ -80,12 +89,48 @@ def _threaded(nest: Nest, root: n.For, shared: set[n.Var]) -> n.Block | None:
     if (not loops or (loops[0] is not root and is_row_loop(loops[0]))) and (
         nest.options.auto or root.request == "parallel"
     ):
-        if not loops and (state := accumulators(nest, root)):
+        if loops and _picks_each_element(loops[0]) and _can_cut(root):
+            return raced(nest, root, partial(_by_columns, nest, separable))
+        if block := _in_spite_of_conflicts(nest, root, is_separable=bool(loops)):
             shared.add(root.var)
-            return thread_private(nest, root, state)
-        if scatter := as_scatter(nest, root):
-            if may_stall(nest, root) or _has_better_stream(nest, root):
-                return None
-            shared.add(root.var)
-            return thread_owned(nest, scatter)
+            return block
+        if loops and as_scatter(nest, root):
+            return None
     return thread_disjoint(nest, root, separable) if loops else None
+
+
+def _can_cut(loop: n.For) -> bool:
+    return loop.step == b.ONE and loop.lanes * loop.jam == 1
+
+
+def _picks_each_element(row: n.For) -> bool:
+    """Whether the row that it stores to is loaded anew for each column, so that owners could skip nothing."""
+    return any(in_picked_row(element, picked_by(row)) for element in written_elements(row.body))
+
+
+def _by_columns(nest: Nest, separable: Separable, loop: n.For, shared: n.Var) -> n.Block:
+    per_line = LINE_BYTES // min(element.type.size for element in written_elements(loop.body))
+    return n.Assign(shared, b.TRUE), *thread_disjoint(nest, loop, separable, per_line)
+
+
+def _in_spite_of_conflicts(nest: Nest, loop: n.For, is_separable: bool) -> n.Block | None:
+    if not is_separable and (state := reductions(nest, loop, written_arrays(loop.body))):
+        attempt = partial(thread_private, nest, state)
+        if all(isinstance(place, n.Var) for place in state.merges):
+            return tried(nest, loop, attempt)
+        return raced(nest, loop, attempt, price_of_copies(nest, state))
+    if (
+        nest.options.auto
+        and loop.lanes * loop.jam == 1
+        and (parts := parts_of(nest, loop))
+        and computes_most(nest, parts)
+    ):
+        return raced(nest, loop, partial(thread_computing, nest, parts))
+    if not (scatter := as_scatter(nest, loop)) or may_stall(nest, loop) or _has_better_stream(nest, loop):
+        return None
+    # A register tile takes long to compile, and so long to run that one task may as well filter.
+    return (
+        thread_owned(nest, scatter, loop)
+        if holds_tile(loop)
+        else raced(nest, loop, partial(thread_owned, nest, scatter))
+    )

@@ -54,7 +54,7 @@ def is_row_loop(loop: n.For) -> bool:
     return loop.lanes > 1 or not contains(loop.body, n.For)
 
 
-def thread_disjoint(nest: Nest, root: n.For, separable: Separable) -> n.Block:
+def thread_disjoint(nest: Nest, root: n.For, separable: Separable, row_granule: int = _ROW_GRANULE) -> n.Block:
     """Outer loops are divided first, and inner ones only if that gives too few tasks."""
     loops, needs = separable
     shares_rows = loops[0] is not root and is_row_loop(loops[0])
@@ -66,7 +66,7 @@ def thread_disjoint(nest: Nest, root: n.For, separable: Separable) -> n.Block:
     for loop in loops:
         granule = loop.jam * loop.lanes
         if is_row_loop(loop) and not contains(loop.body, n.For) and not nest.target.eager:
-            granule = max(granule, _ROW_GRANULE if loop is not root or loop.lanes > 1 else 1)
+            granule = max(granule, row_granule if loop is not root or loop.lanes > 1 else 1)
         parts = b.temporary("parts")
         setup.append(
             n.Assign(parts, b.op("max", b.op("min", units(loop, granule), b.op("floordiv", wanted, count)), 1))

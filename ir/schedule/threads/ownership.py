@@ -20,7 +20,17 @@ from hybrid.ir.analysis.variables import Variable, picked_by, reassigned
 from hybrid.ir.passes.dead_code import live_part
 from hybrid.ir.schedule.legality import irregularity
 from hybrid.ir.schedule.nest import Nest
-from hybrid.ir.traverse import blocks, bound_by, bound_in, find, map_blocks, operands, renamed, variables
+from hybrid.ir.traverse import (
+    blocks,
+    bound_by,
+    bound_in,
+    find,
+    map_blocks,
+    operands,
+    renamed,
+    rewrite_statements,
+    variables,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +64,8 @@ class Scatter:
 
     def updates(self, is_mine: Callable[[n.Expr], n.Expr]) -> n.Block:
         """The body for one task."""
-        return self._written_out(self.divided, lambda key, body: (n.If(is_mine(key), body, span=self.loop.span),))
+        body = self._written_out(self.divided, lambda key, body: (n.If(is_mine(key), body, span=self.loop.span),))
+        return rewrite_statements(body, lambda stmt: replace(stmt, recast="") if isinstance(stmt, n.For) else stmt)
 
     def keys(self, at: n.Expr, note: Callable[[n.Expr], n.Block], needed: list[n.Var]) -> n.Block:
         """Just enough of iteration `at` to `note` its keys. The variables `needed` are those that `note` sets."""
@@ -89,7 +100,7 @@ def _as_search(block: n.Block, state: set[Variable]) -> n.Block:
     for stmt in block:
         stmt = map_blocks(stmt, lambda inner: _as_search(inner, state))
         if isinstance(stmt, n.For):
-            stmt = replace(stmt, lanes=1, jam=1, cold=True)
+            stmt = replace(stmt, lanes=1, jam=1, recast="", cold=True)
             stored = written_arrays(stmt.body)
             carries = not state.isdisjoint([*bound_in(stmt.body), *stored])
             if stmt.var not in variables(stmt.body) and not carries and stmt.step == b.ONE:

@@ -15,7 +15,7 @@ from hybrid.ir.analysis.cost import work
 from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.threads.ownership import Scatter
-from hybrid.ir.schedule.threads.tasks import portion, task_count, threaded
+from hybrid.ir.schedule.threads.tasks import block_end, portion, task_count, threaded
 from hybrid.ir.traverse import contains, find, renamed
 from hybrid.ir.types import BOOL, FLOAT, INT, ScalarType
 
@@ -33,18 +33,17 @@ def holds_tile(loop: n.For) -> bool:
     return any(contains(inner.body, n.For) for inner in find(loop.body, n.For) if inner.lanes > 1)
 
 
-def thread_owned(nest: Nest, scatter: Scatter) -> n.Block:
-    loop, plan = scatter.loop, _Partition(nest, scatter)
+def thread_owned(nest: Nest, scatter: Scatter, loop: n.For, shared: n.Var | None = None) -> n.Block:
+    """Runs this stretch of the scatter's loop. Given `shared`, it does so only on threads, and then sets that."""
+    plan = _Partition(nest, replace(scatter, loop=loop))
     names = ", ".join(f"`{array.name}`" for array in scatter.axes)
     nest.did("thread_owned", loop, f"threaded: each thread owns part of {names} and applies its updates in order", FREE)
     if plan.buckets:
         nest.did("thread_bucketed", loop, f"above {MAX_FILTERING_TASKS} threads, the updates are bucketed first", FREE)
-    setup, divided = plan.task_count(), plan.rounds()
-    if holds_tile(loop):
-        # A register tile takes long to compile, and so long to run that one task may as well filter.
-        return (n.If(b.test("lt", loop.start, loop.stop), (*setup, *divided), span=loop.span),)
-    alone = renamed(nest.copy((loop,)), [inner.var for inner in find(loop, n.For)])
-    return *setup, n.If(b.all_of(b.test("lt", loop.start, loop.stop), b.test("gt", plan.tasks, 1)), divided, alone)
+    setup, divided, runs = plan.task_count(), plan.rounds(), b.test("lt", loop.start, loop.stop)
+    if not shared:
+        return (n.If(runs, (*setup, *divided), span=loop.span),)
+    return *setup, n.Assign(shared, b.all_of(runs, b.test("gt", plan.tasks, 1))), n.If(shared, divided)
 
 
 class _Partition:
@@ -71,7 +70,7 @@ class _Partition:
         if not self.buckets:
             return n.Assign(self.start, loop.start), n.Assign(self.stop, loop.stop), *body
         most = max(self.nest.target.scratch_bytes // _BYTES_PER_UPDATE, 1)
-        end = n.Assign(self.stop, _block_end(self.start, size, loop.stop))
+        end = n.Assign(self.stop, block_end(self.start, size, loop.stop))
         return (
             n.Assign(size, b.select(b.test("gt", self.tasks, MAX_FILTERING_TASKS), most, INT.limits[1])),
             b.loop(self.start, loop.start, loop.stop, end, *body, step=size),
@@ -142,7 +141,7 @@ class _Partition:
             first = b.select(many, b.cast(b.load(starts, task), INT), first)
             last = b.select(many, b.cast(b.load(starts, b.add(task, 1)), INT), last)
         low, high = b.temporary("first"), b.temporary("last")
-        end = _block_end(begin, self.block_size, high)
+        end = block_end(begin, self.block_size, high)
         gather: n.Stmt = _cold(b.loop(at, begin, end, *inspect))
         if self.buckets:
             spot = b.temporary("at")
@@ -207,10 +206,6 @@ class _Partition:
             n.Assign(many, b.granted(order)),
             each_chunk(place=True),
         )
-
-
-def _block_end(begin: n.Expr, size: b.Operand, stop: n.Expr) -> n.Expr:
-    return b.select(b.test("in_range", b.sub(stop, begin), size), stop, b.add(begin, size))
 
 
 def _fixed(array: n.Array, length: int, zeroed: bool) -> n.Allocate:

@@ -11,7 +11,7 @@ from hybrid.ir.errors import Span
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.types import FLOAT, INT
 
-_TASK_CYCLES = 25_000  # the least work that repays handing it to another thread
+TASK_CYCLES = 25_000  # the least work that repays handing it to another thread
 
 
 def task_count(nest: Nest, loop: n.For, tasks: n.Var, per_thread: int = 1) -> n.Block:
@@ -20,7 +20,7 @@ def task_count(nest: Nest, loop: n.For, tasks: n.Var, per_thread: int = 1) -> n.
     if nest.target.eager:
         return (n.Assign(tasks, threads),)
     most = threads if per_thread == 1 else b.select(b.test("gt", threads, 1), b.mul(threads, per_thread), 1)
-    ratio = b.op("min", b.op("mul", work((loop,)), b.constant(1 / _TASK_CYCLES, FLOAT)), b.cast(most, FLOAT))
+    ratio = b.op("min", b.op("mul", work((loop,)), b.constant(1 / TASK_CYCLES, FLOAT)), b.cast(most, FLOAT))
     # A multiple of the threads, so that none is left with a last task alone.
     even = b.select(b.test("gt", deserved, threads), b.sub(deserved, b.op("mod", deserved, threads)), deserved)
     return n.Assign(deserved, b.op("max", b.cast(ratio, INT), 1)), n.Assign(
@@ -30,6 +30,10 @@ def task_count(nest: Nest, loop: n.For, tasks: n.Var, per_thread: int = 1) -> n.
 
 def threaded(task: n.Var, count: n.Expr, body: n.Block, span: Span) -> n.For:
     return replace(b.loop(task, 0, count, *body, span=span), threaded=True)
+
+
+def block_end(begin: n.Expr, size: b.Operand, stop: n.Expr) -> n.Expr:
+    return b.select(b.test("in_range", b.sub(stop, begin), size), stop, b.add(begin, size))
 
 
 def units(loop: n.For, granule: int) -> n.Expr:

@@ -6,13 +6,15 @@ Legal when its iterations are independent: each copy's statements keep their ord
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir import obstacles as o
 from hybrid.ir.analysis.cost import trip_count
-from hybrid.ir.analysis.effects import Effect, may
+from hybrid.ir.analysis.effects import Effect, having, may
 from hybrid.ir.analysis.guard import FREE, Guard
-from hybrid.ir.analysis.lanes import varying
+from hybrid.ir.analysis.lanes import holds_divergence, varying
 from hybrid.ir.analysis.variables import Variable
 from hybrid.ir.obstacles import Obstacle
 from hybrid.ir.schedule.legality import Verdict, both, countable, lockstep
@@ -23,6 +25,9 @@ _MAX_STATEMENTS = 40
 
 
 def jammable(nest: Nest, loop: n.For) -> Verdict:
+    """Copies have no masks, so they must agree on every loop inside."""
+    if having(loop.body, Effect.STALL | Effect.BREAK | Effect.ALLOCATE) or holds_divergence(loop, varying(loop)):
+        return o.NoGain()
     counted = countable(nest, loop)
     return counted if isinstance(counted, Obstacle) else both(counted, lockstep(nest, loop))
 
@@ -30,6 +35,8 @@ def jammable(nest: Nest, loop: n.For) -> Verdict:
 def choose_jam(nest: Nest, vector: n.For) -> tuple[n.For, Guard] | None:
     """The loop nearest to `vector`'s reductions, inside it or around it, whose iterations load the same vectors."""
     in_lanes = varying(vector)
+    if holds_divergence(vector, in_lanes) or contains(vector.body, n.While, n.Allocate):
+        return None
     sums = tuple(inner for inner in find(vector.body, n.For) if not may(inner.body, Effect.WRITE))
     loads = [load for load in find(sums, n.Load) if not in_lanes.isdisjoint(variables(load))]
     within = [
@@ -59,7 +66,7 @@ def unroll_and_jam(nest: Nest) -> Nest:
             return None
         nest.did("jam", loop, f"{loop.jam} iterations at a time, interleaved", FREE)  # whoever marked it has asked
         changing, step = varying(loop) - {loop.var}, int(loop.step.value) if isinstance(loop.step, n.Const) else 1
-        copies = [
+        copies: list[dict[Variable, Any]] = [
             {var: replace(var) for var in changing} | {loop.var: b.add(loop.var, at * step)} for at in range(loop.jam)
         ]
         whole = b.temporary("jammed")
@@ -73,7 +80,7 @@ def unroll_and_jam(nest: Nest) -> Nest:
     return nest.each_loop(change)
 
 
-def _interleaved(block: n.Block, changing: set[Variable], copies: list[dict[n.Var, n.Expr]]) -> n.Block:
+def _interleaved(block: n.Block, changing: set[Variable], copies: list[dict[Variable, Any]]) -> n.Block:
     result: list[n.Stmt] = []
     for stmt in block:
         if isinstance(stmt, n.If) and changing.isdisjoint(variables(stmt.condition)):

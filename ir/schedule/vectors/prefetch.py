@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.cost import constant_trips
 from hybrid.ir.analysis.effects import written_arrays
 from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.analysis.variables import Variable, in_picked_row, picked_by
@@ -30,7 +31,7 @@ def prefetch_rows(nest: Nest) -> Nest:
     def change(loop: n.Stmt) -> n.Stmt:
         if not isinstance(loop, n.For) or loop.cold or loop.threaded or loop.lanes > 1 or loop.step != b.ONE:
             return loop
-        if irregularity(loop) or id(loop) in in_tiles:
+        if irregularity(loop) or id(loop) in in_tiles or (_is_brief(loop) and not nest.target.eager):
             return loop
         search = _LookAhead(nest, loop)
         block = _without_repeats(live_part(search.block(loop.body, set())))
@@ -45,6 +46,10 @@ def prefetch_rows(nest: Nest) -> Nest:
 
     in_tiles = {id(inner) for loop in find(nest.body, n.For) if loop.lanes > 1 for inner in find(loop.body, n.For)}
     return nest.becomes(rewrite_statements(nest.body, change))
+
+
+def _is_brief(loop: n.For) -> bool:
+    return (trips := constant_trips(loop)) is not None and trips <= _distance(loop)
 
 
 def _distance(loop: n.For) -> int:

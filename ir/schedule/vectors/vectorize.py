@@ -1,68 +1,77 @@
 """Choose the loops whose iterations run in lockstep, and the shape of their register tiles.
 
-Legal when the iterations are independent. The loop may hold others, as long as all lanes agree on their bounds.
+Legal when the iterations are independent. The loop may hold anything that `out_of_step` allows: where lanes part
+ways, masks keep them apart. A loop whose iterations do depend on each other may be marked to be recast instead.
 """
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
+from functools import partial
+from typing import Literal, NamedTuple
 
+from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir import obstacles as o
-from hybrid.ir.analysis.cost import (
-    constant_trips,
-    estimate,
-    guessed_trips,
-    has_vector_form,
-    is_adjacent,
-    scalar_cost,
-    vector_cost,
-)
+from hybrid.ir.analysis.cost import constant_trips, estimate, has_vector_form
 from hybrid.ir.analysis.effects import Effect, may, written_elements
 from hybrid.ir.analysis.guard import Guard
 from hybrid.ir.analysis.lanes import register_lanes, varying
 from hybrid.ir.analysis.variables import in_picked_row, picked_by
 from hybrid.ir.obstacles import Obstacle
+from hybrid.ir.schedule.costs import carried_inside, is_adjacent, iteration_cost, registers_for, vector_cost
 from hybrid.ir.schedule.legality import Verdict, independence, lockstep
-from hybrid.ir.schedule.loops.promote import notes_a_store
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.vectors.jam import choose_jam, jammable
 from hybrid.ir.schedule.vectors.pack import packable
+from hybrid.ir.schedule.vectors.reduce import reducible
+from hybrid.ir.schedule.vectors.split import split_cost
 from hybrid.ir.schedule.vectors.stage import Stages
-from hybrid.ir.traverse import blocks, contains, find, map_blocks, substitute, variables
+from hybrid.ir.traverse import blocks, contains, find, map_blocks, rewrite_statements, substitute, variables
 
 _WORTHWHILE = 0.7  # of the scalar cost
 _LIGHT = 8.0  # cycles
+_MERGE = 1.0  # cycles that merging the lanes of a reduction adds to each iteration of a short loop
 _SHARED_LOADS = 0.6  # of its cost is left to a tile that is interleaved with others
-_TILE_BYTES = 256
-_TILE_REGISTERS = 8
 _WHOLE_TRIPS = (2, 4, 8, 16)
 _ROW_BYTES = 128  # in one step along a picked row: fewer instructions a row leave more rows in flight
 
 
+class _Choice(NamedTuple):
+    loop: n.For
+    cost: float  # of an iteration
+    needs: Guard
+    recast: Literal["", "reduce", "split"] = ""
+
+
 def vectorize_loops(nest: Nest) -> tuple[list[Stages], Nest]:
     """Also gives what must be put around the loops that read packed copies, once the nest is scheduled."""
-    _, choices = _best(nest, nest.body)
-    chosen = [loop for loop, _ in choices]
+    choices = _best(nest, nest.body, {})
+    chosen = [choice.loop for choice in choices]
     _report_refusals(nest, chosen)
+    recasts = {id(choice.loop): choice.recast for choice in choices if choice.recast}
     jams: dict[int, int] = {}
     widths: dict[int, int] = {}
     wanted: dict[int, list[tuple[n.For, int, list[n.Load]]]] = {}  # by outermost loop
-    for loop, needs in choices:
-        lanes = register_lanes(loop, nest.target)
-        if _accumulators(loop):
-            registers = min(_TILE_REGISTERS, _TILE_BYTES // nest.target.vector_bytes) // len(_accumulators(loop))
+    for loop, _, needs, recast in choices:
+        if recast:
+            nest.rely_on(needs)
+            continue
+        elements = packable(nest, loop) if nest.options.auto else []
+        lanes, registers = register_lanes(loop, nest.target), registers_for(nest, loop, elements)
+        if carried := carried_inside(loop):
             if nest.options.auto and (jam := choose_jam(nest, loop)) and id(outer := jam[0]) not in jams:
                 needs |= jam[1]
                 registers = max(1, min(registers, nest.target.vector_registers // 8))
                 spare = nest.target.vector_registers - registers - 2
-                jams[id(outer)] = min(6, spare // (registers * len(_accumulators(loop))))
-            lanes *= 1 << max(registers, 1).bit_length() - 1
+                jams[id(outer)] = min(6, spare // (registers * len(carried)))
         elif _along_picked_row(nest, loop):
-            lanes *= max(_ROW_BYTES // nest.target.vector_bytes, 1)
+            registers = max(_ROW_BYTES // nest.target.vector_bytes, 1)
+        lanes *= registers
         if (trips := constant_trips(loop)) in _WHOLE_TRIPS and loop.request and not contains(loop.body, n.For):
             lanes = trips  # in one step, so that its indices are constants and a small array can live in registers
-        if nest.options.auto and (elements := packable(nest, loop)):
+        if elements:
             root = next((outer for outer in nest.path(loop) if isinstance(outer, n.For)), loop)
             wanted.setdefault(id(root), []).append((loop, lanes, elements))
         nest.did("vectorize", loop, f"vectorised, {lanes} wide", needs)
@@ -75,19 +84,33 @@ def vectorize_loops(nest: Nest) -> tuple[list[Stages], Nest]:
             nest.rely_on(verdict)
             jams[id(loop)] = 4
 
-    def annotate(block: n.Block) -> n.Block:
+    def annotate(block: n.Block, is_jammed: bool) -> n.Block:
         result = []
         for stmt in block:
-            new = map_blocks(stmt, annotate)
+            jam = jams.get(id(stmt), 1)
+            new = map_blocks(stmt, partial(annotate, is_jammed=is_jammed or jam > 1))
             if id(stmt) in widths and isinstance(new, n.For):
                 body = substitute(new.body, replacements.get(id(stmt), {}))
                 new = replace(new, lanes=widths[id(stmt)], body=(*nest.tally("vectorize"), *body))
-            if jams.get(id(stmt), 1) > 1 and isinstance(new, n.For):
-                new = replace(new, jam=jams[id(stmt)])
+            if jam > 1 and isinstance(new, n.For):
+                new = replace(new, jam=jam)
+            elif id(stmt) in recasts and isinstance(new, n.For) and not is_jammed:
+                new = replace(new, recast=recasts[id(stmt)])
             result.append(staged[id(stmt)].narrowed(new) if id(stmt) in staged else new)
         return tuple(result)
 
-    return list(staged.values()), nest.becomes(annotate(nest.body)) if widths or jams else nest
+    return list(staged.values()), nest.becomes(annotate(nest.body, False)) if choices or jams else nest
+
+
+def size_lanes_arrays(block: n.Block) -> n.Block:
+    """Names the shapes of a vector loop's arrays before it, where they are made for all lanes at once."""
+
+    def size(loop: n.Stmt) -> n.Stmt | n.Block:
+        made = find(loop.body, n.Allocate) if isinstance(loop, n.For) and loop.lanes > 1 else []
+        names = {each: b.temporary("extent") for stmt in made for each in stmt.shape if not isinstance(each, n.Const)}
+        return (*(n.Assign(var, extent) for extent, var in names.items()), substitute(loop, names)) if names else loop
+
+    return rewrite_statements(block, size)
 
 
 def _along_picked_row(nest: Nest, loop: n.For) -> bool:
@@ -96,21 +119,6 @@ def _along_picked_row(nest: Nest, loop: n.For) -> bool:
         return False
     picked = {var for outer in nest.path(loop) if isinstance(outer, n.For) for var in picked_by(outer)}
     return any(in_picked_row(element, picked) for element in written_elements(loop.body))
-
-
-def _accumulators(loop: n.For | n.While) -> list[n.Var]:
-    """The variables that the loops inside carry, and that take a vector register."""
-    outside = _outside_loops(loop.body)
-    inner = tuple(stmt for stmt in outside if isinstance(stmt, n.For | n.While))
-    inside = {stmt.var for stmt in find(inner, n.Assign) if not notes_a_store(stmt)}
-    own = [stmt.var for stmt in outside if isinstance(stmt, n.Assign) and stmt.var in inside]
-    return list(dict.fromkeys(own + [var for each in inner for var in _accumulators(each)]))
-
-
-def _outside_loops(block: n.Block) -> list[n.Stmt]:
-    return [
-        s for stmt in block for s in (_outside_loops(stmt.then + stmt.otherwise) if isinstance(stmt, n.If) else [stmt])
-    ]
 
 
 def _serial_sums(nest: Nest, chosen: list[n.For]) -> list[n.For]:
@@ -123,42 +131,55 @@ def _serial_sums(nest: Nest, chosen: list[n.For]) -> list[n.For]:
         and not loop.request
         and not any(id(inner) in vector for inner in find(loop, n.For))
         and any(isinstance(stmt, n.For) for stmt in loop.body)
-        and [var.type.is_float for var in _accumulators(loop)] == [True]
-        and any(isinstance(stmt, n.Assign) and stmt.var in _accumulators(loop) for stmt in loop.body)
+        and [var.type.is_float for var in carried_inside(loop)] == [True]
+        and any(isinstance(stmt, n.Assign) and stmt.var in carried_inside(loop) for stmt in loop.body)
     ]
 
 
-def _best(nest: Nest, block: n.Block) -> tuple[float, list[tuple[n.For, Guard]]]:
-    """The least cost of the block, and the loops to vectorise for it."""
-    total, chosen = 0.0, []
+def _best(nest: Nest, block: n.Block, costs: dict[int, float]) -> list[_Choice]:
+    """The choices that make the block cheapest. Notes in `costs`, by id, what an iteration of each loop then takes."""
+    chosen: list[_Choice] = []
     for stmt in block:
-        parts = [_best(nest, part) for part in blocks(stmt)]
-        cost, loops = sum(cost for cost, _ in parts), [loop for _, found in parts for loop in found]
-        settled = any(loop.request == "vectorize" for loop, _ in loops)
-        if isinstance(stmt, n.For) and not settled and (own := _as_vector(nest, stmt, cost, bool(loops))):
-            cost, loops = own[0], [(stmt, own[1])]
-        total += scalar_cost(stmt) + cost * (guessed_trips(stmt) if isinstance(stmt, n.For | n.While) else 1)
-        chosen += loops
-    return total, chosen
+        inside = [choice for part in blocks(stmt) for choice in _best(nest, part, costs)]
+        if isinstance(stmt, n.For) and stmt.cold:
+            continue
+        if isinstance(stmt, n.For):
+            costs[id(stmt)] = iteration_cost(nest, stmt, costs)
+            settled = any(choice.loop.request == "vectorize" for choice in inside)
+            if own := not settled and (_as_vector(nest, stmt, costs, inside) or _as_recast(nest, stmt, costs, inside)):
+                costs[id(stmt)], inside = own.cost, [own, *inside * (own.recast == "split")]
+        chosen += inside
+    return chosen
 
 
-def _as_vector(nest: Nest, loop: n.For, otherwise: float, holds_vector_loops: bool) -> tuple[float, Guard] | None:
-    """The cost of an iteration, if this loop is a better choice than what is inside it."""
+def _as_vector(nest: Nest, loop: n.For, costs: dict[int, float], inside: list[_Choice]) -> _Choice | None:
+    """If this loop is a better choice than what is inside it."""
     asked = loop.request == "vectorize"
     meant_for_threads = loop.request == "parallel" and contains(loop.body, n.For)
     if not asked and (not nest.options.auto or meant_for_threads or not may(loop.body, Effect.WRITE)):
         return None
     if isinstance(needs := lockstep(nest, loop), Obstacle):
         return None
-    cost = vector_cost(loop, nest.symbols, nest.target, packable(nest, loop))
-    if _accumulators(loop) and choose_jam(nest, loop):
+    cost = vector_cost(nest, loop, packable(nest, loop))
+    if carried_inside(loop) and choose_jam(nest, loop):
         cost *= _SHARED_LOADS
-    forced = asked or (nest.target.eager and not holds_vector_loops)
-    return (cost, needs) if forced or (cost < otherwise and _pays(cost, loop)) else None
+    forced = asked or (nest.target.eager and not inside)
+    return _Choice(loop, cost, needs) if forced or (cost < costs[id(loop)] and _pays(nest, cost, loop)) else None
 
 
-def _pays(cost: float, loop: n.For) -> bool:
-    return cost < _WORTHWHILE * estimate(loop.body)
+def _as_recast(nest: Nest, loop: n.For, costs: dict[int, float], inside: list[_Choice]) -> _Choice | None:
+    if not nest.options.auto or loop.request or not (nest.escaping(loop.body) or may(loop.body, Effect.WRITE)):
+        return None
+    limit = math.inf if nest.target.eager and not inside else _WORTHWHILE * costs[id(loop)]
+    if nest.escaping(loop.body) and (needs := reducible(nest, loop)):
+        cost = vector_cost(nest, loop) + _MERGE * (not contains(loop.body, n.For))
+        return _Choice(loop, cost, needs, "reduce") if cost < limit else None
+    split = split_cost(nest, loop, costs)
+    return _Choice(loop, *split, "split") if split and split[0] < limit else None
+
+
+def _pays(nest: Nest, cost: float, loop: n.For) -> bool:
+    return cost < _WORTHWHILE * iteration_cost(nest, loop, {})
 
 
 def vector_request(nest: Nest, loop: n.For) -> Verdict:
@@ -174,7 +195,7 @@ def _report_refusals(nest: Nest, chosen: list[n.For]) -> None:
         asked = loop.request == "vectorize" and not loop.var.temporary
         if asked and isinstance(verdict := vector_request(nest, loop), Obstacle):
             nest.report.warn(f"`for {loop.var.name}` is not vectorised: {verdict}", loop.span)
-        if nest.options.auto and id(loop) not in covered and not contains(loop.body, n.For):
+        if nest.options.auto and id(loop) not in covered and not loop.cold and not contains(loop.body, n.For):
             nest.report.refused("vectorize", loop, *_why_scalar(nest, loop))
 
 
@@ -185,10 +206,10 @@ def _why_scalar(nest: Nest, loop: n.For) -> tuple[Obstacle, str]:
     if not may(loop.body, Effect.WRITE):
         return o.StoresNothing(), ""
     changing, elements = varying(loop), find(loop.body, n.Load)
-    apart = [element for element in elements if not is_adjacent(element, loop, changing, nest.symbols)]
+    apart = [element for element in elements if not is_adjacent(nest, element, loop, changing)]
     dense = {e.array: replace(e.array, type=replace(e.array.type, unit_stride=True)) for e in apart}
-    strided = [e for e in apart if is_adjacent(replace(e, array=dense[e.array]), loop, changing, nest.symbols)]
-    if strided and _pays(vector_cost(loop, nest.symbols, nest.target, strided), loop):
+    strided = [e for e in apart if is_adjacent(nest, replace(e, array=dense[e.array]), loop, changing)]
+    if strided and _pays(nest, vector_cost(nest, loop, strided), loop):
         names = " and ".join(dict.fromkeys(f"`{element.array.name}`" for element in strided))
         return o.Strided(strided[0].array.name), f"contiguous {names} would let it be vectorised"
     for op in find(loop.body, n.Op):

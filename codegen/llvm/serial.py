@@ -1,0 +1,124 @@
+"""Emits loops whose iterations run one after another, and which all lanes go through together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from hybrid.codegen.image import LOOP_TAG
+from hybrid.codegen.instructions.builder import Value, word
+from hybrid.codegen.instructions.memory import known
+from hybrid.codegen.llvm.polling import Polling
+from hybrid.codegen.llvm.statements import Jumps
+from hybrid.ir import nodes as n
+from hybrid.ir.analysis.effects import read_by
+from hybrid.ir.analysis.lanes import PIECE_BYTES, row_reads
+from hybrid.ir.report import Subject
+from hybrid.ir.traverse import contains
+
+_UNROLL, _SHORT_BODY = 4, 4  # copies, and statements in each
+ROLLED: tuple[str, ...] = ('!"llvm.loop.unroll.disable"',)
+AS_IT_IS = (*ROLLED, '!"llvm.loop.isvectorized", i32 1')
+
+
+class SerialLoops(Polling):
+    def while_loop(self, loop: n.While) -> None:
+        with self.repeat(lambda: self.value(loop.condition), lambda: None, ROLLED):
+            self.pay_for_iteration(loop)
+            self.block(loop.body)
+
+    @contextmanager
+    def repeat(
+        self, goes_on: Callable[[], Value], advance: Callable[[], None], hints: tuple[str, ...]
+    ) -> Iterator[None]:
+        b = self.b
+        head, body, latch, done = map(b.fresh, ("head", "body", "latch", "done"))
+        b.begin(head)
+        b.branch(goes_on(), body, done)
+        b.begin(body)
+        self.jumps.append(Jumps(lambda: b.jump(done), lambda: b.jump(latch)))
+        yield
+        self.jumps.pop()
+        b.begin(latch)
+        advance()
+        b.jump(head, self.loop_metadata(hints))
+        b.begin(done)
+
+    def loop_metadata(self, hints: tuple[str, ...]) -> str:
+        if not hints:
+            return ""
+        number = len(self.unit.metadata)
+        nodes = "".join(f", !{{{hint}}}" for hint in hints)
+        self.unit.metadata.append(f"!{number} = distinct !{{!{number}{nodes}}}")
+        return f", !llvm.loop !{number}"
+
+    def serial_loop(self, loop: n.For) -> None:
+        b = self.b
+        start, stop, step = (self.value(bound) for bound in (loop.start, loop.stop, loop.step))
+        count = self.trip_count(start, stop, step)
+        innermost = not contains(loop.body, n.For, n.While)
+        is_open = innermost and not loop.cold and self.lanes == 1  # to LLVM's loop passes
+        hints = () if is_open else AS_IT_IS
+        if is_open and not self.varying:  # the scalar tail of a vector loop is not hot
+            hints = (f'!"{LOOP_TAG}", i32 {len(self.unit.scalar_loops)}',)
+            self.unit.scalar_loops.append(Subject.of(loop))
+        counter, unit_step = b.alloca("i64"), known(step) == 1
+        b.store(start if unit_step else word(0), counter)
+
+        def advance() -> None:
+            b.store(b.binary("add nsw" if unit_step else "add nuw", b.load(counter, "i64"), 1), counter)
+
+        def run(end: Value) -> None:
+            if unit_step and is_open and not self.unit.options.debug and _is_short_and_checked(loop):
+                self.several_at_a_time(loop, counter, end, [])
+            elif rows := self.apart_rows(loop):
+                self.several_at_a_time(loop, counter, end, rows)
+            below = "slt" if unit_step else "ult"
+            with self.repeat(lambda: b.compare(below, b.load(counter, "i64"), end), advance, hints):
+                at = b.load(counter, "i64")
+                self.values[loop.var] = at if unit_step else b.binary("add", start, b.binary("mul", at, step))
+                self.pay_for_iteration(loop)
+                around_loops, self.around_loops = self.around_loops, not innermost
+                self.block(loop.body)
+                self.around_loops = around_loops
+
+        self.polled(loop, counter, b.binary("add", start, count) if unit_step else count, run)
+
+    def apart_rows(self, loop: n.For) -> list[n.Load]:
+        """The elements for which each lane goes along a row of its own."""
+        self.values[loop.var] = word(0)  # only the other indices matter
+        rows = row_reads(loop, self.varying) if self.lanes > 1 else []
+        return [
+            element
+            for element in rows
+            if (access := self.access(element)).lanes * element.type.size >= PIECE_BYTES and not access.is_adjacent
+        ]
+
+    def several_at_a_time(self, loop: n.For, counter: Value, stop: Value, rows: list[n.Load]) -> None:
+        """Runs all but the last few iterations, in order, and reads ahead along `rows`.
+
+        LLVM does not unroll a loop that a check can leave.
+        """
+        b, around_loops, self.around_loops = self.b, self.around_loops, False
+        ahead: dict[n.Load, list[Value]] = {element: [] for element in rows}
+        with self.repeat(
+            lambda: b.compare("uge", b.binary("sub", stop, b.load(counter, "i64")), _UNROLL),
+            lambda: b.store(b.binary("add nsw", b.load(counter, "i64"), _UNROLL), counter),
+            ROLLED,
+        ):
+            for offset in range(_UNROLL):
+                self.values[loop.var] = b.binary("add nsw", b.load(counter, "i64"), offset)
+                for stmt in loop.body:
+                    for element in read_by(stmt) if rows and not isinstance(stmt, n.Check) else ():
+                        if element in ahead and element not in self.read_ahead:
+                            ahead[element] = ahead[element] or self.access(element).columns()
+                            self.read_ahead[element] = ahead[element].pop(0)
+                    self.block((stmt,))
+                self.read_ahead.clear()
+        self.around_loops = around_loops
+
+
+def _is_short_and_checked(loop: n.For) -> bool:
+    """Whether counting and branching take much of its time, as in a histogram."""
+    kinds = {type(stmt) for stmt in loop.body}
+    return len(loop.body) <= _SHORT_BODY and {n.Check, n.Store} <= kinds <= {n.Assign, n.Check, n.Store}

@@ -16,7 +16,7 @@ def fold(node: Any) -> Any:
     """One step, for a node whose parts are folded."""
     match node:
         case n.Op(name, args, type):
-            if all(isinstance(arg, n.Const) for arg in args) and not INTRINSICS[name].transcendental:
+            if all(isinstance(arg, n.Const) for arg in args):
                 values = [arg.value for arg in args if isinstance(arg, n.Const)]
                 return b.constant(INTRINSICS[name].evaluate(args[0].type, type, *values), type)
             simpler = None if args[0].type.is_float else _exact_identity(name, args)

@@ -5,7 +5,6 @@ All operands of an `Op` have one type, and the result has it too unless the intr
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -37,7 +36,9 @@ class Intrinsic:
     arity: int = 1
     tests: bool = False  # gives a bool
     faults: Faults = Faults.NEVER
-    transcendental: bool = False  # compiled code may differ from the reference by 4 ulp
+    transcendental: bool = (
+        False  # on floats it is a routine of `ir/maths`, which NumPy's may differ from in the last place
+    )
 
     def evaluate(self, operand: ScalarType, result: ScalarType, *values: Any) -> Any:
         """The unchecked operation, on Python numbers."""
@@ -45,34 +46,24 @@ class Intrinsic:
             return result.dtype.type(self.reference(*map(operand.dtype.type, values))).item()
 
 
+def _routine(name: str) -> Callable[..., Any]:
+    def reference(*args: Any) -> Any:
+        from hybrid.ir.maths import python_function  # most kernels need not wait for it
+
+        return type(args[0])(python_function(name, args[0].itemsize)(*map(float, args)))
+
+    return reference
+
+
 def _power(base: Any, exponent: Any) -> Any:
     if base.dtype.kind == "f":
-        return base**exponent
+        return _routine("pow")(base, exponent)
     return np.power(base, max(exponent, type(exponent)(0)))
 
 
-def _sigmoid(x: Any) -> Any:
-    wide = np.float64(x)
-    small = np.exp(-abs(wide))
-    return type(x)((1 if wide >= 0 else small) / (1 + small))
-
-
-def _from_math(function: Callable[[float], float]) -> Callable[[Any], Any]:
-    def total(x: Any) -> Any:
-        try:
-            return type(x)(function(x))
-        except OverflowError:
-            return type(x)(math.copysign(math.inf, x) if abs(x) < 1 else math.inf)
-        except ValueError:
-            return type(x)(math.nan)
-
-    return total
-
-
 def _transcendental(name: str, numpy_name: str = "", faults: Faults = Faults.DOMAIN, arity: int = 1) -> Intrinsic:
-    numpy_name = numpy_name or name
-    spellings = (f"numpy.{numpy_name}", f"math.{name}")
-    return Intrinsic(name, "f", getattr(np, numpy_name), spellings, arity, faults=faults, transcendental=True)
+    spellings = (f"numpy.{numpy_name or name}", f"math.{name}")
+    return Intrinsic(name, "f", _routine(name), spellings, arity, faults=faults, transcendental=True)
 
 
 def _comparison(name: str, symbol: str, numpy_name: str) -> Intrinsic:
@@ -125,14 +116,16 @@ _TABLE = (
     Intrinsic("isfinite", "f", np.isfinite, ("numpy.isfinite", "math.isfinite"), tests=True),
     Intrinsic("signbit", "f", np.signbit, ("numpy.signbit",), tests=True),
     Intrinsic("sqrt", "f", np.sqrt, ("numpy.sqrt", "math.sqrt", "hybrid.sqrt"), faults=Faults.DOMAIN),
+    # Before "log", since the later of two rows keeps a spelling that they share.
+    Intrinsic("log_to_base", "f", _routine("log_to_base"), ("math.log",), 2, transcendental=True),
     *(_transcendental(name, faults=Faults.RANGE) for name in ("exp", "exp2", "expm1", "sinh", "cosh")),
     *(_transcendental(name) for name in ("log", "log2", "log10", "log1p", "sin", "cos", "tan", "tanh", "cbrt")),
     *(_transcendental(f"a{name}", f"arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")),
     _transcendental("atan2", "arctan2", Faults.NEVER, arity=2),
     _transcendental("hypot", faults=Faults.NEVER, arity=2),
-    Intrinsic("erf", "f", _from_math(math.erf), ("math.erf",), transcendental=True),
-    Intrinsic("erfc", "f", _from_math(math.erfc), ("math.erfc",), transcendental=True),
-    Intrinsic("sigmoid", "f", _sigmoid, ("hybrid.sigmoid",), transcendental=True),
+    Intrinsic("erf", "f", _routine("erf"), ("math.erf",), transcendental=True),
+    Intrinsic("erfc", "f", _routine("erfc"), ("math.erfc",), transcendental=True),
+    Intrinsic("sigmoid", "f", _routine("sigmoid"), ("hybrid.sigmoid",), transcendental=True),
     # 0 <= a < b, for a `b` that is not negative.
     Intrinsic("in_range", "i", lambda a, b: 0 <= a < b, arity=2, tests=True),
     # The condition itself. The scheduler may assume it, and leave the other case to the serial version.

@@ -16,7 +16,7 @@ MOST_MODULES = 12  # in one folder
 
 # Lowest first. A module lies in the layer with the longest prefix of its name. "" is `hybrid` and its loose modules.
 LAYERS = (
-    *("ir", "ir.analysis", "ir.verify", "ir.passes"),
+    *("ir.maths", "ir", "ir.analysis", "ir.verify", "ir.passes"),
     *("ir.schedule", "ir.schedule.loops", "ir.schedule.threads", "ir.schedule.vectors"),
     *("ir.schedule.manual", "ir.schedule.driver", "ir.pipeline"),
     *("codegen", "codegen.instructions", "codegen.llvm", "codegen.loading", "codegen.export"),

@@ -6,21 +6,19 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from hybrid.codegen.instructions import vector_math
 from hybrid.codegen.instructions.builder import Builder, Value, literal, llvm_type, word
+from hybrid.ir.intrinsics import INTRINSICS
 from hybrid.ir.types import ScalarType
 
-_LIBM = (
-    *("exp2", "expm1", "sinh", "cosh", "log2", "log10", "log1p", "sin", "cos", "tan", "cbrt", "erf", "erfc"),
-    *("asin", "acos", "atan", "asinh", "acosh", "atanh", "atan2", "hypot"),
-)
+# Short, and often all that a loop does. The other functions are called, which keeps compilation quick.
+_INLINED = {"double": ("exp", "log", "sin", "cos"), "float": ("exp", "log", "sin", "cos", "tanh", "sigmoid")}
 
 
 class Arithmetic:
     """The operations on operands of one type."""
 
     def __init__(self, builder: Builder, type: ScalarType, fastmath: bool, fused: bool) -> None:
-        self.b, self.type, self.fused = builder, type, fused
+        self.b, self.type, self.fused = builder, type, fused and fastmath
         self.flags = " reassoc contract" if fastmath else ""
         self.sign = "s" if type.is_signed else "u"
 
@@ -124,16 +122,14 @@ class Arithmetic:
             result = b.make(f"insertelement {result}, {value}, {lane}", first.element, first.lanes)
         return result
 
-    def in_double(self, function: Callable[..., Value], *args: Value) -> Value:
-        wide = function(*(self.b.convert("fpext", arg, "double") for arg in args))
-        return self.b.convert("fptrunc", wide, args[0].element)
+    def transcendental(self, *args: Value, name: str) -> Value:
+        # Most kernels have none, and need not wait for these imports.
+        from hybrid.codegen.instructions.routines import Routines
+        from hybrid.ir.maths import routine_for
 
-    def libm(self, *args: Value, name: str) -> Value:
-        return self.in_double(partial(self.by_lane, name), *args)
-
-    def polynomial(self, x: Value, name: str) -> Value:
-        functions = vector_math.Functions(self.b, short=x.element == "float", fused=self.fused)
-        return self.in_double(getattr(functions, name), x)
+        routines = Routines(self.b, self.fused)
+        write = routines.inline if name in _INLINED[args[0].element] else routines.call
+        return write(routine_for(name, self.type.size), *args)
 
     def in_words(self, name: str, extend: str, *args: Value) -> Value:
         wide = self.by_lane(name, *(self.b.convert(extend, arg, "i64") for arg in args))
@@ -141,7 +137,7 @@ class Arithmetic:
 
     def pow(self, x: Value, y: Value) -> Value:
         if x.is_float:
-            return self.libm(x, y, name="pow")
+            return self.transcendental(x, y, name="pow")
         return self.in_words("hybrid_power", "zext", x, self.pick(y, self.b.like(y, 0), "gt"))
 
     def as_bits(self, x: Value) -> Value:
@@ -175,6 +171,7 @@ def _intrinsic(name: str) -> Callable[..., Value]:
 
 A = Arithmetic
 LOWERINGS: dict[str, Callable[..., Value]] = {
+    **{name: partial(A.transcendental, name=name) for name, row in INTRINSICS.items() if row.transcendental},
     "add": partial(A.basic, name="add", on_bools="or"),
     "sub": partial(A.basic, name="sub"),
     "mul": partial(A.basic, name="mul", on_bools="and"),
@@ -183,7 +180,6 @@ LOWERINGS: dict[str, Callable[..., Value]] = {
     "mod": A.mod,
     "fmod": A.fmod,
     "pow": A.pow,
-    "math_pow": A.pow,
     "neg": A.neg,
     "abs": A.abs,
     "sign": A.signum,
@@ -209,8 +205,6 @@ LOWERINGS: dict[str, Callable[..., Value]] = {
     **{name: _instruction(name) for name in ("and", "or", "xor")},
     **{name: partial(A.compare, name=name) for name in ("lt", "le", "gt", "ge", "eq", "ne")},
     **{name: _intrinsic(name) for name in ("floor", "ceil", "trunc", "rint", "copysign", "sqrt")},
-    **{name: partial(A.polynomial, name=name) for name in ("exp", "log", "tanh", "sigmoid")},
-    **{name: partial(A.libm, name=name) for name in _LIBM},
 }
 
 

@@ -49,7 +49,7 @@ _TESTS = {
 }
 _LOGIC = {"and": "a and b", "or": "a or b", "not": "not a", "expected": "a"}
 _FLOAT_ARITHMETIC = {"add": "a + b", "sub": "a - b", "mul": "a * b", "neg": "-a", "abs": "abs(a)"}
-_NUMPY_FLOAT = {"div": "a / b", "floordiv": "a // b", "mod": "a % b", "pow": "a ** b", "math_pow": "a ** b"}
+_NUMPY_FLOAT = {"div": "a / b", "floordiv": "a // b", "mod": "a % b"}
 _PYTHON_FLOAT = {
     "div": "x / y if ((x := a), (y := b))[1] else float(float64(x) / y)",
     "sqrt": "sqrt(x) if (x := a) >= 0 else nan",
@@ -155,6 +155,8 @@ class Expressions:
             result = self._wrapping(op, args)
         elif type == INT and name in _PYTHON_INT:
             result = self._apply(_PYTHON_INT[name], args)
+        elif type.is_float and INTRINSICS[name].transcendental:
+            return self._transcendental(op, args)
         elif type.is_float and name in _FLOAT_ARITHMETIC:
             result = self._apply(_FLOAT_ARITHMETIC[name], args)
         elif type.is_float and name in (table := _PYTHON_FLOAT if type == FLOAT else _NUMPY_FLOAT):
@@ -189,6 +191,13 @@ class Expressions:
         exact = self._apply(_MAY_OVERFLOW[op.name], args)
         snippet = f"{'t' if type.weak else 'to(t)'} if low <= (t := a) <= high else wrap(t)"
         return self.fill(snippet, a=exact, to=type.python_class, low=low, high=high, wrap=wrapper.wrap)
+
+    def _transcendental(self, op: n.Op, args: list[ast.expr]) -> ast.expr:
+        from hybrid.ir.maths import python_function  # most kernels need not wait for it
+
+        function = self.templates.part(python_function(op.name, op.type.size))
+        call = ast.Call(function, [self.fill("float(a)", a=arg) for arg in args], [])
+        return self.fill("to(a)", a=call, to=op.type.python_class)
 
     def _reference(self, op: n.Op, args: list[ast.expr]) -> ast.expr:
         type = op.args[0].type

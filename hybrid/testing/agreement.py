@@ -23,6 +23,7 @@ from hybrid.ir import nodes as n
 from hybrid.ir.errors import HybridWarning, InternalError
 from hybrid.ir.passes.inline import inline_calls
 from hybrid.ir.traverse import find
+from hybrid.ir.types import ScalarType
 from hybrid.testing.departures import Departure, possible_departures, possible_joins, transcendental_types
 from hybrid.testing.outcomes import Outcome, Tolerance, difference, differing, observe
 
@@ -104,11 +105,18 @@ class Trial:
 
     @cached_property
     def tolerance(self) -> Tolerance | None:
-        """Half the digits of the narrowest type in which results may differ at all."""
-        types = transcendental_types(self.function)
-        if recipe_of(self.kernel).options.fastmath:
-            types |= {op.type for op in find(inline_calls(self.function), n.Op) if op.type.is_float}
-        return Tolerance(max(float(np.finfo(type.dtype).eps) for type in types) ** 0.5) if types else None
+        """For compiled code, which only `fastmath` lets differ."""
+        return _half_the_digits(self._loose_types())
+
+    @cached_property
+    def python_tolerance(self) -> Tolerance | None:
+        """A function's last place may differ in plain Python, and the kernel may magnify that."""
+        return _half_the_digits(self._loose_types() | transcendental_types(self.function))
+
+    def _loose_types(self) -> set[ScalarType]:
+        if not recipe_of(self.kernel).options.fastmath:
+            return set()
+        return {op.type for op in find(inline_calls(self.function), n.Op) if op.type.is_float}
 
     @cached_property
     def undefined(self) -> dict[str, NDArray]:
@@ -119,11 +127,14 @@ class Trial:
 
     def difference(self, other: Outcome) -> str | None:
         """From the emulator."""
+        return self._difference(other, self.tolerance)
+
+    def _difference(self, other: Outcome, tolerance: Tolerance | None) -> str | None:
         for outcome in (self.emulated, other):
             if isinstance(outcome.error, InternalError):
                 return f"{outcome.label} fails: {outcome.error}"
-        found = difference(self.emulated, other, self.tolerance)
-        return found and difference(self.emulated, other, self.tolerance, self.undefined)
+        found = difference(self.emulated, other, tolerance)
+        return found and difference(self.emulated, other, tolerance, self.undefined)
 
     def stages(self, kernel: Kernel[..., Any]) -> Iterable[tuple[str, n.Function]]:
         from hybrid.codegen.machine import host
@@ -142,9 +153,9 @@ class Trial:
     def python_difference(self) -> tuple[str | None, list[Departure]]:
         """How plain Python differs from the emulator, and the departures that can explain it."""
         python = self.run("plain Python", self.kernel.py_func)
-        if not (found := self.difference(python)):
+        if not (found := self._difference(python, self.python_tolerance)):
             return None, []
-        only_types = not difference(self.emulated, python, self.tolerance, same_types=False)
+        only_types = not difference(self.emulated, python, self.python_tolerance, same_types=False)
         departures = possible_departures(self.function, self.emulated)
         return found, departures or (possible_joins(self.function) if only_types else [])
 
@@ -166,6 +177,11 @@ class Trial:
         for kernel, threads in runs:
             if found := self.difference(self.compiled(kernel, threads)):
                 raise AssertionError(f"{name}: {found}\nThis is a bug in hybrid: {self.blame(kernel, threads)}.")
+
+
+def _half_the_digits(types: set[ScalarType]) -> Tolerance | None:
+    """Of the narrowest type in which results may differ at all."""
+    return Tolerance(max(float(np.finfo(type.dtype).eps) for type in types) ** 0.5) if types else None
 
 
 def _eager_twin(kernel: Kernel[..., Any]) -> Kernel[..., Any]:

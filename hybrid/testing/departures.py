@@ -82,6 +82,8 @@ def _written(function: n.Function) -> Iterator[tuple[str, Span]]:
             case n.Call(helper):
                 yield from _written(helper)
         for node in walk(operands(stmt)):
+            if isinstance(node, n.Op) and _is_transcendental(node):
+                yield "a transcendental function may differ in the last place", stmt.span
             if name := _departure_of(node):
                 yield name, stmt.span
 
@@ -114,6 +116,9 @@ def _departure_of(node: object) -> str | None:
 
 
 def transcendental_types(function: n.Function) -> set[ScalarType]:
-    """The types in which compiled code may differ from the emulator by a few ulp."""
-    ops = find(inline_calls(function), n.Op)
-    return {op.type for op in ops if INTRINSICS[op.name].transcendental and op.type.is_float}
+    """The types in which plain Python, with its own libm and NumPy's, may round a function the other way."""
+    return {op.type for op in find(inline_calls(function), n.Op) if _is_transcendental(op)}
+
+
+def _is_transcendental(op: n.Op) -> bool:
+    return INTRINSICS[op.name].transcendental and op.type.is_float

@@ -72,8 +72,6 @@ def _cross_check(program, kernel, args, verdict, native):
     _check_script(trial, args)
 
     eager = _scheduled(variant(kernel, target=replace(host(), eager=True, **program.target)), program.schedule, trial)
-    # A few ulp in a transcendental function can grow without limit, but compiled code must still agree with itself.
-    chaotic = trial.tolerance and not program.options.get("fastmath")
     compiled = versions_of(eager).call_for(args, {}, native=True).version.native if native else None
     optimized = compiled.optimized if native else [*trial.stages(eager)][-1][1]
     optimized_script(optimized)
@@ -85,11 +83,10 @@ def _cross_check(program, kernel, args, verdict, native):
         return
     verdict.fired = {decision.transformation for decision in compiled.lowered.report.decisions}
     verdict.fired |= {f"schedule().{step.kind}" for step in recipe_of(eager).steps}
-    plain = trial.compiled(kernel.with_options(auto=False), 1) if chaotic else None
     for position, threads in enumerate(program.threads):
         memory = Guarded(at_end=position != 1)
         outcome = trial.compiled(eager, threads, memory.copy)
-        if found := difference(plain, outcome) if chaotic else trial.difference(outcome):
+        if found := trial.difference(outcome):
             raise _Failure("compiled", f"{found}\n{trial.blame(eager, threads)}")
         _require("stray write", not memory.gaps_are_intact() and f"{outcome.label} writes between the elements")
     for at_end in (False, True) if stored and not trial.tolerance else ():

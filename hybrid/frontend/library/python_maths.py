@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
@@ -45,14 +46,21 @@ from hybrid.frontend.state.values import (
 )
 from hybrid.ir import build
 from hybrid.ir import nodes as n
-from hybrid.ir.intrinsics import Intrinsic
+from hybrid.ir.intrinsics import INTRINSICS, Intrinsic
 from hybrid.ir.types import FLOAT, INT, ScalarType
 
 RELATIVE = Known(1e-9)
+_MATH = {
+    getattr(math, spelling.removeprefix("math.")): intrinsic
+    for spelling, intrinsic in scalars.SPELLED.items()
+    if spelling.startswith("math.")
+}
 
 
 def folds_exactly(function: object, args: Sequence[Value]) -> bool:
-    """Whether calling the real function on these constants is quick."""
+    """Whether calling the real function on these constants is quick, and gives what a kernel would."""
+    if function in _MATH and _MATH[function].transcendental and function is not math.hypot:  # that one is not libm's
+        return not all(is_number(arg) and not abs(python_value(arg)) > sys.float_info.max for arg in args)
     grows = function in (math.factorial, math.comb, math.perm)
     return not grows or all(is_number(arg) and abs(python_value(arg)) < 5000 for arg in args)
 
@@ -167,17 +175,25 @@ ARRAY_METHODS["item"] = _item
 # math
 
 
-def _math(intrinsic: Intrinsic) -> Rule:
+def _folded(cx: Context, function: Callable[..., float], intrinsic: Intrinsic, operands: Sequence[Number]) -> Number:
+    """It raises as CPython does, but its last bit is ours, and not that of this machine's libm."""
+    values = list(map(python_value, operands))
+    scalars.fold(cx, function, *values)
+    return Known(intrinsic.evaluate(FLOAT, FLOAT, *values))
+
+
+def _math(function: Callable[..., float], intrinsic: Intrinsic) -> Rule:
     def rule(cx: Context, *operands: Number) -> Number:
+        if intrinsic.transcendental and all(isinstance(operand, Known) for operand in operands):
+            return _folded(cx, function, intrinsic, operands)
         args = [convert(cx, operand, FLOAT) for operand in operands]
         return from_expr(scalars.op(cx, intrinsic.name, *args, checked=True))
 
     return rule
 
 
-for _spelling, _intrinsic in scalars.SPELLED.items():
-    if _spelling.startswith("math."):
-        register(getattr(math, _spelling.removeprefix("math.")), _intrinsic.arity, _math(_intrinsic))
+for _function, _intrinsic in _MATH.items():
+    register(_function, _intrinsic.arity, _math(_function, _intrinsic))
 for _rounding in "floor", "ceil", "trunc":
     register(getattr(math, _rounding), 1, to_int(_rounding))
 register(math.degrees, 1, lambda cx, x: arithmetic(cx, "mul", cast(cx, x, FLOAT), Known(180 / math.pi)))
@@ -185,10 +201,20 @@ register(math.radians, 1, lambda cx, x: arithmetic(cx, "mul", cast(cx, x, FLOAT)
 _natural_log = FUNCTIONS[id(math.log)]
 
 
+def _log_to_base(cx: Context, *operands: Number) -> Number:
+    if all(isinstance(operand, Known) for operand in operands):
+        return _folded(cx, math.log, INTRINSICS["log_to_base"], operands)
+    f = Formulas(cx, FLOAT)
+    x, base = (cx.let(convert(cx, operand, FLOAT)) for operand in operands)
+    for each in x, base:
+        cx.check(f("not", f("le", each, 0)), ValueError, "math domain error")
+    cx.check(f("ne", base, 1), ZeroDivisionError, "division by zero")
+    return from_expr(f("log_to_base", x, base))
+
+
 @implements(math.log)
 def _log(cx: Context, x: Value, base: Value | None = None, /) -> Value:
-    result = _natural_log(cx, x)
-    return result if base is None else operators.binary(cx, "/", result, _natural_log(cx, base))
+    return _natural_log(cx, x) if base is None else arrays.elementwise(cx, partial(_log_to_base, cx), x, base)
 
 
 def _register_variadic(function: object, type: ScalarType, start: float, step: Callable[..., n.Expr]) -> None:

@@ -18,7 +18,7 @@ class Arithmetic:
     """The operations on operands of one type."""
 
     def __init__(self, builder: Builder, type: ScalarType, fastmath: bool, fused: bool) -> None:
-        self.b, self.type, self.fused = builder, type, fused and fastmath
+        self.b, self.type, self.fastmath, self.fused = builder, type, fastmath, fused
         self.flags = " reassoc contract" if fastmath else ""
         self.sign = "s" if type.is_signed else "u"
 
@@ -127,9 +127,9 @@ class Arithmetic:
         from hybrid.codegen.instructions.routines import Routines
         from hybrid.ir.maths import routine_for
 
-        routines = Routines(self.b, self.fused)
+        routines = Routines(self.b, self.fused and self.fastmath)
         write = routines.inline if name in _INLINED[args[0].element] else routines.call
-        return write(routine_for(name, self.type.size), *args)
+        return write(routine_for(name, self.type.size, self.fastmath), *args)
 
     def in_words(self, name: str, extend: str, *args: Value) -> Value:
         wide = self.by_lane(name, *(self.b.convert(extend, arg, "i64") for arg in args))

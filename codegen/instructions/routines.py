@@ -8,6 +8,7 @@ from hybrid.codegen.instructions.builder import Builder, Value, literal, vector_
 from hybrid.ir.maths.steps import Routine, Term
 
 _WIDEST_CALL = 16  # lanes. A wider function would only spill, and take longer to compile
+_UNLIKELY = '!{!"branch_weights", i32 1, i32 1000}'  # keeps spills off the usual path
 
 
 @dataclass(frozen=True)
@@ -51,14 +52,18 @@ class Routines:
 
     def _instead(self, routine: Routine, condition: Value, usual: Value, *args: Value) -> Value:
         b = self.b
-        # A masked-off lane may hold poison, on which a branch is undefined.
-        condition = b.make(f"freeze {condition}", "i1", condition.lanes)
-        needed = b.intrinsic("expect", b.any(condition), 0)
-        before = b.block
-        with b.when(needed):
-            mended, within = b.select(condition, self.call(routine, *args), usual), b.block
-        sources = f"[{usual.name}, %{before}], [{mended.name}, %{within}]"
+        before, rare, after = b.block, b.fresh("rare"), b.fresh("after")
+        condition = self._frozen(condition)
+        b.end(f"br {b.any(condition)}, label %{rare}, label %{after}, !prof {_UNLIKELY}")
+        b.begin(rare)
+        mended = b.select(condition, self.call(routine, *map(self._frozen, args)), usual)
+        b.begin(after)
+        sources = f"[{usual.name}, %{before}], [{mended.name}, %{rare}]"
         return b.make(f"phi {usual.type} {sources}", usual.element, usual.lanes)
+
+    def _frozen(self, value: Value) -> Value:
+        """A masked-off lane may hold poison, which must decide neither a branch nor an address."""
+        return self.b.make(f"freeze {value}", value.element, value.lanes)
 
     def _look_up(self, table: tuple[float, ...], index: Value) -> Value:
         name = f"@maths.table.{hash(table) % 2**64:x}"

@@ -33,11 +33,13 @@ FUNCTIONS: dict[str, tuple[Callable[..., Term], Callable[..., Term]]] = {
         for name in names
     },
 }
+# For float64 under `fastmath`: less than half the steps, and within 3 ulp.
+_QUICK = {"tanh": exponentials.quick_tanh, "sigmoid": exponentials.quick_sigmoid}
 
 
-def routine_for(name: str, size: int) -> Routine:
+def routine_for(name: str, size: int, fastmath: bool = False) -> Routine:
     """`size` is that of the operands, in bytes."""
-    function = FUNCTIONS[name][size < 8]
+    function = _QUICK[name] if fastmath and size == 8 and name in _QUICK else FUNCTIONS[name][size < 8]
     return trace(function, *[SINGLE if size < 8 else DOUBLE] * function.__code__.co_argcount)
 
 

@@ -23,17 +23,20 @@ REACH = 750  # beyond this, the exponential of a double is 0 or infinite
 _NEGLIGIBLE = 200  # 2**-this vanishes beside 1, even in a pair, and its square is still a normal number
 
 
-def exp(x: Term) -> Term:
-    """In the type of `x`."""
-    single = x.type == SINGLE
-    ln2, series = (c.LN2_SINGLE, c.EXP_SINGLE) if single else (c.LN2, c.EXP)
-    x = clamp(x, -105, 90) if single else clamp(x, -REACH, REACH)
+def _reduced(x: Term) -> tuple[Term, Pair]:
+    """The bits of k, twice biased, and exp(r) - 1."""
+    ln2, series, limit = (c.LN2_SINGLE, c.EXP_SINGLE, 170) if x.type == SINGLE else (c.LN2, c.EXP, 1400)
+    x = clamp(x, -limit, limit)  # far past the subnormal results, which some CPUs are slow to make
     k, exponent = nearest(x * c.LOG2_E[0], 2 * BIAS[x.type])
     head, tail = k.multiply_add(-ln2[0], x), k * -ln2[1]
     r = head + tail
-    curve = (r * r).multiply_add(polynomial(r, series), tail)
-    result = 1 + (head + curve) if single else Pair(head, curve).added_to(1).rounded()
-    return scaled_by_bits(result, exponent)
+    return exponent, Pair(head, (r * r).multiply_add(polynomial(r, series), tail))
+
+
+def exp(x: Term) -> Term:
+    """In the type of `x`. A double spends three more steps, to agree more often with a correctly rounded libm."""
+    exponent, p = _reduced(x)
+    return scaled_by_bits(1 + p.rounded() if x.type == SINGLE else p.added_to(1).rounded(), exponent)
 
 
 # float64
@@ -92,6 +95,18 @@ def sigmoid(x: Term) -> Term:
     divisor = whole.times(two_to(at_least(k, -_NEGLIGIBLE))).added_to(1)
     quotient = either(x < 0, whole, whole.like((1, 0))) / divisor
     return scaled(quotient.rounded(), where(x < 0, k, 0))
+
+
+def quick_tanh(x: Term) -> Term:
+    exponent, p = _reduced(2 * at_most(abs(x), 20))
+    scale = with_exponent(exponent - BIAS[DOUBLE])
+    less_one = scale.multiply_add(p.rounded(), scale - 1)
+    return (less_one / (less_one + 2)).with_sign_of(x)
+
+
+def quick_sigmoid(x: Term) -> Term:
+    small = exp(-abs(x))
+    return where(x < 0, small, 1) / (1 + small)
 
 
 # float32, by way of doubles that are right to 30 bits or so

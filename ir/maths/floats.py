@@ -64,12 +64,12 @@ def exponent_field(bits: Term) -> Term:
     """Without its bias, as a float, given the bits of a positive number."""
     type = bits.as_float().type
     width = MANTISSA_BITS[type]
-    return ((bits >> width) | (BIAS[type] + width) << width).as_float() - (2**width + BIAS[type])
+    return ((bits >> width) | (BIAS[type] + width) << width).as_float() - ((1 << width) + BIAS[type])
 
 
 def leading(x: Term, count: int = 26) -> Term:
     """The first bits of a double. A product of such parts is exact if they have 53 bits or fewer in all."""
-    return (x.bits() & 2**64 - 2 ** (53 - count)).as_float()
+    return (x.bits() & (-1 << 53 - count) % 2**64).as_float()
 
 
 def is_negative(x: Term) -> Term:

@@ -12,6 +12,13 @@ _FLOAT_FORMS = (
     "np.copysign({}, np.fmax({}, -1.0))",  # never of a NaN, whose sign is unspecified
     *("np.float32({})", "np.float64({})", "({} % 1.5)"),
 )
+_TRANSCENDENTAL_FORMS = (
+    *("exp({})", "log({})", "tanh({})", "sigmoid({})", "np.sin({})", "np.cos({})") * 3,
+    *(f"np.{name}({{}})" for name in ("exp2", "expm1", "log2", "log10", "log1p", "tan", "sinh", "cosh", "cbrt")),
+    *(f"np.arc{name}({{}})" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")),
+    *("math.erf({})", "math.erfc({})", "math.log(abs({}) + 1, 3)"),
+    *("np.arctan2({}, {})", "np.hypot({}, {})", "np.power({}, {})"),
+)
 _INT_FORMS = (
     *["({} + {})", "({} * {})", "({} - {})"] * 2,
     *("({} & {})", "({} | {})", "({} ^ {})", "({} // 3)", "({} % 5)", "({} >> 1)", "({} << 2)", "abs({})"),
@@ -118,8 +125,9 @@ class Writer(Draft):
         if self.chance(0.05):
             self.helpers.append(self.pick(*_HELPERS).format(name := self.name("helper")))
             return f"{name}({operand()}, {operand()})"
-        if kind == "f" and self.chance(0.02):
-            return f"{self.pick('exp', 'tanh', 'sigmoid', 'log')}({self.element('f')[0]})"
+        if kind == "f" and self.chance(0.04):
+            form = self.pick(*_TRANSCENDENTAL_FORMS)
+            return form.format(*[self.element("f")[0] for _ in range(form.count("{}"))])
         form = self.pick(*_FLOAT_FORMS if kind == "f" else _INT_FORMS)
         return form.format(*[operand() for _ in range(form.count("{}"))])
 

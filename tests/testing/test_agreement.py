@@ -7,6 +7,7 @@ import pytest
 
 from hybrid import HybridWarning, from_source, get_num_threads, hybrid
 from hybrid.base.copies import fresh_copy
+from hybrid.codegen.instructions.arithmetic import LOWERINGS
 from hybrid.ir import nodes as n
 from hybrid.ir import pipeline
 from hybrid.ir.traverse import rewrite
@@ -49,6 +50,21 @@ def test_unwritten_elements_and_transcendental_functions_are_allowed_for():
     kernel = kernel_of("out = np.empty(len(x) + 50)\nfor i in range(len(x)):\n    out[i] = np.exp(x[i])\nreturn out")
     with warnings.catch_warnings(action="error"):
         assert_agree(kernel, np.linspace(-5, 5, 99, dtype="float32"))
+
+
+def test_compiled_transcendental_functions_are_held_to_the_last_bit(monkeypatch):
+    def one_place_off(self, x):
+        return self.nextafter(self.transcendental(x, name="exp"), self.b.like(x, 0))
+
+    monkeypatch.setitem(LOWERINGS, "exp", one_place_off)
+    with pytest.raises(AssertionError, match="the fault is in code generation"):
+        assert_agree(kernel_of("return np.exp(x)").with_options(cache=False), np.linspace(-5, 5, 9))
+
+
+def test_a_last_place_that_the_kernel_magnifies_is_a_departure():
+    kernel = kernel_of("return np.exp(x) * 2.0**52 % 2")
+    with pytest.warns(HybridWarning, match="may differ in the last place"):
+        assert_agree(kernel, np.linspace(0, 0.6, 5000))
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from hybrid.ir import nodes as n
 from hybrid.ir.passes.expose_checks import expose_checks
 from hybrid.ir.passes.inline import inline_calls, remove_continues
+from hybrid.ir.passes.layouts import apply_layouts
 from hybrid.ir.passes.simplify import simplify, tidy
 from hybrid.ir.passes.split_variables import split_variables
 from hybrid.ir.passes.unswitch import unswitch_allocations
@@ -18,6 +19,7 @@ from hybrid.ir.report import Report
 from hybrid.ir.schedule.driver import schedule_nests
 from hybrid.ir.target import Options, Step, Target
 from hybrid.ir.traverse import find
+from hybrid.ir.types import Layouts
 from hybrid.ir.verify import Form, is_verifying, verify
 
 
@@ -30,7 +32,12 @@ class Stage(NamedTuple):
 
 
 def stages(
-    function: n.Function, options: Options, target: Target, steps: tuple[Step, ...] = (), report: Report | None = None
+    function: n.Function,
+    options: Options,
+    target: Target,
+    steps: tuple[Step, ...] = (),
+    report: Report | None = None,
+    layouts: Layouts = (),
 ) -> Iterator[tuple[str, n.Function]]:
     """The function after each pass, with that pass's name. The emulator can run any of them."""
     report = report or Report()
@@ -46,6 +53,7 @@ def stages(
         Stage(remove_continues, gives=(Form.WITHOUT_CONTINUE,)),
         Stage(split_variables, gives=(Form.SPLIT,)),
         Stage(resolve_views),
+        *[Stage(partial(apply_layouts, layouts=layouts, report=report))] * bool(layouts),
         Stage(simplify),
         *[Stage(unswitch_allocations)] * (options.auto and not steps and not options.debug),
         Stage(split_variables),
@@ -64,8 +72,8 @@ def stages(
 
 
 def optimize(
-    function: n.Function, options: Options, target: Target, steps: tuple[Step, ...] = ()
+    function: n.Function, options: Options, target: Target, steps: tuple[Step, ...] = (), layouts: Layouts = ()
 ) -> tuple[n.Function, Report]:
     report = Report()
-    *_, (_, optimized) = stages(function, options, target, steps, report)
+    *_, (_, optimized) = stages(function, options, target, steps, report, layouts)
     return optimized, report

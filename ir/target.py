@@ -24,8 +24,9 @@ class Target:
     cache_bytes: int = 1 << 19  # what one core keeps to itself
     scratch_bytes: int = 1 << 25  # the most that one transformation of a nest may allocate
     fuel: int = 1 << 20  # cycles between polls, a power of two. It leaves room for a cache miss in each
+    max_layouts: int = 8  # for which one version of a kernel gets code of their own
     far: bool = False  # code and its constants may be loaded any distance apart
-    eager: bool = False  # for tests: thread and vectorise whatever is legal, and tally what runs
+    eager: bool = False  # for tests: thread, vectorise and specialise whatever is legal, and tally what runs
 
 
 @dataclass(frozen=True)

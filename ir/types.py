@@ -94,17 +94,35 @@ class ScalarType:
 
 @dataclass(frozen=True, slots=True)
 class ArrayType:
-    """`unit_stride` promises that neighbours on the last axis are neighbours in memory."""
+    """`unit_stride` promises that neighbours on the last axis are neighbours in memory.
+
+    A `packed_row` other than 0 promises more: it is the last extent, and the stride before the last, in elements.
+    """
 
     element: ScalarType
     rank: int
     unit_stride: bool = True
+    packed_row: int = 0
 
     def __str__(self) -> str:
         return f"{self.element}[{', '.join(':' * self.rank) or '()'}]"
 
 
 Type = ScalarType | ArrayType
+
+
+@dataclass(frozen=True, slots=True)
+class ArrayLayout:
+    """What is known of an argument beyond its type. It is not empty."""
+
+    axes: tuple[int, ...]  # by falling stride. Along any other, every index gives the same element
+    unit_stride: bool  # of the last of `axes`
+    extents: tuple[int, ...]  # for each of the argument's axes, or 0 where it is not known
+    is_packed: bool = False  # the last of `axes` has a known extent, and the one before steps over exactly that
+    same_as: int | None = None  # the position of an earlier parameter, which is the very same view
+
+
+Layouts = tuple[ArrayLayout | None, ...]  # one for each parameter, or none at all for code that takes any
 
 BOOL = ScalarType("bool", weak=True)
 INT = ScalarType("int64", weak=True)

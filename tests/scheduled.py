@@ -28,9 +28,9 @@ def copied(args):
 
     def copy(array):
         if array.base is None or array.flags.c_contiguous or not isinstance(array.base, np.ndarray):
-            return array.copy()
+            return array.copy("A")
         offset = array.ctypes.data - array.base.ctypes.data
-        return np.ndarray(array.shape, array.dtype, array.base.copy(), offset, array.strides)
+        return np.ndarray(array.shape, array.dtype, array.base.copy("A"), offset, array.strides)
 
     return [copy(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
 
@@ -47,7 +47,7 @@ def bits(value):
 
 def native(kernel, *args):
     """The code that serves these arguments."""
-    return versions_of(kernel).call_for(args, {}, native=True).version.native
+    return versions_of(kernel).call_for(args, {}, native=True).native
 
 
 def agree(kernel, *args, threads=3):

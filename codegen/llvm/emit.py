@@ -33,10 +33,20 @@ class Module:
     scalar_loops: tuple[Subject, ...]  # by the number that each is tagged with
 
 
+class _Entry(Emitter):
+    def view(self, stmt: n.View) -> None:
+        """The type of a parameter's view may promise strides that the parameter's own does not."""
+        super().view(stmt)
+        array = stmt.array
+        if stmt.base in self.unit.function.params and array not in self.unit.mutable:
+            at, _, _ = self.spilled(array)
+            self.bind(array, Descriptor.read(self.b, array.type, at, self.array(array)))
+
+
 def emit_module(function: n.Function, options: Options, target: Target) -> Module:
     function = outline_nests(function)
     unit = Unit(function, options, target)
-    entry = Emitter(unit)
+    entry = _Entry(unit)
     b, at = entry.b, Value("%arguments", "ptr")
     for position, param in enumerate(function.params):
         if isinstance(param, n.Array):

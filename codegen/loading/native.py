@@ -13,6 +13,7 @@ from hybrid.codegen.loading.keys import Key
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import CompileError
 from hybrid.ir.target import Options, Step, Target
+from hybrid.ir.types import Layouts
 
 if TYPE_CHECKING:
     from hybrid.codegen.llvm.emit import Module
@@ -25,13 +26,15 @@ class Lowered(NamedTuple):
     module: Module
 
 
-def lower(function: n.Function, options: Options, target: Target, steps: tuple[Step, ...]) -> Lowered:
+def lower(
+    function: n.Function, options: Options, target: Target, steps: tuple[Step, ...], layouts: Layouts = ()
+) -> Lowered:
     # Late, since a process that finds all its kernels in the cache needs neither.
     from hybrid.codegen.llvm.emit import emit_module
     from hybrid.ir.pipeline import optimize
 
     try:
-        optimized, report = optimize(function, options, target, steps)
+        optimized, report = optimize(function, options, target, steps, layouts)
         return Lowered(optimized, report, emit_module(optimized, options, target))
     except RecursionError:
         advice = "Flatten its branches and those of its helpers, or raise sys.setrecursionlimit()."
@@ -41,12 +44,15 @@ def lower(function: n.Function, options: Options, target: Target, steps: tuple[S
 class Native:
     """Make one only while holding the compile lock."""
 
-    def __init__(self, function: n.Function, options: Options, target: Target | None, steps: tuple[Step, ...]) -> None:
-        self.target, self.effort = replace(target or machine.host(), far=options.debug), machine.effort_for(options)
-        self._recipe = function, options, self.target, steps
+    def __init__(
+        self, function: n.Function, options: Options, target: Target, steps: tuple[Step, ...], layouts: Layouts
+    ) -> None:
+        self.target, self.effort = replace(target, far=options.debug), machine.effort_for(options)
+        self._recipe = function, options, self.target, steps, layouts
         self._lowered: Lowered | None = None
         jit.start_runtime(options.cache)
-        self.image = self._cached(Key(self.target, function, options, steps)) if options.cache else self._compiled()
+        inputs = function, options, steps, layouts
+        self.image = self._cached(Key(self.target, *inputs)) if options.cache else self._compiled()
         self.library = jit.Library(self.image.code, ENTRY, self.target.far)
         self.counters = (ctypes.c_int64 * len(self.image.tallies))()
 

@@ -6,21 +6,30 @@
 %Dtype = type { %Object, ptr, i8, i8, i8, i8, i32, i64, i64 }     ; 2 kind, 4 byte order, 8 item size
 %Settings = type { i64, i64 }                                     ; threads, whether anybody is emulating
 
+%Code = type {
+  ptr,   ; 0 the kernel's entry; null if it is not compiled yet
+  ptr,   ; 1 raises or prints, given a site and the address of its values
+  ptr    ; 2 tallies
+}
+
 ; A plan is this, then its probes, then its results.
 %Plan = type {
-  ptr,   ; 0 the kernel's entry
+  %Code, ; 0 for any layout
   i64,   ; 1 number of Python arguments
   i64,   ; 2 number of probes
   i64,   ; 3 number of results
   i64,   ; 4 words of arguments or of results, whichever are more
   ptr,   ; 5 makes the return value from the tuple of results; null if it is the only result, or None
-  ptr,   ; 6 raises, given a site and the address of its values
-  ptr,   ; 7 prints, given the same
-  ptr    ; 8 tallies
+  i64,   ; 6 elements that make an array large, a power of two
+  ptr    ; 7 the routes of calls that have a large array
 }
+
+; This is followed by a %Place for each array, and then by the routes: a %Code, and a fingerprint for each array.
+%Routes = type { i64, i64, i64 }                     ; arrays, routes, whether any other call gets the plan's own code
+%Place = type { i64, i64 }                           ; first word among the arguments, format: see @accept_array
 %Probe = type { i64, ptr, ptr, i64, ptr, i64, i64 }  ; source and 2 operands, expectation and 3: see @fetch and @accept
 %Result = type { i64, ptr, i64 }                     ; kind, dtype, rank: see @convert
-%Call = type { %Context, ptr, ptr, i64, i64 }        ; 1 plan, 2 Python thread state, 3 thread, 4 time of the last look
+%Call = type { %Context, ptr, ptr, i64, i64 }        ; 1 code, 2 Python thread state, 3 thread, 4 time of the last look
 
 ; Filled in by gate.py.
 @hybrid_settings = global ptr null
@@ -63,6 +72,7 @@ declare i32 @PyErr_CheckSignals()
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i64 @pthread_self()
+declare i32 @memcmp(ptr, ptr, i64)
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 
 ; ---- A NumPy memory handler, so that an array can own a block as it would its own memory
@@ -169,8 +179,8 @@ borrowed:
 }
 
 ; %format holds, from the lowest byte up: dtype kind, item size, whether the last stride is 1, and the rank.
-; Returns the words written, or -1.
-define internal i64 @accept_array(ptr %object, i64 %format, i64 %flags.needed, ptr %words) nounwind alwaysinline {
+; Sets the bits of its number of elements in %sizes. Returns the words written, or -1.
+define internal i64 @accept_array(ptr %object, i64 %format, i64 %flags.needed, ptr %words, ptr %sizes) nounwind alwaysinline {
 entry:
   %array = load %Ndarray, ptr %object
   %data = extractvalue %Ndarray %array, 1
@@ -191,6 +201,7 @@ entry:
 next:
   %axis = phi i64 [ 0, %entry ], [ %axis.1, %copy ]
   %unit = phi i1 [ true, %entry ], [ %unit.1, %copy ]
+  %elements = phi i64 [ 1, %entry ], [ %elements.1, %copy ]
   %more = icmp slt i64 %axis, %rank
   br i1 %more, label %copy, label %judge
 copy:
@@ -206,6 +217,7 @@ copy:
   %short = icmp sle i64 %extent, 1
   %dense = icmp eq i64 %stride, %size
   %unit.1 = or i1 %short, %dense
+  %elements.1 = mul i64 %elements, %extent
   br label %next
 judge:
   %kind = zext i8 %kind.short to i64
@@ -223,6 +235,9 @@ judge:
   %right = and i1 %usable, %layout.right
   br i1 %right, label %done, label %refuse
 done:
+  %sizes.before = load i64, ptr %sizes
+  %sizes.after = or i64 %sizes.before, %elements
+  store i64 %sizes.after, ptr %sizes
   %fields = shl i64 %rank, 1
   %written = add i64 %fields, 1
   ret i64 %written
@@ -231,7 +246,7 @@ refuse:
 }
 
 ; Tests the probe's expectation and writes the input, if it is one. Returns the words written, or -1.
-define internal i64 @accept(%Probe %probe, ptr %object, ptr %words) nounwind alwaysinline {
+define internal i64 @accept(%Probe %probe, ptr %object, ptr %words, ptr %sizes) nounwind alwaysinline {
 entry:
   %overflow = alloca i32
   %expectation = extractvalue %Probe %probe, 3
@@ -263,7 +278,7 @@ instance:
     i64 3, label %array  i64 4, label %length  i64 5, label %int  i64 6, label %bool  i64 7, label %boxed
   ]
 array:
-  %written = call i64 @accept_array(ptr %object, i64 %detail, i64 %flags, ptr %words)
+  %written = call i64 @accept_array(ptr %object, i64 %detail, i64 %flags, ptr %words, ptr %sizes)
   ret i64 %written
 length:  ; of a tuple, a list or a dict, which all keep it right after the header
   %count.at = getelementptr %Object, ptr %object, i64 1
@@ -291,6 +306,164 @@ holds:
   ret i64 0
 refuse:
   ret i64 -1
+}
+
+; ---- Layouts
+
+; All of an array's fingerprint but its twin, or -1 if it is not large. See Note [Fingerprints] in fingerprints.py.
+define internal i64 @fingerprint(ptr %descriptor, i64 %rank, i64 %size, i64 %large) nounwind alwaysinline {
+entry:
+  br label %next
+next:  ; The row is the moving axis of least stride so far, and the pitch is the least stride of the others.
+  %axis = phi i64 [ 0, %entry ], [ %axis.1, %note ]
+  %elements = phi i64 [ 1, %entry ], [ %elements.1, %note ]
+  %digits = phi i64 [ 0, %entry ], [ %digits.1, %note ]
+  %row.extent = phi i64 [ 0, %entry ], [ %row.extent.1, %note ]
+  %row.stride = phi i64 [ 9223372036854775807, %entry ], [ %row.stride.1, %note ]
+  %pitch = phi i64 [ 9223372036854775807, %entry ], [ %pitch.1, %note ]
+  %more = icmp slt i64 %axis, %rank
+  br i1 %more, label %look, label %judge
+look:
+  %axis.1 = add i64 %axis, 1
+  %pair = call { i64, i64 } @axis_of(ptr %descriptor, i64 %rank, i64 %axis)
+  %extent = extractvalue { i64, i64 } %pair, 0
+  %stride = extractvalue { i64, i64 } %pair, 1
+  %step = call i64 @llvm.abs.i64(i64 %stride, i1 false)
+  br label %later
+later:
+  %other = phi i64 [ %axis.1, %look ], [ %other.1, %compare ]
+  %wider = phi i64 [ 0, %look ], [ %wider.1, %compare ]
+  %has.other = icmp slt i64 %other, %rank
+  br i1 %has.other, label %compare, label %note
+compare:
+  %other.1 = add i64 %other, 1
+  %other.pair = call { i64, i64 } @axis_of(ptr %descriptor, i64 %rank, i64 %other)
+  %other.extent = extractvalue { i64, i64 } %other.pair, 0
+  %other.stride = extractvalue { i64, i64 } %other.pair, 1
+  %other.step = call i64 @llvm.abs.i64(i64 %other.stride, i1 false)
+  %other.moves = icmp sgt i64 %other.extent, 1
+  %is.wider = icmp ugt i64 %other.step, %step
+  %counts = and i1 %other.moves, %is.wider
+  %counted = zext i1 %counts to i64
+  %wider.1 = add i64 %wider, %counted
+  br label %later
+note:
+  %elements.1 = mul i64 %elements, %extent
+  %single = icmp eq i64 %extent, 1
+  %repeats = icmp eq i64 %stride, 0
+  %unless.single = select i1 %repeats, i64 8, i64 %wider
+  %digit = select i1 %single, i64 9, i64 %unless.single
+  %shifted = shl i64 %digits, 4
+  %digits.1 = or i64 %shifted, %digit
+  %still = or i1 %single, %repeats
+  %moves = xor i1 %still, true
+  %row.step = call i64 @llvm.abs.i64(i64 %row.stride, i1 false)
+  %pitch.step = call i64 @llvm.abs.i64(i64 %pitch, i1 false)
+  %under.row = icmp ule i64 %step, %row.step
+  %under.pitch = icmp ule i64 %step, %pitch.step
+  %is.row = and i1 %moves, %under.row
+  %is.pitch = and i1 %moves, %under.pitch
+  %row.extent.1 = select i1 %is.row, i64 %extent, i64 %row.extent
+  %row.stride.1 = select i1 %is.row, i64 %stride, i64 %row.stride
+  %unless.row = select i1 %is.pitch, i64 %stride, i64 %pitch
+  %pitch.1 = select i1 %is.row, i64 %row.stride, i64 %unless.row
+  br label %next
+judge:
+  %has.rows = icmp sgt i64 %rank, 1
+  %few = icmp sle i64 %row.extent, 4
+  %is.short = and i1 %has.rows, %few
+  %short = select i1 %is.short, i64 %row.extent, i64 0
+  %dense = icmp eq i64 %row.stride, %size
+  %row.bytes = mul i64 %short, %size
+  %adjoins = icmp eq i64 %pitch, %row.bytes
+  %unless.spaced = select i1 %adjoins, i64 16, i64 0
+  %spacing = select i1 %dense, i64 %unless.spaced, i64 8
+  %row = or i64 %short, %spacing
+  %digits.placed = shl i64 %digits, 8
+  %found = or i64 %digits.placed, %row
+  %fits = icmp sle i64 %rank, 8
+  %known = select i1 %fits, i64 %found, i64 0
+  %is.large = icmp sge i64 %elements, %large
+  %answer = select i1 %is.large, i64 %known, i64 -1
+  ret i64 %answer
+}
+
+; The code for a call that has a large array, or null if Python must choose.
+define internal ptr @route(ptr %routes.at, ptr %general, ptr %arguments, i64 %large) nounwind noinline {
+entry:
+  %routes = load %Routes, ptr %routes.at
+  %arrays = extractvalue %Routes %routes, 0
+  %count = extractvalue %Routes %routes, 1
+  %closed = extractvalue %Routes %routes, 2
+  %places = getelementptr %Routes, ptr %routes.at, i64 1
+  %prints = alloca i64, i64 %arrays
+  br label %next
+next:
+  %array = phi i64 [ 0, %entry ], [ %array.1, %note ]
+  %place.at = getelementptr %Place, ptr %places, i64 %array
+  %more = icmp slt i64 %array, %arrays
+  br i1 %more, label %look, label %search
+look:
+  %array.1 = add i64 %array, 1
+  %place = load %Place, ptr %place.at
+  %word = extractvalue %Place %place, 0
+  %format = extractvalue %Place %place, 1
+  %descriptor = getelementptr i64, ptr %arguments, i64 %word
+  %rank = lshr i64 %format, 24
+  %size.lowest = lshr i64 %format, 8
+  %size = and i64 %size.lowest, 255
+  %own = call i64 @fingerprint(ptr %descriptor, i64 %rank, i64 %size, i64 %large)
+  %is.small = icmp slt i64 %own, 0
+  br i1 %is.small, label %note, label %earlier
+earlier:
+  %other = phi i64 [ 0, %look ], [ %other.1, %glance ], [ %other.1, %compare ]
+  %has.other = icmp slt i64 %other, %array
+  br i1 %has.other, label %glance, label %note
+glance:
+  %other.1 = add i64 %other, 1
+  %other.place.at = getelementptr %Place, ptr %places, i64 %other
+  %other.place = load %Place, ptr %other.place.at
+  %other.word = extractvalue %Place %other.place, 0
+  %other.format = extractvalue %Place %other.place, 1
+  %other.descriptor = getelementptr i64, ptr %arguments, i64 %other.word
+  %data = load ptr, ptr %descriptor
+  %other.data = load ptr, ptr %other.descriptor
+  %same.data = icmp eq ptr %data, %other.data
+  %same.format = icmp eq i64 %format, %other.format
+  %similar = and i1 %same.data, %same.format
+  br i1 %similar, label %compare, label %earlier
+compare:
+  %axes.bytes = shl i64 %rank, 4
+  %descriptor.bytes = add i64 %axes.bytes, 8
+  %difference = call i32 @memcmp(ptr %descriptor, ptr %other.descriptor, i64 %descriptor.bytes)
+  %is.twin = icmp eq i32 %difference, 0
+  %twin = shl i64 %other.1, 40
+  %with.twin = or i64 %own, %twin
+  br i1 %is.twin, label %note, label %earlier
+note:
+  %print = phi i64 [ 0, %look ], [ %own, %earlier ], [ %with.twin, %compare ]
+  %print.at = getelementptr i64, ptr %prints, i64 %array
+  store i64 %print, ptr %print.at
+  br label %next
+search:
+  %left = phi i64 [ %count, %next ], [ %left.1, %try ]
+  %code = phi ptr [ %place.at, %next ], [ %code.1, %try ]
+  %any = icmp sgt i64 %left, 0
+  br i1 %any, label %try, label %unknown
+try:
+  %left.1 = sub i64 %left, 1
+  %wanted = getelementptr %Code, ptr %code, i64 1
+  %code.1 = getelementptr i64, ptr %wanted, i64 %arrays
+  %bytes = shl i64 %arrays, 3
+  %mismatch = call i32 @memcmp(ptr %prints, ptr %wanted, i64 %bytes)
+  %matches = icmp eq i32 %mismatch, 0
+  br i1 %matches, label %found, label %search
+found:
+  ret ptr %code
+unknown:
+  %is.open = icmp eq i64 %closed, 0
+  %otherwise = select i1 %is.open, ptr null, ptr %general
+  ret ptr %otherwise
 }
 
 ; ---- Results
@@ -566,11 +739,11 @@ no:
 
 ; Only the calling thread prints: a loop that prints is never threaded.
 define internal i1 @print(ptr %call, i64 %site, ptr %values) nounwind {
-  %plan.at = getelementptr %Call, ptr %call, i64 0, i32 1
+  %code.at = getelementptr %Call, ptr %call, i64 0, i32 1
   %state.at = getelementptr %Call, ptr %call, i64 0, i32 2
-  %plan = load ptr, ptr %plan.at
+  %code = load ptr, ptr %code.at
   %state = load ptr, ptr %state.at
-  %printer.at = getelementptr %Plan, ptr %plan, i64 0, i32 7
+  %printer.at = getelementptr %Code, ptr %code, i64 0, i32 1
   %printer = load ptr, ptr %printer.at
   call void @PyEval_RestoreThread(ptr %state)
   %answer = call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %printer, ptr @two_words, i64 %site, ptr %values)
@@ -583,12 +756,12 @@ define internal i1 @print(ptr %call, i64 %site, ptr %values) nounwind {
 ; ---- The call
 
 ; Runs the kernel without the GIL. Returns false, with an exception set, if it did not finish.
-define internal i1 @run(ptr %plan.at, ptr %arguments, ptr %results) nounwind alwaysinline {
+define internal i1 @run(ptr %code.at, ptr %arguments, ptr %results) nounwind alwaysinline {
   %call = alloca %Call, align 64
-  %plan = load %Plan, ptr %plan.at
-  %kernel = extractvalue %Plan %plan, 0
-  %raiser = extractvalue %Plan %plan, 6
-  %tallies = extractvalue %Plan %plan, 8
+  %code = load %Code, ptr %code.at
+  %kernel = extractvalue %Code %code, 0
+  %raiser = extractvalue %Code %code, 1
+  %tallies = extractvalue %Code %code, 2
   %settings = load ptr, ptr @hybrid_settings
   %threads = load i64, ptr %settings
   %self = call i64 @pthread_self()
@@ -596,8 +769,8 @@ define internal i1 @run(ptr %plan.at, ptr %arguments, ptr %results) nounwind alw
   %with.threads = insertvalue { i64, i64, ptr, ptr, ptr } { i64 0, i64 0, ptr null, ptr @interrupted, ptr @print }, i64 %threads, 1
   %head = insertvalue { i64, i64, ptr, ptr, ptr } %with.threads, ptr %tallies, 2
   store { i64, i64, ptr, ptr, ptr } %head, ptr %call
-  %with.plan = insertvalue { ptr, ptr, i64, i64 } zeroinitializer, ptr %plan.at, 0
-  %with.state = insertvalue { ptr, ptr, i64, i64 } %with.plan, ptr %state, 1
+  %with.code = insertvalue { ptr, ptr, i64, i64 } zeroinitializer, ptr %code.at, 0
+  %with.state = insertvalue { ptr, ptr, i64, i64 } %with.code, ptr %state, 1
   %tail = insertvalue { ptr, ptr, i64, i64 } %with.state, i64 %self, 2
   %tail.at = getelementptr %Call, ptr %call, i64 0, i32 1
   store { ptr, ptr, i64, i64 } %tail, ptr %tail.at
@@ -617,6 +790,8 @@ done:
 ; Returns the result, null with an exception set, or the plan's own address if it does not serve the call.
 define internal ptr @try_plan(ptr %bytes, ptr %args, i64 %argc) nounwind noinline {
 entry:
+  %sizes = alloca i64
+  store i64 0, ptr %sizes
   %plan.at = call ptr @PyBytes_AsString(ptr %bytes)
   %plan = load %Plan, ptr %plan.at
   %argc.needed = extractvalue %Plan %plan, 1
@@ -637,14 +812,14 @@ next:
   %cursor = phi ptr [ %arguments, %entry ], [ %cursor.1, %advance ]
   %probe.at = getelementptr %Probe, ptr %probes, i64 %position
   %more = icmp slt i64 %position, %count
-  br i1 %more, label %test, label %call
+  br i1 %more, label %test, label %choose
 test:
   %probe = load %Probe, ptr %probe.at
   %object = call ptr @fetch(%Probe %probe, ptr %args, ptr %seen)
   %seen.at = getelementptr ptr, ptr %seen, i64 %position
   store ptr %object, ptr %seen.at
   %position.1 = add i64 %position, 1
-  %written = call i64 @accept(%Probe %probe, ptr %object, ptr %cursor)
+  %written = call i64 @accept(%Probe %probe, ptr %object, ptr %cursor, ptr %sizes)
   %refused = icmp slt i64 %written, 0
   br i1 %refused, label %finish, label %advance
 advance:
@@ -653,15 +828,30 @@ advance:
   %input.at.1 = getelementptr ptr, ptr %input.at, i64 %is.input
   %cursor.1 = getelementptr i64, ptr %cursor, i64 %written
   br label %next
+choose:
+  %large = extractvalue %Plan %plan, 6
+  %all.sizes = load i64, ptr %sizes
+  %has.large = icmp sge i64 %all.sizes, %large
+  br i1 %has.large, label %by.layout, label %general
+by.layout:
+  %routes = extractvalue %Plan %plan, 7
+  %routed = call ptr @route(ptr %routes, ptr %plan.at, ptr %arguments, i64 %large)
+  %no.route = icmp eq ptr %routed, null
+  br i1 %no.route, label %finish, label %call
+general:
+  %kernel = extractvalue %Plan %plan, 0, 0
+  %no.kernel = icmp eq ptr %kernel, null
+  br i1 %no.kernel, label %finish, label %call
 call:
-  %finished = call i1 @run(ptr %plan.at, ptr %arguments, ptr %returned)
+  %code = phi ptr [ %routed, %by.layout ], [ %plan.at, %general ]
+  %finished = call i1 @run(ptr %code, ptr %arguments, ptr %returned)
   br i1 %finished, label %wrap, label %finish
 wrap:
   %value = call ptr @return_value(%Plan %plan, ptr %probe.at, ptr %returned, ptr %inputs)
   br label %finish
 finish:
-  %outcome = phi ptr [ %bytes, %test ], [ null, %call ], [ %value, %wrap ]
-  %held = phi i64 [ %position.1, %test ], [ %count, %call ], [ %count, %wrap ]
+  %outcome = phi ptr [ %bytes, %test ], [ %bytes, %by.layout ], [ %bytes, %general ], [ null, %call ], [ %value, %wrap ]
+  %held = phi i64 [ %position.1, %test ], [ %count, %by.layout ], [ %count, %general ], [ %count, %call ], [ %count, %wrap ]
   br label %release
 release:
   %left = phi i64 [ %held, %finish ], [ %left.1, %drop ]

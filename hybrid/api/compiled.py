@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, Generic, NoReturn, ParamSpec, TypeVar
 
 from hybrid.codegen import machine
-from hybrid.runtime.gate import dispatcher
+from hybrid.runtime.gate import direct_call, dispatcher, plan_for
 from hybrid.runtime.locks import compile_lock
 from hybrid.runtime.version import Call, Version
 from hybrid.runtime.versions import Versions
@@ -25,20 +26,24 @@ def _outdated(version: Version) -> TypeError:
     )
 
 
-def _serve(versions: Versions, version: Version, *bound: Any) -> Any:
+def _serve(versions: Versions, version: Version, run_native: Callable[[list[Any]], Any], *bound: Any) -> Any:
     if call := version.accept(*versions.borrow(bound)):
-        return call.run()
+        return call.run(run_native=run_native)
     raise _outdated(version)
 
 
 class Compiled(Generic[P, R]):
-    """What `kernel.compile(...)` returns. It takes arguments of the same kinds, in any size."""
+    """What `kernel.compile(...)` returns. It takes arguments of the same kinds, in any size, and never compiles."""
 
     def __init__(self, versions: Versions, call: Call) -> None:
         version = call.version
-        self._versions, self._version, self._native, self._args = versions, version, version.native, call.arguments
+        self._versions, self._version, self._native, self._args = versions, version, call.native, call.arguments
         self._code = versions.function.__code__
-        self._gate = dispatcher(version.plans, partial(_serve, versions, version))
+        with compile_lock:
+            routes = version.variants.closed_routes()
+            plan = plan_for(version.translation, version.written, routes, versions.parameter_count)
+            run_native = direct_call(version.translation, version.written, routes)
+            self._gate = dispatcher([plan] if plan else [], partial(_serve, versions, version, run_native))
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._gate(*self._versions.bind(args, kwargs))  # type: ignore[no-any-return]
@@ -73,7 +78,7 @@ class Compiled(Generic[P, R]):
 
     def explain(self) -> str:
         """What was done to each loop, what was not and why, and how often calls took the serial version."""
-        return self._version.explain()
+        return self._version.explain(self._native)
 
     def export(
         self, directory: str | os.PathLike[str], *, name: str = "", target: str = "", cpu: str = ""

@@ -123,8 +123,10 @@ class Kernel(Generic[P, R]):
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """What is done to each loop for these arguments or, given none, in each version compiled so far."""
         compiled = [] if args or kwargs else self.__hybrid__.compiled()
-        versions = compiled or [self.__hybrid__.call_for(args, kwargs, native=True).version]
-        return "\n\n".join(version.explain() for version in versions)
+        if not compiled:
+            call = self.__hybrid__.call_for(args, kwargs, native=True)
+            return call.version.explain(call.native)
+        return "\n\n".join(each.explain(native) for each in compiled for native in [*each.variants.made.values()])
 
     def with_options(self, **options: bool) -> Kernel[P, R]:
         """The same function with other options."""

@@ -62,12 +62,6 @@ def scatter_slices(out: Array, index: Array, values: Array, axis: int, combine: 
 
 
 @hybrid
-def scatter_one_value(out: Array, index: Array, value: Any, combine: Combine, lost: Array | None) -> None:
-    for i in index:
-        _apply(out, i, value, combine, lost)
-
-
-@hybrid
 def scatter_elements(out: Array, index: Array, values: Array, axis: int, combine: Combine, lost: Array | None) -> None:
     for at in np.ndindex(values.shape):
         _apply(out, (*at[:axis], index[at], *at[axis + 1 :]), values[at], combine, lost)
@@ -126,10 +120,7 @@ def scatter(
         if picks.ndim == 1:
             merged_axis, (merged, updates) = merged_around(axis, into, updates)
             lost = None if lost is None else lost.reshape(merged.shape)
-            if updates.strides == (0,) and updates.size:  # as in counting
-                scatter_one_value(merged, picks, updates[0], combine, lost)
-            else:
-                scatter_slices(merged, picks, updates, merged_axis, combine, lost)
+            scatter_slices(merged, picks, updates, merged_axis, combine, lost)
         else:
             scatter_elements(into, picks, updates, axis, combine, lost)
 

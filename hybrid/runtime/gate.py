@@ -7,10 +7,10 @@ import os
 import struct
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from hybrid.runtime.tracebacks import raise_at
 if TYPE_CHECKING:
     from hybrid.codegen.image import Site
     from hybrid.codegen.loading.native import Native
+    from hybrid.runtime.fingerprints import Fingerprints
 
 _ALIGNED, _WRITEABLE = 0x100, 0x400
 _FASTCALL_WITH_KEYWORDS = 0x82
@@ -119,6 +120,19 @@ def _words(type: Type) -> int:
     return 2 + 2 * type.rank if isinstance(type, ArrayType) else 1
 
 
+def _format(array: ArrayType) -> int:
+    return ord(array.element.dtype.kind) | array.element.size << 8 | array.unit_stride << 16 | array.rank << 24
+
+
+class Routes(NamedTuple):
+    """Which of a version's code serves which calls."""
+
+    general: Native | None  # for those with no large array
+    large: int  # elements, a power of two
+    known: Mapping[Fingerprints, Native]
+    is_closed: bool  # whether all other calls get the general code too, or else are refused
+
+
 class _Plan(bytes):
     """The words of a `%Plan`, and the objects whose addresses are among them."""
 
@@ -161,8 +175,7 @@ class _Writer:
             case p.IsConstant(value):
                 return int(type(value) in (int, str) or isinstance(value, np.dtype)), self.address(value), 0, 0
             case p.IsArray(array) | p.IsTable(array):
-                layout = ord(array.element.dtype.kind) | array.element.size << 8 | array.unit_stride << 16
-                return 2 if vetted else 3, id(np.ndarray), layout | array.rank << 24, _ALIGNED | _WRITEABLE * written
+                return 2 if vetted else 3, id(np.ndarray), _format(array), _ALIGNED | _WRITEABLE * written
             case p.IsInstance(cls, length):
                 return 8 if length is None else 4, self.address(cls), length or 0, 0
             case p.IsScalar(scalar):
@@ -173,15 +186,32 @@ class _Writer:
             return 4, self.address(type.element.dtype), type.rank
         return {BOOL: 0, INT: 1, FLOAT: 2}.get(type, 3), self.address(type.dtype), 0
 
-    def plan(self, translation: Translation, written: Sequence[int], native: Native, count: int, vetted: bool) -> _Plan:
+    def code(self, native: Native | None) -> tuple[int, int, int]:
+        if not native:
+            return 0, 0, 0
+        self.referenced += native.library, native.counters
+        serve = self.address(partial(_serve, native.image.sites))
+        return native.library.address, serve, ctypes.addressof(native.counters)
+
+    def routes(self, routes: Routes, types: Sequence[Type]) -> int:
+        places, start = [], 0
+        for type in types:
+            places += [start, _format(type)] if isinstance(type, ArrayType) else []
+            start += 1 + 2 * type.rank if isinstance(type, ArrayType) else 1
+        words = [len(places) // 2, len(routes.known), routes.is_closed, *places]
+        for fingerprints, native in routes.known.items():
+            words += self.code(native) + fingerprints
+        self.referenced.append(table := ctypes.create_string_buffer(struct.pack(f"{len(words)}Q", *words)))
+        return ctypes.addressof(table)
+
+    def plan(self, translation: Translation, written: Sequence[int], routes: Routes, count: int, vetted: bool) -> _Plan:
         function, layout, probes = translation.function, translation.layout, translation.probes
         plain = layout == (Returned(0) if function.results else Fixed(None)) and len(function.results) <= 1
-        serve = self.address(partial(_serve, native.image.sites))
-        size = max(sum(map(_words, types)) for types in (function.results, [param.type for param in function.params]))
+        given = [param.type for param in function.params]
+        size = max(sum(map(_words, types)) for types in (function.results, given))
         finish = 0 if plain else self.address(partial(assemble, layout))
-        self.referenced += native.library, native.counters
-        words = [native.library.address, count, len(probes), len(function.results), size + 1, finish, serve, serve]
-        words.append(ctypes.addressof(native.counters))
+        words = [*self.code(routes.general), count, len(probes), len(function.results), size + 1, finish]
+        words += routes.large, self.routes(routes, given)
         inputs = p.input_probes(probes)
         writable = [id(inputs[position]) for position in written]
         for probe in probes:
@@ -195,14 +225,14 @@ class _Writer:
         return plan
 
 
-def plan_for(translation: Translation, written: Sequence[int], native: Native, parameters: int) -> bytes | None:
+def plan_for(translation: Translation, written: Sequence[int], routes: Routes, parameters: int) -> bytes | None:
     """The plan for calls that give one value for each parameter, or None if Python must convert them first."""
     probes = translation.probes
     if len(probes) > _MAX_PROBES:
         return None
     if any(isinstance(probe.expectation, p.IsTable) or isinstance(probe.source, p.Derived) for probe in probes):
         return None
-    return _Writer().plan(translation, written, native, parameters, vetted=False)
+    return _Writer().plan(translation, written, routes, parameters, vetted=False)
 
 
 def dispatcher(plans: Sequence[bytes], fallback: Callable[..., Any]) -> Callable[..., Any]:
@@ -210,7 +240,7 @@ def dispatcher(plans: Sequence[bytes], fallback: Callable[..., Any]) -> Callable
     return _functions()["dispatch"]((fallback, *plans))  # type: ignore[no-any-return]
 
 
-def direct_call(translation: Translation, written: Sequence[int], native: Native) -> Callable[[list[Any]], Any]:
+def direct_call(translation: Translation, written: Sequence[int], routes: Routes) -> Callable[[list[Any]], Any]:
     """Runs the code on inputs that `gather_inputs` has vetted."""
     inputs = p.input_probes(translation.probes)
     probes = [p.Probe(probe.name, p.Argument(position), probe.expectation) for position, probe in enumerate(inputs)]
@@ -218,7 +248,7 @@ def direct_call(translation: Translation, written: Sequence[int], native: Native
     def refused(*values: Any) -> NoReturn:
         raise InternalError(f"the call gate refused {[type(value).__name__ for value in values]}")
 
-    plan = _Writer().plan(replace(translation, probes=tuple(probes)), written, native, len(probes), vetted=True)
+    plan = _Writer().plan(replace(translation, probes=tuple(probes)), written, routes, len(probes), vetted=True)
     call = _functions()["call"]((refused, plan))
     # np.longlong and np.int64 are one type to us, but two classes to the gate.
     classes = [e.type.python_class if isinstance(e := probe.expectation, p.IsScalar) else None for probe in probes]

@@ -16,6 +16,8 @@ from hybrid.runtime.locks import compile_lock
 
 if TYPE_CHECKING:
     from hybrid.codegen.loading.native import Native
+    from hybrid.runtime.gate import Routes
+    from hybrid.runtime.variants import Variants
 
 
 class Version:
@@ -24,18 +26,28 @@ class Version:
         self.written = written_parameters(translation.function)
         self.plans: tuple[bytes, ...] = ()  # one, if the gate can serve this version unaided
         self.run_native: Callable[[list[Any]], Any]
-        self._native: Native | None = None
+        self._variants: Variants | None = None
+        self._routes: Routes | None = None  # those that `plans` and `run_native` follow
         self._emulator: Callable[..., Sequence[Any]] | None = None
 
     @property
     def is_compiled(self) -> bool:
-        return self._native is not None
+        return bool(self._routes)
+
+    @property
+    def variants(self) -> Variants:
+        if not self._variants:
+            with compile_lock:
+                from hybrid.runtime.variants import Variants
+
+                self._variants = self._variants or Variants(self.translation.function, self.written, self.recipe)
+        return self._variants
 
     @property
     def native(self) -> Native:
-        if not self._native:
-            raise InternalError("the version has no native code")
-        return self._native
+        """The code that takes any layout. It is compiled if it was not."""
+        with compile_lock:
+            return self.variants.general()
 
     @property
     def signature(self) -> str:
@@ -54,16 +66,19 @@ class Version:
                 raise ValueError(f"`{name}` is read-only, but `{self.translation.function.name}` writes to it")
         return Call(self, arguments, inputs, borrowed)
 
-    def compile(self, parameters: int) -> None:
+    def native_for(self, inputs: list[Any]) -> Native | None:
+        """The code to which the gate sends these inputs, or None if `compile` must see them first."""
+        routes = self._routes
+        return routes and self.variants.find(routes, inputs)
+
+    def compile(self, inputs: list[Any], parameters: int) -> None:
         """The caller holds the compile lock."""
-        from hybrid.codegen.loading.native import Native
         from hybrid.runtime.gate import direct_call, plan_for
 
-        translation, recipe = self.translation, self.recipe
-        native = Native(translation.function, recipe.options, recipe.target, recipe.steps)
-        plan = plan_for(translation, self.written, native, parameters)
-        self.run_native, self.plans = direct_call(translation, self.written, native), (plan,) if plan else ()
-        self._native = native
+        routes = self.variants.routes_with(inputs)
+        plan = plan_for(self.translation, self.written, routes, parameters)
+        self.run_native, self.plans = direct_call(self.translation, self.written, routes), (plan,) if plan else ()
+        self._routes = routes
 
     def emulate(self, inputs: list[Any]) -> Any:
         if not self._emulator:  # no cached_property: on Python 3.11 a forked child could inherit its lock
@@ -73,14 +88,14 @@ class Version:
                 self._emulator = emulator_for(self.translation.function)
         return assemble(self.translation.layout, self._emulator(*inputs))
 
-    def explain(self) -> str:
+    def explain(self, native: Native) -> str:
+        """Describes one of its variants, but counts the calls of all."""
         with compile_lock:
             from hybrid.frontend.library import is_library_file
             from hybrid.ir.schedule.explain import explain
 
-            native = self.native
             report, by_llvm = native.lowered.report, native.vectorised_by_llvm()
-            return explain(self.signature, report, native.tallies(), by_llvm, is_library_file)
+            return explain(self.signature, report, self.variants.tallies(), by_llvm, is_library_file)
 
 
 class Call(NamedTuple):
@@ -91,9 +106,16 @@ class Call(NamedTuple):
     inputs: list[Any]  # one for each parameter of the IR function
     borrowed: Borrowed | None
 
-    def run(self, emulated: bool = False) -> Any:
+    @property
+    def native(self) -> Native:
+        """The code that serves it."""
+        if not (native := self.version.native_for(self.inputs)):
+            raise InternalError("the call has no native code")
+        return native
+
+    def run(self, emulated: bool = False, run_native: Callable[[list[Any]], Any] | None = None) -> Any:
         version, _, inputs, borrowed = self
-        run = version.emulate if emulated or settings.is_emulating() else version.run_native
+        run = version.emulate if emulated or settings.is_emulating() else run_native or version.run_native
         if not borrowed:
             return run(inputs)
         borrowed.mark_written(inputs[position] for position in version.written)

@@ -62,17 +62,21 @@ class Versions:
         return borrowed.values, borrowed
 
     def resolve(self, bound: tuple[Any, ...], *, native: bool = False) -> Call:
-        """With `native`, the version is also compiled."""
+        """With `native`, the version is also compiled for the layout of these arrays."""
         arguments, borrowed = self.borrow(bound)
         if native and not self.made:
             self._start_llvm()
         call = self._find(arguments, borrowed) or self._translate(arguments, borrowed)
-        if native and not call.version.is_compiled:
-            self._compile(call.version)
+        if native and not call.version.native_for(call.inputs):
+            self._compile(call)
         return call
 
     def call_for(self, args: tuple[Any, ...], kwargs: dict[str, Any], *, native: bool = False) -> Call:
         return self.resolve(self.bind(args, kwargs), native=native)
+
+    @property
+    def parameter_count(self) -> int:
+        return len(self._parameters)
 
     def compiled(self) -> list[Version]:
         """Those that have native code for the function as it now is."""
@@ -133,15 +137,15 @@ class Versions:
 
             start_runtime(self.recipe.options.cache)
 
-    def _compile(self, version: Version) -> None:
+    def _compile(self, call: Call) -> None:
         with compile_lock:
             from hybrid.runtime.gate import dispatcher
 
-            if version.is_compiled:
+            if call.version.native_for(call.inputs):
                 return
-            version.compile(len(self._parameters))
+            call.version.compile(call.inputs, len(self._parameters))
             plans = [plan for each in reversed(self.made) for plan in each.plans]
             self._gate = dispatcher(plans, self._serve)
             if is_positional(self.function):
                 self._install(dispatcher(plans, self._call))
-            _warn(version.native.image.warnings)
+            _warn(call.version.variants.new_warnings())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import assert_never, cast
 
 from hybrid.ir import nodes as n
@@ -23,7 +23,8 @@ def type_breaches(function: n.Function) -> Breaches:
 
 def _fits(given: Type, wanted: Type) -> bool:
     if isinstance(given, ArrayType) and isinstance(wanted, ArrayType):
-        return (given.element, given.rank) == (wanted.element, wanted.rank) and given.unit_stride >= wanted.unit_stride
+        is_as_dense = given.unit_stride >= wanted.unit_stride and wanted.packed_row in (0, given.packed_row)
+        return (given.element, given.rank) == (wanted.element, wanted.rank) and is_as_dense
     return given == wanted
 
 
@@ -92,11 +93,14 @@ def _statement(stmt: n.Statement, function: n.Function) -> Problems:
             yield from _match(f"an element of `{target.array.name}`", [value.type], [target.type])
         case n.Allocate(array, shape):
             yield from _integers(f"the shape of `{array.name}`", shape, array.type.rank)
+            yield from _packed(array, shape)
         case n.Subscript(array, base, items):
             ranks = sum(item is not None for item in items), sum(not isinstance(item, n.Index) for item in items)
             yield from _view(array, base, *ranks)
+            yield from _packed(array, ())
         case n.View(array, base, origin, axes):
             yield from _view(array, base, len(origin), len(axes))
+            yield from _packed(array, [axis.extent for axis in axes])
             numbers = [*origin, *(part for axis in axes for part in (axis.extent, axis.step))]
             yield from _integers("a view's origin, extents and steps", numbers, len(numbers))
             if any(axis.along is not None and not 0 <= axis.along < base.type.rank for axis in axes):
@@ -119,6 +123,12 @@ def _statement(stmt: n.Statement, function: n.Function) -> Problems:
             pass
         case _:
             assert_never(stmt)
+
+
+def _packed(array: n.Array, shape: Sequence[n.Expr]) -> Problems:
+    row = array.type.packed_row
+    if row and not (array.type.unit_stride and len(shape) > 1 and shape[-1] == n.Const(row, INT)):
+        yield f"`{array.name}` does not have the packed rows of {row} that its type promises"
 
 
 def _view(array: n.Array, base: n.Array, base_rank: int, rank: int) -> Problems:

@@ -48,6 +48,8 @@ def laid_out(array, layout):
     match layout:
         case "columns":
             return np.asfortranarray(array)
+        case "planes":  # the last axis outermost
+            return np.moveaxis(np.moveaxis(array, -1, 0).copy(), 0, -1)
         case "padded":
             result = np.zeros((*outer, last + 3), array.dtype)[..., :last]
         case "spaced":
@@ -60,6 +62,8 @@ def laid_out(array, layout):
             return as_strided(array, strides=(0, *array.strides[1:]))
         case "one column":
             return as_strided(array, strides=(*array.strides[:-1], 0))
+        case "one value":
+            return as_strided(array, strides=(0,) * array.ndim)
         case "windows":
             return as_strided(array, strides=(array.itemsize,) * array.ndim)
     result[...] = array

@@ -18,6 +18,8 @@ SIZES = {
     "wide": [1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 19, 31, 32, 33, 50, 67],
     "long": [5, 17, 40, 64, 65, 130, 257, 300, 600, 1100],
 }
+APART = "columns", "columns", "planes", "padded", "spaced", "backwards", "upside down"  # layouts that repeat no element
+REPEATING = "one row", "one column", "one value", "windows"
 HEADER = "import math\n\nimport numpy as np\n\nfrom hybrid import *\nfrom tests.fuzz.data import *\n"
 
 
@@ -78,6 +80,7 @@ class Array:
     below: Size | None = None  # if it holds indices
     total: Size | None = None  # if it holds CSR offsets
     written: bool = False
+    layout: str = ""  # if the program asks for one
 
     @property
     def kind(self):
@@ -275,13 +278,16 @@ class Draft:
                     -1, limit.value + bool(array.total), limit.value + 1000, -9 if array.total else -(2**31)
                 )
                 value = f"planted({value}, {self.pick(-1, 0, seed)}, {stray})"
-            if odd_layouts and self.chance(0.5):
-                value = f"laid_out({value}, {self.pick('columns', 'padded', 'spaced', 'backwards', 'upside down')!r})"
-            elif array.written and self.chance(0.05):
-                value = f"laid_out({value}, {self.pick('one row', 'one column', 'windows')!r})"
+            if array.layout or (odd_layouts and self.chance(0.5)):
+                value = f"laid_out({value}, {array.layout or self.pick(*APART)!r})"
+            elif not array.total and self.chance(0.05):
+                value = f"laid_out({value}, {self.pick(*REPEATING)!r})"
             lines.append(f"{array.name} = {value}")
         pairs = [(a, b) for a in arrays for b in arrays if a.written and a is not b and a.dtype == b.dtype]
-        if pairs and self.chance(0.15):
+        alike = [(a, b) for a, b in pairs if a.sizes == b.sizes]
+        if alike and self.chance(0.2):
+            lines.append(" = ".join(array.name for array in self.shuffled(self.pick(*alike))))
+        elif pairs and self.chance(0.15):
             names = ", ".join(array.name for array in self.pick(*pairs))
             lines.append(f"{names} = overlapping({names}, {self.pick(0, 0, 1, -1, 2, -3, 8)})")
         return lines

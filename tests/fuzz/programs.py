@@ -62,6 +62,8 @@ def write_program(random):
         options["auto"] = False
     if w.chance(0.4):
         target["fuel"] = w.pick(16, 256, 8192)
+    if w.chance(0.3):  # the general code, which small arrays and exported functions get
+        target["max_layouts"] = 0
     return Program(text, options, target, threads, schedule)
 
 

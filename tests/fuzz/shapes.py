@@ -3,7 +3,7 @@
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from tests.fuzz.draft import Int, as_int
+from tests.fuzz.draft import APART, REPEATING, Int, as_int
 from tests.fuzz.idioms import decorated, kind_of, operand, output
 
 
@@ -95,4 +95,23 @@ def wavefront(w):
     w.steps.append(("reorder", tuple(reversed(names))))
 
 
-SHAPES = (computed, scanned, numpy_sum, numpy_sum, deep_nest, many_arrays, wavefront)
+def swapped_buffers(w):
+    """Array variables that stand for one argument and then another, or for a view of it, and are returned."""
+    kind, sizes = kind_of(w), w.new_sizes(*w.pick(["some", "wide"], ["wide", "tiny"], ["tiny", "some", "some"]))
+    dtype, layout = w.dtype(kind), w.pick("columns", "columns", "planes")
+    arguments = [w.array(sizes, dtype, written=True) for _ in range(2)]
+    for array in arguments:
+        array.layout = layout if w.chance(0.8) else w.pick(*APART, *REPEATING)
+    old, new = arguments
+    if w.chance(0.5):
+        old, new = (replace(array, name=w.name("buffer"), origin="local") for array in arguments)
+        for buffer, array in zip((old, new), arguments, strict=True):
+            w.line(f"{buffer.name} = {array.name}{w.pick('', '', '[::-1]', '[:, ::-1]', '.copy()')}")
+    with w.loop(w.size_of(w.pick(1, 2, 3))):
+        with w.nest(*sizes) as place:
+            w.update(new[place], dtype, decorated(w, old[place], kind), overwrite=0.5)
+        w.line(f"{old.name}, {new.name} = {new.name}, {old.name}")
+    w.results.append(old.name + w.pick("", "", ".T", "[1:]", "[..., None]"))
+
+
+SHAPES = (computed, scanned, numpy_sum, numpy_sum, deep_nest, many_arrays, wavefront, swapped_buffers)

@@ -11,7 +11,7 @@ from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir import pipeline
 from hybrid.ir.errors import InternalError
-from hybrid.ir.types import FLOAT, INT, ScalarType
+from hybrid.ir.types import FLOAT, INT, ArrayType, ScalarType
 from hybrid.ir.verify import Form, verify
 
 X, Y, ROW, COLUMN = (n.Var(name, INT) for name in ("x", "y", "row", "column"))
@@ -34,6 +34,7 @@ def shown(expr):
 
 
 ALWAYS = {
+    "does not have the packed rows of 3": b.alias(n.Array("xyz", ArrayType(GRID.type.element, 2, packed_row=3)), GRID),
     "the value of `y` must be": n.Assign(Y, REAL),
     "an element of `a` must be": n.Store(b.load(A, 0), REAL),
     "the operands of `add` must be": shown(b.op("add", X, REAL)),

@@ -13,37 +13,81 @@ def _precedes(x: Any, y: Any) -> Any:
     return x < y or (y != y and x == x)
 
 
-def _merge_sorted(items: Array, key: Any) -> Array:
-    """Stable. It may overwrite `items`."""
-    count, width, merged = len(items), 1, np.empty_like(items)
-    while width < count:
-        for start in range(0, count, 2 * width):
-            middle, end = min(start + width, count), min(start + 2 * width, count)
-            left, right = start, middle
-            for at in range(start, end):
-                if left == middle or (right < end and _precedes(key(items[right]), key(items[left]))):
-                    merged[at] = items[right]
-                    right += 1
-                else:
-                    merged[at] = items[left]
-                    left += 1
-        items, merged, width = merged, items, 2 * width
-    return items
+def _move_one(columns: tuple[Array, ...], to: int, first: int, second: int, lesser: bool) -> int:
+    """Moves the lesser of two items, or the greater, and gives 1 if they were out of order."""
+    keys = columns[0]
+    x, y = keys[first], keys[second]
+    swapped = y < x
+    keys[to] = (y if swapped else x) if lesser else (x if swapped else y)
+    for column in columns[1:]:
+        column[to] = column[(second if swapped else first) if lesser else (first if swapped else second)]
+    return int(swapped)
+
+
+def _merge(columns: tuple[Array, ...], start: int, middle: int, end: int, shift: int) -> None:
+    """Merges two runs, whose lengths differ by at most one, into the place `shift` further on.
+
+    Neither run can be used up in as many steps as the shorter one is long. So that many steps from each end need no
+    test but the comparison, which feeds no branch, and the processor overlaps the two ends.
+    """
+    left, right, last_left, last_right = start, middle, middle - 1, end - 1
+    steps = (end - start) >> 1
+    for step in range(steps):
+        from_right = _move_one(columns, start + shift + step, left, right, True)
+        from_left = _move_one(columns, end + shift - 1 - step, last_left, last_right, False)
+        left, right = left + 1 - from_right, right + from_right
+        last_left, last_right = last_left - from_left, last_right - 1 + from_left
+    if (end - start) & 1:
+        odd = left if left <= last_left else right
+        for column in columns:
+            column[start + shift + steps] = column[odd]
+
+
+def _merge_sorted(a: Array, with_positions: bool) -> Array:
+    """Stable. It begins with the sorted items or their positions, and its second half is scratch."""
+    length = len(a)
+    keys = np.empty(2 * length, a.dtype)
+    columns = (keys, np.empty(2 * length, np.int64)) if with_positions else (keys,)
+    count = 0  # of the items other than NaN, which goes straight to its place and spares the merges a test
+    for item in a:
+        count += int(item == item)
+    runs, levels = 1, 0
+    while runs < count:
+        runs, levels = 2 * runs, levels + 1
+    half = length * (levels & 1)  # each level changes halves
+    number_at, nan_at = half, count
+    for position in range(length):
+        item = a[position]
+        at = number_at if item == item else nan_at
+        keys[at] = item
+        if with_positions:
+            columns[-1][at] = position
+        number_at, nan_at = number_at + int(item == item), nan_at + int(item != item)
+    while levels:
+        # Run k starts at `k * count // runs`. The product may overflow, so its remainder is carried along.
+        end, excess = half, 0
+        for _ in range(runs // 2):
+            start, middle = end, end + int(np.right_shift(excess + count, levels))
+            end += int(np.right_shift(excess + 2 * count, levels))
+            excess = (excess + 2 * count) & (runs - 1)
+            _merge(columns, start, middle, end, length - 2 * half)
+        half, runs, levels = length - half, runs // 2, levels - 1
+    return columns[-1]
 
 
 def sort_in_place(a: Array) -> None:
     for row in np.ndindex(a.shape[:-1]):
-        a[row] = _merge_sorted(a[row].copy(), lambda item: item)
-
-
-def _order(a: Array) -> Array:
-    return _merge_sorted(np.arange(len(a)), lambda position: a[position])
+        items = _merge_sorted(a[row], False)
+        for at in range(a.shape[-1]):
+            a[(*row, at)] = items[at]
 
 
 def argsort(a: Array) -> Array:
     order = np.empty(a.shape, np.int64)
     for row in np.ndindex(a.shape[:-1]):
-        order[row] = _order(a[row])
+        positions = _merge_sorted(a[row], True)
+        for at in range(a.shape[-1]):
+            order[(*row, at)] = positions[at]
     return order
 
 

@@ -14,6 +14,17 @@ def test_sorting_is_stable_and_puts_nan_last():
         agree(kernel, numbers(length))
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float64", "uint64", "bool"])
+def test_sorting_at_every_short_length_with_ties(dtype):
+    kernel = hybrid(lambda a: (np.sort(a), np.argsort(a)))
+    random = np.random.default_rng(0)
+    for length in *range(70), 1023, 3001:
+        a = random.choice([0.0, -0.0, 1, 2, 3, np.nan if dtype[0] == "f" else 4], length).astype(dtype)
+        items, order = kernel(a)
+        assert order.tolist() == np.argsort(a, kind="stable").tolist()
+        assert items.tobytes() == a[order].tobytes()
+
+
 @pytest.mark.parametrize("axis", [0, -1])
 def test_sorting_along_an_axis_and_in_place(axis):
     @hybrid

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.effects import Effect, effects, having
-from hybrid.ir.traverse import bound_by, statements
+from hybrid.ir.traverse import bound_by, bound_in, find, statements
 
 
 def sources(function: n.Function) -> dict[n.Array, set[n.Array]]:
@@ -44,6 +44,15 @@ def _returned_arguments(call: n.Call) -> list[tuple[n.Array, n.Array]]:
         for source in inner.get(value, ())
         if isinstance(arg := passed.get(source), n.Array)
     ]
+
+
+def borrowed(block: n.Block) -> set[n.Array]:
+    """The arrays from outside `block` of which it takes views, and its variables that may stand for those."""
+    views = find(block, n.View)
+    found = {view.base for view in views}.difference(bound_in(block))
+    while more := {view.array for view in views if view.base in found} - found:
+        found |= more
+    return found
 
 
 def written_parameters(function: n.Function) -> list[int]:

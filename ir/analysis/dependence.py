@@ -1,7 +1,7 @@
 """Can two iterations touch one element? It gives the suspects, or a guard under which none can.
 
 It takes different array variables to be different memory, and each to have distinct elements.
-The nest's guard tests both.
+The nest's guard tests both. A variable that the loop rebinds is taken for memory of one iteration alone.
 """
 
 from __future__ import annotations
@@ -16,12 +16,13 @@ from hybrid.ir.analysis.facts import Facts, relevant
 from hybrid.ir.analysis.guard import Guard
 from hybrid.ir.analysis.polynomials import Poly
 from hybrid.ir.analysis.proofs import Proof
-from hybrid.ir.analysis.variables import Variable
+from hybrid.ir.analysis.variables import Variable, reassigned
 from hybrid.ir.errors import NOWHERE, Span
 from hybrid.ir.obstacles import Conflict, Place, Touch
-from hybrid.ir.traverse import blocks, bound_in, find
+from hybrid.ir.traverse import blocks, bound_in, find, variables
 
 _MAX_PAIRS = 2000
+_MAX_ROWS = 3  # variables with a run-time stride in one subscript, each of which triples the cases
 
 # How a loop variable compares in the first and in the second of two iterations.
 Order = Sequence[tuple[n.Var, str]]
@@ -52,18 +53,30 @@ def accesses(block: n.Block, facts: Facts, loops: tuple[n.Var, ...] = ()) -> lis
     return found
 
 
+def _own_variables(root: n.For, written: set[n.Array], changing: Collection[Variable]) -> set[Variable]:
+    """Those whose values may differ between iterations. One that is set once, from what stays the same, does not."""
+    own = set(bound_in((root,)))
+    for stmt in find(root, n.Assign):
+        loaded = {element.array for element in find(stmt.value, n.Load)}
+        if stmt.var not in changing and own.isdisjoint(variables(stmt.value)) and written.isdisjoint(loaded):
+            own.discard(stmt.var)
+    return own
+
+
 class Oracle:
     """Answers for two iterations within one execution of `root`, at whose start `facts` hold."""
 
     def __init__(self, root: n.For, facts: Facts) -> None:
         self.symbols, self.span = facts.symbols, root.span
-        self.own: Collection[Variable] = bound_in((root,))  # each iteration has its own values of these
         every = accesses((root,), facts)
         written = {access.element.array for access in every if access.writes}
+        self.own = _own_variables(root, written, facts.symbols.changing)
         self.accesses = [access for access in every if access.element.array in written]
         self.scopes = {
             stmt.array: loop.var for loop in find(root, n.For) for stmt in find(loop.body, n.Allocate)
         }  # the innermost loop around each allocation
+        rebound = {*reassigned(root.body), *(view.array for view in find(root, n.View))}
+        self.scopes |= {array: root.var for array in rebound if isinstance(array, n.Array)}
 
     def carried_by(self, var: n.Var) -> Conflict | Guard:
         """A conflict between iterations in which `var` differs, whatever the other loops in `root` are at."""
@@ -125,8 +138,20 @@ class Oracle:
             known = [*access.facts.known, *filter(None, map(symbols.modular, access.element.indices))]
             return [*access.facts.known, *proof.with_lemmas(known)]
 
-        system = [(p, False) for p in goal + relevant(goal, context(first) + [self._copy(p) for p in context(second)])]
-        if ps.eliminate(system, lambda _: True) is None:
+        system = goal + relevant(goal, context(first) + [self._copy(p) for p in context(second)])
+        if ps.is_contradictory(system):
             return False
-        scaled = proof.scaled_copies(system)
-        return not scaled or ps.eliminate(system + scaled, lambda _: True) is not None
+        strided = proof.strides(goal)
+        return self._is_solvable(system, [atom for atom in strided if atom > 0 and -atom in strided], proof)
+
+    def _is_solvable(self, system: list[Poly], rows: list[int], proof: Proof) -> bool:
+        """In `i * s + j`, two values of `j` meet neither in one row nor in two, but only each case shows that."""
+        if not (scaled := proof.scaled_copies([(p, False) for p in system])):
+            return True
+        if ps.is_contradictory([*system, *(p for p, _ in scaled)]):
+            return False
+        if not rows or len(rows) > _MAX_ROWS:
+            return True
+        gap: Poly = {(rows[0],): 1, (-rows[0],): -1}
+        cases = [[gap, ps.minus({}, gap)], [ps.below(gap, {})], [ps.below({}, gap)]]
+        return any(self._is_solvable(system + case, rows[1:], proof) for case in cases)

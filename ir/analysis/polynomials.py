@@ -50,6 +50,12 @@ def atoms(p: Poly) -> list[int]:
     return [atom for monomial in p for atom in monomial]
 
 
+def primitive(p: Poly) -> Poly:
+    """`p` over the gcd of its coefficients, and with the first term of the highest degree positive."""
+    divisor = gcd(*p.values()) * (1 if p[min(p, key=lambda monomial: (-len(monomial), monomial))] > 0 else -1)
+    return {monomial: coefficient // divisor for monomial, coefficient in p.items()}
+
+
 def _tightened(p: Poly) -> Poly:
     """Rounds the constant down after dividing by the gcd. With both halves of an equation, this is the GCD test."""
     divisor = gcd(*(coefficient for monomial, coefficient in p.items() if monomial))
@@ -88,7 +94,9 @@ def eliminate(
         if one_sided := {monomial for monomial, size in growth.items() if not size}:
             pending = [constraint for constraint in kept if one_sided.isdisjoint(constraint[0])]
             continue
-        chosen = min(growth, key=growth.__getitem__)
+        # With a coefficient of 1 on either side, eliminating it adds no fractional solutions.
+        steep = {(monomial, value > 0) for p, _ in kept for monomial, value in p.items() if abs(value) > 1}
+        chosen = min(growth, key=lambda each: ({(each, True), (each, False)} <= steep, growth[each]))
         pending = [constraint for constraint in kept if chosen not in constraint[0]]
         lower = [constraint for constraint in kept if constraint[0].get(chosen, 0) > 0]
         upper = [constraint for constraint in kept if constraint[0].get(chosen, 0) < 0]

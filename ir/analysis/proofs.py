@@ -81,26 +81,54 @@ class Proof:
                 pending += [other for p in new for other in ps.atoms(p)]
         return lemmas
 
+    def strides(self, system: list[Poly]) -> dict[int, list[Poly]]:
+        """The invariant sums, other than constants, by which each atom that follows the loops is multiplied."""
+        symbols = self.symbols
+        found: dict[int, list[Poly]] = {}
+        for p in system:
+            factors: dict[int, Poly] = {}
+            for monomial, coefficient in p.items():
+                changing = [atom for atom in monomial if symbols.varies((atom,))]
+                if len(changing) == 1 and symbols.is_structural({(abs(changing[0]),): 1}):
+                    factors.setdefault(changing[0], {})[tuple(a for a in monomial if a != changing[0])] = coefficient
+            for atom, factor in factors.items():
+                if ps.constant_of(factor) is None and (stride := ps.primitive(factor)) not in found.get(atom, ()):
+                    found.setdefault(atom, []).append(stride)
+        return found
+
     def scaled_copies(self, system: list[tuple[Poly, bool]]) -> list[tuple[Poly, bool]]:
         """Where `i * s` appears with an invariant `s`, the guard asks for `s >= 1`, and bounds on `i` bound it."""
-        products: dict[ps.Monomial, set[int]] = {}
-        for p, _ in system:
-            for monomial in p:
-                changing = [atom for atom in monomial if self.symbols.varies((atom,))]
-                if len(changing) == 1 and len(monomial) > 1 and self.symbols.is_structural({(abs(changing[0]),): 1}):
-                    products.setdefault(tuple(atom for atom in monomial if atom != changing[0]), set()).update(changing)
+        strides = self.strides([p for p, _ in system])
+        given = [p for p, marked in system if not marked]
         copies = []
-        for factor, scaled in products.items():
-            for atom in factor:
-                self.assume(
-                    b.test("gt", b.cast(self.symbols.exprs[atom], INT), 0), "a stride in a subscript is below 1"
-                )
-            copies.append((ps.minus({factor: 1}, 1), False))
+        for stride in {frozenset(each.items()): each for found in strides.values() for each in found}.values():
+            scaled = [atom for atom, found in strides.items() if stride in found]
+            if not (bounds := self._positive(stride, given)):
+                continue
+            copies += [(bound, False) for bound in bounds]
             for p, marked in system:
                 linear = all(len(monomial) == 1 for monomial in p if self.symbols.varies(monomial))
                 if linear and any((atom,) in p for atom in scaled):
-                    copies.append((ps.times(p, {factor: 1}), marked))
+                    copies.append((ps.times(p, ps.plus(bounds[0], 1)), marked))
         return copies
+
+    def _positive(self, stride: Poly, given: list[Poly]) -> list[Poly]:
+        """What the guard makes true of a stride: first that it, or else its negation, is at least 1."""
+        symbols, otherwise = self.symbols, "a stride in a subscript is below 1"
+        if len(stride) == 1:
+            for atom in ps.atoms(stride):
+                self.assume(b.test("gt", b.cast(symbols.exprs[atom], INT), 0), otherwise)
+            return [ps.minus(stride, 1)]
+        if not self.is_bounded(stride):
+            return []
+        if ps.is_contradictory([*given, ps.minus(stride, 1)]):
+            stride = ps.minus({}, stride)
+        bounds, terms = [ps.minus(stride, 1)], [term for term in stride if term]
+        if all(stride[term] > 0 for term in terms):  # a row of `n + m` holds `n` only if `m` is not negative
+            bounds += [{term: 1} for term in terms]
+        for bound in bounds:
+            self.assume(b.test("ge", symbols.expression(bound), 0), otherwise)
+        return bounds
 
     def lemmas(self, atom: int) -> list[Poly]:
         """What is true of an atom because of what it is."""

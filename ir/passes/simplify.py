@@ -15,7 +15,17 @@ from hybrid.ir import nodes as n
 from hybrid.ir.analysis.variables import Variable, reassigned
 from hybrid.ir.fold import fold, preserves_value
 from hybrid.ir.passes.dead_code import live_part
-from hybrid.ir.traverse import bound_in, find, map_blocks, map_operands, rewrite, variables, walk
+from hybrid.ir.traverse import (
+    bound_in,
+    find,
+    map_blocks,
+    map_operands,
+    rewrite,
+    rewrite_statements,
+    substitute,
+    variables,
+    walk,
+)
 
 _CHEAP = frozenset(
     ("add", "sub", "mul", "neg", "min", "max", "floordiv", "mod", "shl", "shr", "and", "or", "not"),
@@ -38,7 +48,35 @@ def simplified(
     block: n.Block, changing: Collection[Variable], frozen: Collection[n.Array] = (), needed: Collection[Variable] = ()
 ) -> n.Block:
     """Nothing in `block` stores into the arrays `frozen`. The variables `needed` are read after it."""
-    return live_part(_Simplifier(changing, frozen).block(block, {}), needed)
+    return live_part(_Simplifier(changing, frozen).block(_with_named_offsets(block), {}), needed)
+
+
+def _with_named_offsets(block: n.Block) -> n.Block:
+    """`at = offsets[k] + i` becomes `offset = offsets[k]; at = offset + i`, in which analyses can see `i`."""
+    subscripts = set(variables(tuple(element.indices for element in find(block, n.Load))))
+    for stmt in reversed(find(block, n.Assign)):
+        if stmt.var in subscripts and not find(stmt.value, n.Load):
+            subscripts.update(variables(stmt.value))
+
+    def split(stmt: n.Stmt) -> n.Stmt | n.Block:
+        if not isinstance(stmt, n.Assign) or stmt.var not in subscripts:
+            return stmt
+        terms = _terms(stmt.value)
+        names = {term: b.temporary("offset", term.type) for term in terms if find(term, n.Load)}
+        if not names or not any(find(term, n.Var) for term in terms if term not in names):
+            return stmt
+        return *(n.Assign(var, term, span=stmt.span) for term, var in names.items()), substitute(stmt, names)
+
+    return rewrite_statements(block, split)
+
+
+def _terms(expr: n.Expr) -> list[n.Expr]:
+    """The operands of a tree of integer sums and products."""
+    if isinstance(expr, n.Cast) and preserves_value(expr):
+        return _terms(expr.value)
+    if isinstance(expr, n.Op) and expr.name in ("add", "sub", "mul") and expr.type.is_integer:
+        return [term for arg in expr.args for term in _terms(arg)]
+    return [expr]
 
 
 class _Simplifier:

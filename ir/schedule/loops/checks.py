@@ -10,6 +10,7 @@ from hybrid.ir import nodes as n
 from hybrid.ir import obstacles as o
 from hybrid.ir.analysis.facts import Facts
 from hybrid.ir.fold import fold
+from hybrid.ir.schedule.loops.widen import widen_indices
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.traverse import blocks, find, map_operands, rewrite
 
@@ -30,6 +31,7 @@ def discharge_checks(nest: Nest) -> Nest:
             result.append(replace(stmt, **changes) if changes else stmt)
         return tuple(result)
 
+    nest = widen_indices(nest)
     return nest.becomes(visit(nest.body, Facts(nest.symbols)))
 
 
@@ -71,9 +73,15 @@ def settle_expectations(nest: Nest) -> Nest:
             result.append(replace(stmt, **changes) if changes else stmt)
         return tuple(result)
 
-    if not any(op.name == "expected" for op in find(nest.body, n.Op)):
-        return nest
-    return nest.becomes(visit(nest.body, Facts(nest.symbols))).tidied()
+    def unsettled(nest: Nest) -> int:
+        return sum(op.name == "expected" for op in find(nest.body, n.Op))
+
+    # An extent that broadcasting gives is known only once the expectations of its operands are settled.
+    while before := unsettled(nest):
+        nest = nest.becomes(visit(nest.body, Facts(nest.symbols))).tidied()
+        if unsettled(nest) >= before:
+            break
+    return nest
 
 
 def _settled(nest: Nest, stmt: n.Stmt, facts: Facts) -> n.Stmt:

@@ -17,6 +17,8 @@ from hybrid.ir.schedule.legality import independence, irregularity, may_stall
 from hybrid.ir.schedule.nest import Nest, sole_loop
 from hybrid.ir.traverse import bound_in, contains, find, variables
 
+_SHORT_STRIDE = 8  # elements, too few to be a row of their own
+
 
 def perfect_nest(root: n.For) -> list[n.For]:
     """The loops from `root` down that hold nothing but each other, with bounds that do not depend on each other."""
@@ -40,10 +42,16 @@ def is_reduction(loop: n.For, body: n.Block) -> bool:
     return all(moving.isdisjoint(variables(element.indices)) for element in written_elements(body))
 
 
-def _depth(var: n.Var, body: n.Block) -> int:
-    """How far from the last axis the variable moves the stores."""
+def _depth(var: n.Var, body: n.Block) -> float:
+    """How far from the last axis the variable moves the stores. The rows of a flattened axis count as a fraction."""
     targets = [element.indices[::-1] for element in written_elements(body)]
-    return max((at for indices in targets for at, index in enumerate(indices) if var in variables(index)), default=99)
+    moved = [(at, index) for indices in targets for at, index in enumerate(indices) if var in variables(index)]
+    return max((at + 1 - 0.5 ** _long_strides(var, index) for at, index in moved), default=99)
+
+
+def _long_strides(var: n.Var, index: n.Expr) -> int:
+    products = [op.args for op in find(index, n.Op) if op.name == "mul" and var in variables(op)]
+    return sum(not any(isinstance(x, n.Const) and abs(x.value) <= _SHORT_STRIDE for x in args) for args in products)
 
 
 def _runs_along_rows(var: n.Var, body: n.Block) -> bool:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir import obstacles as o
-from hybrid.ir.analysis.aliases import sources
+from hybrid.ir.analysis.aliases import borrowed, sources
 from hybrid.ir.analysis.effects import Effect, having
 from hybrid.ir.analysis.guard import Guard
 from hybrid.ir.analysis.variables import Variable, mentions, reassigned
@@ -24,14 +26,16 @@ from hybrid.ir.schedule.loops.promote import promote_accumulators
 from hybrid.ir.schedule.loops.reuse import reuse_loads
 from hybrid.ir.schedule.loops.unroll import unroll_loops
 from hybrid.ir.schedule.manual import Resolved, apply_steps, resolve_steps
-from hybrid.ir.schedule.nest import Nest, cold
+from hybrid.ir.schedule.nest import Nest, Plan, cold
 from hybrid.ir.schedule.threads.choose import thread_loops
+from hybrid.ir.schedule.threads.rebinding import thread_rebinding
+from hybrid.ir.schedule.threads.scratch import privatize_scratch
 from hybrid.ir.schedule.vectors.jam import unroll_and_jam
 from hybrid.ir.schedule.vectors.prefetch import prefetch_rows
 from hybrid.ir.schedule.vectors.split import recast_loops
 from hybrid.ir.schedule.vectors.vectorize import size_lanes_arrays, vectorize_loops
 from hybrid.ir.target import Options, Step, Target
-from hybrid.ir.traverse import blocks, bound_by, bound_in, find, map_blocks, statements
+from hybrid.ir.traverse import blocks, bound_by, bound_in, find, map_blocks, statements, variables
 
 MAX_NEST_STATEMENTS = 600  # a longer nest is scheduled in parts, which keeps compile time linear
 MAX_NEST_DEPTH = 10  # and of a deeper one only the inner levels, unless the user has asked for more
@@ -41,29 +45,90 @@ MAX_PAIRS = 32  # of arrays that a guard tests for overlap one by one, so that `
 def schedule_nests(
     function: n.Function, options: Options, target: Target, steps: tuple[Step, ...], report: Report
 ) -> n.Function:
-    everywhere, changing = mentions(function), reassigned(function.body, function.params)
-    shapes = {stmt.array: stmt.shape for stmt in find(function.body, n.Allocate) if stmt.array not in changing}
-    memory, resolved = sources(function), resolve_steps(function, steps)
+    memory = sources(function)
     given = frozenset(array for array, origins in memory.items() if not origins.isdisjoint(function.params))
+    around = Nest((), frozenset(function.params), options, target, {}, given)
+    scheduler = _Scheduler(function.body, around, memory, resolve_steps(function, steps))
+    return replace(function, body=scheduler.visit(function.body, report))
 
-    def visit(block: n.Block) -> n.Block:
+
+class _Scheduler:
+    """For the nests of `code`. Its nests are made from `around`, whose `outside` are set before it."""
+
+    def __init__(self, code: n.Block, around: Nest, memory: dict[n.Array, set[n.Array]], steps: list[Resolved]) -> None:
+        self.code, self.memory, self.steps = code, memory, steps
+        self.everywhere, self.changing = mentions((*around.outside, code)), reassigned(code, around.outside)
+        shapes = {stmt.array: stmt.shape for stmt in find(code, n.Allocate) if stmt.array not in self.changing}
+        self.around = replace(around, shapes=around.shapes | shapes)
+
+    def visit(self, block: n.Block, report: Report) -> n.Block:
         result: list[n.Stmt] = []
         for stmt in block:
             if isinstance(stmt, n.If) and _expects_no_overlap(stmt.condition):
-                result.append(replace(stmt, then=visit(stmt.then), otherwise=cold(stmt.otherwise)))
-            elif not isinstance(stmt, n.For):
-                result.append(map_blocks(stmt, visit))
-            elif obstacle := _not_a_nest(stmt, changing, resolved):
-                _refuse(stmt, obstacle, report, resolved)
-                result.append(map_blocks(stmt, visit))
+                result.append(replace(stmt, then=self.visit(stmt.then, report), otherwise=cold(stmt.otherwise)))
+            elif isinstance(stmt, n.For):
+                result += self.with_own_scratch(stmt, report) or self.scheduled(stmt, report)
             else:
-                nest = Nest((stmt,), _outside(stmt, everywhere), options, target, shapes, given)
-                own = [step for step in resolved if step.origin in bound_in((stmt,))]
-                result += _guarded(stmt, nest, _fast(nest, own), memory)
-                report.include(nest.report)
+                result.append(map_blocks(stmt, partial(self.visit, report=report)))
         return tuple(result)
 
-    return replace(function, body=visit(function.body))
+    def nest(self, loop: n.For) -> Nest:
+        return replace(self.around, body=(loop,), outside=_outside(loop, self.everywhere), plan=Plan())
+
+    def steps_in(self, loop: n.For) -> list[Resolved]:
+        return [step for step in self.steps if step.origin in bound_in((loop,))]
+
+    def scheduled(self, loop: n.For, report: Report) -> n.Block:
+        verdict = _too_large(loop, self.steps) or self.versions(loop, self.nest(loop), report)
+        if not isinstance(verdict, Obstacle):
+            return verdict
+        _refuse(loop, verdict, report, self.steps)
+        return (map_blocks(loop, partial(self.visit, report=report)),)
+
+    def with_own_scratch(self, loop: n.For, report: Report) -> n.Block | None:
+        """Copies that would take too much memory leave the nest with the schedule that it has without them."""
+        kinds = {resolved.step.kind for resolved in self.steps_in(loop)}
+        asked = "parallel" in kinds or any(inner.request == "parallel" for inner in find(loop, n.For))
+        if not (asked or (self.around.options.auto and not kinds)) or kinds & {"reorder", "fuse"}:
+            return None
+        if _too_large(loop, self.steps) or not (private := privatize_scratch(self.nest(loop), self.code)):
+            return None
+        if isinstance(block := self.versions(loop, private.nest, report), Obstacle):
+            return None
+        if private.has_room == b.TRUE:
+            return block
+        otherwise = cold((loop,)) if kinds else self.scheduled(loop, Report())
+        return (n.If(private.has_room, block, otherwise, span=loop.span),)
+
+    def versions(self, loop: n.For, nest: Nest, report: Report) -> n.Block | Obstacle:
+        fast: n.Block | Obstacle
+        if obstacle := _rebinding(loop, self.changing):
+            fast = (self.wants_only_threads(loop) and thread_rebinding(nest, self.scheduler_inside)) or obstacle
+        else:
+            fast = _fast(nest, self.steps_in(loop))
+        if isinstance(fast, Obstacle):
+            return fast
+        block = _guarded(loop, nest, fast, self.memory)
+        report.include(nest.report)
+        return block
+
+    def wants_only_threads(self, loop: n.For) -> bool:
+        steps = self.steps_in(loop)
+        if kinds := {resolved.step.kind for resolved in steps if loop.var in resolved.loops}:
+            return kinds == {"parallel"}
+        elsewhere = any(resolved.step.kind == "parallel" for resolved in steps)
+        return loop.request == "parallel" or (self.around.options.auto and not elsewhere)
+
+    def scheduler_inside(self, nest: Nest) -> Callable[[n.Block], n.Block]:
+        """For blocks of a nest that has been rewritten, and so may have variables that the function had not."""
+        outer = tuple(array for array in variables(nest.body) if array not in nest.symbols.local)
+        memory = {
+            array: {block for origin in origins for block in (self.memory[origin] if origin in outer else [origin])}
+            for array, origins in sources(n.Function("", outer, nest.body, ())).items()
+        }
+        given = nest.given | borrowed(nest.body)
+        inside = _Scheduler(nest.body, replace(nest, given=given), memory, self.steps)
+        return partial(inside.visit, report=nest.report)
 
 
 def _fast(nest: Nest, steps: list[Resolved]) -> n.Block:
@@ -89,12 +154,16 @@ def _fast(nest: Nest, steps: list[Resolved]) -> n.Block:
     return body
 
 
-def _not_a_nest(loop: n.For, changing: set[Variable], steps: list[Resolved]) -> Obstacle | None:
+def _rebinding(loop: n.For, changing: set[Variable]) -> Obstacle | None:
     """Within a nest, an array variable stands for the same memory throughout its life."""
     binders = having(loop.body, Effect.REBIND | Effect.ALLOCATE)
     again = [stmt for stmt in binders if not changing.isdisjoint(bound_by(stmt))]
     if culprits := again or having(loop.body, Effect.REBIND):
         return o.Rebinds(line_of(next((stmt for stmt in culprits if stmt.span is not NOWHERE), loop), loop))
+    return None
+
+
+def _too_large(loop: n.For, steps: list[Resolved]) -> Obstacle | None:
     # The lanes of NumPy's sums are many statements, but leave little to decide.
     lanes = [inner for inner in find(loop.body, n.For) if inner.var.temporary and inner.request == "vectorize"]
     if len(statements(loop.body)) - sum(len(statements(inner.body)) for inner in lanes) > MAX_NEST_STATEMENTS:
@@ -126,7 +195,8 @@ def _outside(loop: n.For, everywhere: Counter[Variable]) -> frozenset[Variable]:
 
 def _no_overlap(loop: n.For, nest: Nest, memory: dict[n.Array, set[n.Array]]) -> Guard:
     inside = bound_in((loop,))
-    arrays = list(dict.fromkeys(load.array for load in find(loop, n.Load) if load.array not in inside))
+    read = [*(load.array for load in find(loop, n.Load)), *(view.base for view in find(loop, n.View))]
+    arrays = list(dict.fromkeys(array for array in read if array not in inside))
     written = [array for array in arrays if array in nest.written]
     ordered = (*written, *(array for array in arrays if array not in nest.written))
     pairs = [

@@ -30,6 +30,8 @@ from hybrid.frontend.state.values import (
 )
 from hybrid.ir import build
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.polynomials import constant_of, minus
+from hybrid.ir.analysis.symbols import Symbols
 from hybrid.ir.types import INT, ArrayType, ScalarType
 
 Operand = Number | ArrayValue
@@ -247,8 +249,7 @@ def store(cx: Context, target: Stored, value: Value, update: Callable[[Number, N
         return scalars.convert(cx, result, target.element)
 
     reads = source.reads if isinstance(source, Stored | Lazy) else ()
-    others = {read.array: None for read in reads if not _same_view(read, target)}
-    conditions = [n.Disjoint((target.array, other)) for other in others]
+    conditions = list(dict.fromkeys(_kept_apart(target, read) for read in reads if not _same_view(read, target)))
     if target.shape and (update or any(_same_view(read, target) for read in reads)):
         conditions.append(n.Disjoint((target.array,)))
     if not conditions:
@@ -263,6 +264,31 @@ def store(cx: Context, target: Stored, value: Value, update: Callable[[Number, N
 
 def _same_view(left: Stored, right: Stored) -> bool:
     return left.array is right.array or (left.subscript is not None and left.subscript == right.subscript)
+
+
+def _kept_apart(target: Stored, other: Stored) -> n.Disjoint:
+    """Two rows of one array, such as `u[t + 1]` and `u[t]`, share memory only if that array overlaps itself."""
+    match target.subscript, other.subscript:
+        case (n.Array() as base, tuple(items)), (other_base, tuple(other_items)) if base is other_base:
+            if any(map(_differ, filter(None, items), filter(None, other_items))):
+                return n.Disjoint((base,))
+    return n.Disjoint((target.array, other.array))
+
+
+def _differ(left: n.Index | n.Slice, right: n.Index | n.Slice) -> bool:
+    if not isinstance(left, n.Index) or not isinstance(right, n.Index):
+        return False
+    p, q = map(Symbols((), ()).modular, (left.value, right.value))
+    if p is None or q is None or _from_end(left) is None or _from_end(left) != _from_end(right):
+        return False
+    return bool((constant_of(minus(p, q)) or 0) % 2**64)
+
+
+def _from_end(index: n.Index) -> bool | None:
+    """None if that is not known until it runs."""
+    if isinstance(index.value, n.Const):
+        return index.value.value < 0
+    return None if index.rule is n.Negative.WRAPS else False
 
 
 def _require_broadcast(cx: Context, source: ArrayValue, target: Stored, in_place: bool) -> None:

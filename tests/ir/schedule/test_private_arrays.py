@@ -359,9 +359,58 @@ def swapping(a, b, steps):
 def test_slice_statements_in_a_time_loop_are_vectorised(function, shape):
     kernel, args = hybrid(function), (normal(*shape), np.zeros(shape, np.float32), 3)
     assert not agree(kernel, *args)
+    assert not allocations(kernel, *args)
     assert "not vectorised" not in kernel.explain()
     assert "partly" not in kernel.explain()
     assert "threaded, vectorised" in kernel.explain()
+
+
+def history(u):
+    for t in range(len(u) - 1):
+        u[t + 1, 1:-1] = u[t, :-2] - 2 * u[t, 1:-1] + u[t, 2:]
+
+
+def mirrored_edges(u):
+    for _ in range(2):
+        u[0, :] = u[1, ::-1]
+        u[:, -1] = u[::-1, -2]
+
+
+def first_and_last(u):
+    u[0] = u[-1, ::-1]
+
+
+def named_earlier(u):
+    for t in range(len(u) - 1):
+        at = t + 1
+        row = u[at, ::-1]
+        at -= 1
+        u[at + 1] = row
+
+
+def allocations(kernel, *args):
+    """In the version that runs when every test passes."""
+    text = kernel.compile(*args).script(optimized=True)
+    return text.split("tally(")[0].count("np.empty")
+
+
+@pytest.mark.parametrize("function", [history, mirrored_edges])
+def test_different_rows_of_one_array_need_no_buffer(function):
+    kernel = hybrid(function)
+    assert not agree(kernel, ROWS)
+    assert not allocations(kernel, ROWS)
+    ours, theirs = normal(30), normal(30)
+    kernel(np.lib.stride_tricks.as_strided(ours, (7, 12), (4, 4)))
+    function(np.lib.stride_tricks.as_strided(theirs, (7, 12), (4, 4)))
+    assert (ours == theirs).all()
+
+
+@pytest.mark.parametrize(("function", "rows"), [(first_and_last, 1), (named_earlier, 4)])
+def test_rows_that_may_be_one_keep_their_buffer(function, rows):
+    ours, theirs = ROWS[:rows].copy(), ROWS[:rows].copy()
+    hybrid(function)(ours)
+    function(theirs)
+    assert (ours == theirs).all()
 
 
 def test_slices_that_broadcast_or_overlap_take_the_other_version():

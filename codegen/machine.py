@@ -34,7 +34,7 @@ def _initialize() -> None:
 def describe(triple: str, cpu: str = "", features: str = "", cores: int = 2) -> Target:
     has = set(features.split(","))
     if triple.startswith(("aarch64", "arm64")):
-        return Target(triple, cpu, features, 16, 32, fma=True, cores=cores)
+        return Target(triple, cpu, features, 16, 32, converts_words=True, fma=True, cores=cores)
     wide = {"+avx512f", "+avx512bw", "+avx512dq", "+avx512vl"} <= has
     vector_bytes = 64 if wide else 32 if "+avx2" in has else 16
     return Target(
@@ -45,6 +45,7 @@ def describe(triple: str, cpu: str = "", features: str = "", cores: int = 2) -> 
         vector_registers=32 if wide else 16,
         masked_memory=vector_bytes > 16,
         cheap_masks=wide,
+        converts_words=wide,
         fma="+fma" in has,
         cores=cores,
     )

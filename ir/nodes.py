@@ -270,6 +270,10 @@ class If(Stmt):
     otherwise: Block = ()
 
 
+# How a later step is to reshape a loop, so that some of it runs in lanes. A "trial" is a split that must win a race.
+Recast = Literal["", "reduce", "split", "trial"]
+
+
 @dataclass(frozen=True, slots=True)
 class For(Stmt):
     """`for var in range(start, stop, step)`, all INT and evaluated once. A zero step raises ValueError.
@@ -287,7 +291,8 @@ class For(Stmt):
     threaded: bool = False  # iterations run in any order, on any thread
     lanes: int = 1  # this many iterations run in lockstep
     jam: int = 1  # `unroll_and_jam` is to interleave this many iterations
-    recast: Literal["", "reduce", "split"] = ""  # a later step is to reshape it, so that some of it runs in lanes
+    recast: Recast = ""
+    prefetch: Literal["", "never", "always"] = ""  # what it and the loops inside pick; by default, if that should pay
     cold: bool = False  # not worth LLVM's effort
 
 

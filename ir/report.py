@@ -28,6 +28,7 @@ TRANSFORMATIONS = (
     "vectorize_reduction",
     "vectorize_part",
     "filter",
+    "speculate",
     "jam",
     "tile",
     "prefetch",

@@ -19,6 +19,7 @@ class Target:
     vector_registers: int = 16
     masked_memory: bool = False  # loads and stores can leave out lanes
     cheap_masks: bool = False  # and doing so costs nothing
+    converts_words: bool = False  # vectors of int64 to and from floats
     fma: bool = False
     cores: int = 2
     cache_bytes: int = 1 << 19  # what one core keeps to itself

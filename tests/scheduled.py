@@ -12,8 +12,20 @@ from hybrid.testing.agreement import using_threads
 # What the scheduler believes of the machine. LLVM makes the code run on whichever this really is.
 MACHINES = {
     "host": {},
-    "avx512": {"vector_bytes": 64, "vector_registers": 32, "masked_memory": True, "cheap_masks": True},
-    "avx2": {"vector_bytes": 32, "vector_registers": 16, "masked_memory": True, "cheap_masks": False},
+    "avx512": {
+        "vector_bytes": 64,
+        "vector_registers": 32,
+        "masked_memory": True,
+        "cheap_masks": True,
+        "converts_words": True,
+    },
+    "avx2": {
+        "vector_bytes": 32,
+        "vector_registers": 16,
+        "masked_memory": True,
+        "cheap_masks": False,
+        "converts_words": False,
+    },
     "neon": {"vector_bytes": 16, "vector_registers": 32, "masked_memory": False, "cheap_masks": False},
 }
 

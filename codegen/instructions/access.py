@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from hybrid.codegen.instructions.builder import Builder, Value, literal, word
+from hybrid.codegen.instructions.builder import Builder, Value, literal, sequence, word
 from hybrid.codegen.instructions.memory import Descriptor, Operand, Ramp, as_value, stored_type
 from hybrid.ir.analysis.lanes import MAX_INTERLEAVE, PIECE_BYTES
 from hybrid.ir.target import Target
@@ -64,12 +64,34 @@ class Access:
                 self.masked("store", self.spread(value), returns=False)
             else:
                 b.store(self.opaque(self.spread(value)), self.pointer, self.type.size)
-        elif self.mask or self.target.cheap_masks:
+        elif self.target.cheap_masks or (self.mask and self.outlined):
             self._point_at_each()
             self.masked("scatter", value, returns=False)
         else:
-            for lane, pointer in enumerate(self._lane_pointers()):
+            for lane, pointer in enumerate(self._store_pointers()):
                 b.store(b.lane(value, word(lane)), pointer, self.type.size)
+
+    @property
+    def is_scattered(self) -> bool:
+        """Whether each lane's element is stored by an instruction of its own."""
+        return not self.is_adjacent and not self.target.cheap_masks and not (self.mask and self.outlined)
+
+    def update(self, operand: Value, combine: Callable[[Value, Value], Value]) -> None:
+        """Lane by lane, which spares scattered elements the way into a vector and out again."""
+        b = self.b
+        for lane, pointer in enumerate(self._store_pointers()):
+            old = b.load(pointer, stored_type(self.type), 1, self.type.size)
+            b.store(combine(old, b.lane(operand, word(lane))), pointer, self.type.size)
+
+    def _store_pointers(self) -> list[Value]:
+        """A lane that is left out gets a place on the stack, so that there is no branch to mispredict."""
+        if not self.mask:
+            return self._lane_pointers()
+        b = self.b
+        self._point_at_each()
+        spare = b.offset(b.alloca(f"[{self.lanes} x i64]"), sequence(range(self.lanes), "i64"), "i64")
+        pointers = b.select(self.mask, self.pointer, spare)
+        return [b.lane(pointers, word(lane)) for lane in range(self.lanes)]
 
     def columns(self) -> list[Value]:
         """This element and the next few of its row, which must exist. Pieces of rows are loaded, and transposed."""

@@ -8,6 +8,7 @@ from functools import partial
 
 from hybrid.codegen.instructions.builder import Builder, Value, literal, llvm_type, word
 from hybrid.ir.intrinsics import INTRINSICS
+from hybrid.ir.target import Target
 from hybrid.ir.types import ScalarType
 
 # Short, and often all that a loop does. The other functions are called, which keeps compilation quick.
@@ -208,7 +209,7 @@ LOWERINGS: dict[str, Callable[..., Value]] = {
 }
 
 
-def cast(b: Builder, value: Value, source: ScalarType, target: ScalarType) -> Value:
+def cast(b: Builder, value: Value, source: ScalarType, target: ScalarType, machine: Target) -> Value:
     element = llvm_type(target)
     if source.name == target.name:
         return value
@@ -216,12 +217,37 @@ def cast(b: Builder, value: Value, source: ScalarType, target: ScalarType) -> Va
         return b.compare("une" if source.is_float else "ne", value, 0)
     if source.is_float and target.is_float:
         return b.convert("fpext" if source.size < target.size else "fptrunc", value, element)
+    by_halves = value.lanes > 1 and not machine.converts_words and "int64" in (source.name, target.name)
     if source.is_float:
         wide = b.convert("fpext", value, llvm_type(source.working))
-        whole = b.convert("fptosi" if target.is_signed else "fptoui", wide, element)
-        return b.make(f"freeze {whole}", element, value.lanes)
+        whole = (
+            _to_words(b, wide) if by_halves else b.convert("fptosi" if target.is_signed else "fptoui", wide, element)
+        )
+        return b.frozen(whole)
     if target.is_float:
-        wide = b.convert("sitofp" if source.is_signed else "uitofp", value, llvm_type(target.working))
+        working, instruction = llvm_type(target.working), "sitofp" if source.is_signed else "uitofp"
+        wide = _from_words(b, value, working) if by_halves else b.convert(instruction, value, working)
         return b.convert("fptrunc", wide, element)
     narrows = not source.is_bool and source.size > target.size
     return b.convert("trunc" if narrows else "sext" if source.is_signed else "zext", value, element)
+
+
+def _to_words(b: Builder, value: Value) -> Value:
+    """Through 32 bits, unless a lane needs more."""
+    value = b.frozen(value)
+    usual = b.convert("sext", b.convert("fptosi", value, "i32"), "i64")
+    is_large = b.any(b.compare("oge", b.intrinsic("fabs", value), 2.0**31))
+    return b.unless(is_large, usual, lambda: b.convert("fptosi", value, "i64"))
+
+
+def _from_words(b: Builder, value: Value, element: str) -> Value:
+    if element == "double":
+        # Each half becomes the last bits of a power of two. Taking those off is exact, so only the sum rounds.
+        low = b.binary("or", b.binary("and", value, 2**32 - 1), 0x4330_0000_0000_0000)
+        high = b.binary("xor", b.binary("lshr", value, 32), 0x4530_0000_8000_0000)
+        low, high = b.convert("bitcast", low, element), b.convert("bitcast", high, element)
+        return b.binary("fadd", b.binary("fsub", high, 2.0**84 + 2.0**63 + 2.0**52), low)
+    value = b.frozen(value)
+    half = b.convert("trunc", value, "i32")
+    is_large = b.any(b.compare("ne", b.convert("sext", half, "i64"), value))
+    return b.unless(is_large, b.convert("sitofp", half, element), lambda: b.convert("sitofp", value, element))

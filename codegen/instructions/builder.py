@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ from hybrid.ir.errors import NOWHERE, Span
 from hybrid.ir.types import DTYPES, ScalarType
 
 POSITION_NOTE = " ; at "
+_UNLIKELY = '!{!"branch_weights", i32 1, i32 1000}'  # keeps spills off the usual path
 _FLOATS = {traits.llvm: traits for traits in DTYPES.values() if traits.kind == "f"}
 _MANGLED = {"ptr": "p0", **{name: traits.mangled for name, traits in _FLOATS.items()}}
 
@@ -144,6 +145,16 @@ class Builder:
         yield
         self.begin(after)
 
+    def unless(self, is_rare: Value, usual: Value, instead: Callable[[], Value]) -> Value:
+        before, rare, after = self.block, self.fresh("rare"), self.fresh("after")
+        self.end(f"br {is_rare}, label %{rare}, label %{after}, !prof {_UNLIKELY}")
+        self.begin(rare)
+        other, last = instead(), self.block
+        self.begin(after)
+        return self.make(
+            f"phi {usual.type} [{usual.name}, %{before}], [{other.name}, %{last}]", usual.element, usual.lanes
+        )
+
     # Memory
 
     def alloca(self, element: str, lanes: int = 1, initial: str = "zeroinitializer") -> Value:
@@ -176,6 +187,10 @@ class Builder:
 
     def compare(self, predicate: str, a: Value, b: Value | float) -> Value:
         return self.make(f"{'fcmp' if a.is_float else 'icmp'} {predicate} {a}, {self.like(a, b).name}", "i1", a.lanes)
+
+    def frozen(self, value: Value) -> Value:
+        """With some fixed value for poison, which a lane that is masked off may hold."""
+        return self.make(f"freeze {value}", value.element, value.lanes)
 
     def negate(self, condition: Value) -> Value:
         return self.binary("xor", condition, 1)

@@ -63,6 +63,8 @@ class Descriptor:
             fields = [old if known(old) is not None else new for old, new in zip(model.fields, fields, strict=True)]
         if type.rank and type.unit_stride:
             fields[-1] = word(type.element.size)
+        if type.packed_row:
+            fields[type.rank - 1], fields[-2] = word(type.packed_row), word(type.packed_row * type.element.size)
         return Descriptor(type, b.load(at, "ptr"), tuple(fields[: type.rank]), tuple(fields[type.rank :]))
 
     @property

@@ -8,7 +8,6 @@ from hybrid.codegen.instructions.builder import Builder, Value, literal, vector_
 from hybrid.ir.maths.steps import Routine, Term
 
 _WIDEST_CALL = 16  # lanes. A wider function would only spill, and take longer to compile
-_UNLIKELY = '!{!"branch_weights", i32 1, i32 1000}'  # keeps spills off the usual path
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Routines:
         b, lanes, element = self.b, args[0].lanes, routine.steps[-1].type
         if lanes > _WIDEST_CALL and lanes % 2 == 0:
             halves = list(range(lanes // 2)), list(range(lanes // 2, lanes))
-            return b.joined(*(self.call(routine, *(b.shuffle(arg, half) for arg in args)) for half in halves))
+            return b.concatenated([self.call(routine, *(b.shuffle(arg, half) for arg in args)) for half in halves])
         name = f"@maths.{routine.name}.{lanes}{'.fused' * self.fused}"
         parameters = [Value(f"%x{position}", arg.element, lanes) for position, arg in enumerate(args)]
         head = f"define internal {vector_of(element, lanes)} {name}({', '.join(map(str, parameters))})"
@@ -51,19 +50,10 @@ class Routines:
         return b.load(results, element, lanes)
 
     def _instead(self, routine: Routine, condition: Value, usual: Value, *args: Value) -> Value:
-        b = self.b
-        before, rare, after = b.block, b.fresh("rare"), b.fresh("after")
-        condition = self._frozen(condition)
-        b.end(f"br {b.any(condition)}, label %{rare}, label %{after}, !prof {_UNLIKELY}")
-        b.begin(rare)
-        mended = b.select(condition, self.call(routine, *map(self._frozen, args)), usual)
-        b.begin(after)
-        sources = f"[{usual.name}, %{before}], [{mended.name}, %{rare}]"
-        return b.make(f"phi {usual.type} {sources}", usual.element, usual.lanes)
-
-    def _frozen(self, value: Value) -> Value:
-        """A masked-off lane may hold poison, which must decide neither a branch nor an address."""
-        return self.b.make(f"freeze {value}", value.element, value.lanes)
+        b, condition = self.b, self.b.frozen(condition)
+        return b.unless(
+            b.any(condition), usual, lambda: b.select(condition, self.call(routine, *map(b.frozen, args)), usual)
+        )
 
     def _look_up(self, table: tuple[float, ...], index: Value) -> Value:
         name = f"@maths.table.{hash(table) % 2**64:x}"

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from hybrid.codegen.image import Site
 from hybrid.codegen.instructions import arithmetic
 from hybrid.codegen.instructions.access import Access
-from hybrid.codegen.instructions.builder import Builder, Value, literal, llvm_type, word
+from hybrid.codegen.instructions.builder import Value, literal, llvm_type, word
+from hybrid.codegen.instructions.masks import MaskBuilder
 from hybrid.codegen.instructions.memory import Descriptor, Operand, Ramp, as_value, known
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.variables import Variable, reassigned
@@ -15,7 +16,7 @@ from hybrid.ir.errors import InternalError, Span
 from hybrid.ir.report import Subject
 from hybrid.ir.target import Options, Target
 from hybrid.ir.traverse import find, variables
-from hybrid.ir.types import ArrayType
+from hybrid.ir.types import ArrayType, ScalarType
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
@@ -52,7 +53,7 @@ class Scope:
 
     def __init__(self, unit: Unit) -> None:
         self.unit = unit
-        self.b = Builder(unit.declarations, unit.positions if unit.options.debug else None)
+        self.b = MaskBuilder(unit.declarations, unit.positions if unit.options.debug else None)
         self.values: dict[n.Var, Operand] = {}
         self.arrays: dict[n.Array, Descriptor] = {}
         self.in_memory: dict[n.Array, Value] = {}  # the descriptors that came as arguments
@@ -115,6 +116,9 @@ class Scope:
         lanes = max(operand.lanes for operand in operands)
         return [as_value(self.b, operand, lanes) for operand in operands]
 
+    def lowering(self, type: ScalarType) -> arithmetic.Arithmetic:
+        return arithmetic.Arithmetic(self.b, type, self.unit.options.fastmath, self.unit.target.fma)
+
     def operand(self, expr: n.Expr) -> Operand:
         b = self.b
         match expr:
@@ -124,13 +128,12 @@ class Scope:
                 return literal(number, llvm_type(type))
             case n.Op(name, args, checked=False):
                 operands = [self.operand(arg) for arg in args]
-                lowering = arithmetic.Arithmetic(b, args[0].type, self.unit.options.fastmath, self.unit.target.fma)
                 special = self.ramp(name, operands) or self.ramp_test(name, operands)
-                return special or lowering.apply(name, *self.alike(operands))
+                return special or self.lowering(args[0].type).apply(name, *self.alike(operands))
             case n.Cast(value, type, checked=False):
                 if value.type.name == type.name:
                     return self.operand(value)
-                return arithmetic.cast(b, self.value(value), value.type, type)
+                return arithmetic.cast(b, self.value(value), value.type, type, self.unit.target)
             case n.Select(condition, if_true, if_false):
                 return b.select(*self.alike([self.operand(part) for part in (condition, if_true, if_false)]))
             case n.Load(rules=()):

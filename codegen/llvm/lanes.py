@@ -58,6 +58,9 @@ class VectorLoops(SerialLoops):
         b = self.b
         start, stop, step = (self.value(bound) for bound in (loop.start, loop.stop, loop.step))
         self.varying, self.around_loops = varying(loop), contains(loop.body, n.For)
+        target = self.unit.target
+        if target.masked_memory and not target.cheap_masks:
+            b.mask_lane = {4: "i32", 8: "i64"}.get(target.vector_bytes // register_lanes(loop, target), "")
         arrays, has_room = self.arrays_for_lanes(loop)
         needs_scalar = bool(has_room) or self.may_outrun_a_fault(loop)
         if is_one_vector(loop) and not needs_scalar:
@@ -76,7 +79,7 @@ class VectorLoops(SerialLoops):
 
             self.polled(loop, done, count, run)
         self.lanes, self.varying, self.mask, self.unsure, self.around_loops = 1, set(), None, 0, False
-        self.per_lane = {}
+        self.per_lane, b.mask_lane = {}, ""
 
     def arrays_for_lanes(self, loop: n.For) -> tuple[dict[n.Array, Descriptor], Value | None]:
         """Makes, once, each array that the iterations make. Also gives whether that worked, unless it must."""

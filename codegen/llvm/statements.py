@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from hybrid.codegen.image import Site
@@ -22,6 +23,7 @@ MAX_FAULT_VALUES = 32  # as in runtime/core.ll
 _STACK_BYTES = 4096  # for one array, and
 _FRAME_BYTES = 32768  # for all of one function's
 _KNOWN_CHECKS = 48  # on one path, that LLVM may reason from: its time grows with the cube of their number
+_MAX_TOGETHER = 8
 _NULL = Value("null", "ptr")
 _MISPREDICTION = 8  # cycles, on average, of asking whether any lane takes a branch
 _RACE_WORDS, _STRETCH_WORDS = 512, 4  # as in runtime/race.ll
@@ -66,11 +68,14 @@ class Statements(Scope, ABC):
     def block(self, block: n.Block) -> None:
         b, checks_passed, mask = self.b, self.checks_passed, self.mask
         staying = self.jumps[-1].staying if self.jumps else None
-        for position, stmt in enumerate(block):
+        position = 0
+        while position < len(block):
+            stmt, checks = block[position], self.tested_together(block, position)
+            position += len(checks) or 1
             with b.at(stmt.span):
-                self.statement(stmt)
+                self.check_all(checks) if len(checks) > 1 else self.statement(stmt)
             if staying and mask and may((stmt,), Effect.BREAK):
-                self.masked(b.binary("and", mask, staying()), block[position + 1 :])
+                self.masked(b.binary("and", mask, staying()), block[position:])
                 break
         self.checks_passed = checks_passed
         for stmt in block if not self.jumps else ():  # in a loop, the next iteration takes scratch over
@@ -84,12 +89,7 @@ class Statements(Scope, ABC):
             case n.Assign(var, value):
                 self.assign(var, self.operand(value))
             case n.Store(target, value):
-                access = self.access(target)
-                stored = self.value(value)
-                if target.array in self.per_lane and self.mask and self.diverged and not access.mask:
-                    stored = b.select(self.mask, b.splat(stored, self.lanes), self.value(target))
-                # Iterations in lockstep are independent, so a single element is stored by a single lane.
-                access.store(b.splat(stored, access.lanes) if access.lanes > 1 else self.in_first(self.mask, stored))
+                self.store(target, value)
             case n.If():
                 self.branch(stmt)
             case n.For() | n.While():
@@ -127,6 +127,18 @@ class Statements(Scope, ABC):
                 pass
             case _:
                 raise InternalError(f"{type(stmt).__name__} reached code generation")
+
+    def store(self, target: n.Load, value: n.Expr) -> None:
+        b, access = self.b, self.access(target)
+        match value:
+            case n.Op(name, (old, operand)) if old == target and access.is_scattered and not target.type.is_bool:
+                access.update(self.value(operand), partial(self.lowering(target.type).apply, name))
+                return
+        stored = self.value(value)
+        if target.array in self.per_lane and self.mask and self.diverged and not access.mask:
+            stored = b.select(self.mask, b.splat(stored, self.lanes), self.value(target))
+        # Iterations in lockstep are independent, so a single element is stored by a single lane.
+        access.store(b.splat(stored, access.lanes) if access.lanes > 1 else self.in_first(self.mask, stored))
 
     def branch(self, stmt: n.If) -> None:
         b, condition = self.b, self.value(stmt.condition)
@@ -183,15 +195,43 @@ class Statements(Scope, ABC):
         with self.b.when(self.b.compare("ne", status, 0)):
             self.b.jump("exit")
 
+    def tested_together(self, block: n.Block, first: int) -> list[n.Check]:
+        """A run of checks that one branch can serve: any in vectors, and else those of one value."""
+        run: list[n.Check] = []
+        for stmt in block[first : first + _MAX_TOGETHER] if not self.unit.options.debug else ():
+            if not isinstance(stmt, n.Check) or find(stmt.condition, n.Load):
+                break
+            tested = find(stmt.condition, n.Var)
+            if not tested or (self.lanes > 1 and self.varying.isdisjoint(tested)):
+                break
+            if run and self.lanes == 1 and _subject(stmt.condition) != _subject(run[0].condition):
+                break
+            run.append(stmt)
+        return run
+
+    def check_all(self, checks: list[n.Check]) -> None:
+        b = self.b
+        failures = self.alike([b.negate(self.value(check.condition)) for check in checks])
+        with b.when(self.any_fails(reduce(partial(b.binary, "or"), failures))):
+            for check in checks:
+                self.statement(check)
+            b.jump("exit")
+
+    def any_fails(self, failed: Value) -> Value:
+        b = self.b
+        self.checks_passed += 1
+        fails = b.any(self.among_running(failed))
+        return fails if self.checks_passed <= _KNOWN_CHECKS else b.opaque(fails)
+
+    def among_running(self, lanes: Value) -> Value:
+        return self.b.binary("and", lanes, self.mask) if self.mask and lanes.lanes > 1 else lanes
+
     def fail_if(self, failed: Value, fault: n.Fault, span: Span) -> None:
         b = self.b
         if len(shown(fault.message)) > MAX_FAULT_VALUES:
             raise CompileError(f"an error message can show at most {MAX_FAULT_VALUES} values", span)
-        if self.mask:
-            failed = b.binary("and", b.splat(failed, self.lanes), self.mask) if failed.lanes > 1 else failed
-        self.checks_passed += 1
-        with b.when(b.any(failed) if self.checks_passed <= _KNOWN_CHECKS else b.opaque(b.any(failed))):
-            running = failed if failed.lanes > 1 else self.mask
+        with b.when(self.any_fails(failed)):
+            running = self.among_running(failed) if failed.lanes > 1 else self.mask
             values = [self.in_first(running, self.value(expr)) for expr in shown(fault.message)]
             self.write_words(values, self.runtime("fault", "ptr", CONTEXT, self.site(span, fault), cold=True))
             b.jump("exit")
@@ -288,6 +328,13 @@ class Statements(Scope, ABC):
                 self.write_words([self.value(value)], at)
             at = b.offset(at, 1 + (Descriptor.words(value.type) if isinstance(value, n.Array) else 0), "i64")
         b.jump("exit")
+
+
+def _subject(condition: n.Expr) -> n.Expr:
+    """The first number that it compares."""
+    while isinstance(condition, n.Op) and condition.type.is_bool:
+        condition = condition.args[0]
+    return condition
 
 
 def _is_harmless(block: n.Block) -> bool:

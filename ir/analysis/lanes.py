@@ -9,7 +9,7 @@ from hybrid.ir import nodes as n
 from hybrid.ir.analysis.effects import Effect, may, read_by, written_arrays, written_elements
 from hybrid.ir.analysis.variables import Variable, reassigned
 from hybrid.ir.target import Target
-from hybrid.ir.traverse import bound_by, bound_in, contains, find, operands, variables
+from hybrid.ir.traverse import bound_by, bound_in, contains, find, operands, statements, variables
 
 MAX_INTERLEAVE = 4  # elements from one lane to the next, up to which whole vectors are loaded and sifted
 PIECE_BYTES = 16  # of its own row that a lane loads at once: every machine can transpose pieces of this size
@@ -58,7 +58,7 @@ def diverges(inner: n.For | n.While, changing: Set[Variable]) -> bool:
 
 
 def holds_divergence(loop: n.For, changing: Set[Variable]) -> bool:
-    return any(diverges(inner, changing) for inner in (*find(loop.body, n.For), *find(loop.body, n.While)))
+    return any(isinstance(stmt, n.For | n.While) and diverges(stmt, changing) for stmt in statements(loop.body))
 
 
 def before_any_store(loop: n.For, changing: Set[Variable]) -> int:

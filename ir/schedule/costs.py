@@ -23,7 +23,7 @@ from hybrid.ir.traverse import blocks, contains, find, operands, variables, walk
 
 MISPREDICTION = 5.0  # of a branch on data, on average
 _IDLE_LANES = 1.4  # what waiting for the slowest lane makes of a loop's cost
-_GATHER, _SCATTER = 2.0, 2.5
+_GATHER, _SCATTER, _UPDATE = 2.0, 2.5, 2.0
 _TILE_BYTES = 256
 _TILE_REGISTERS = 8
 _LATENCY_REGISTERS = 4  # of independent work, which hide a chain of operations
@@ -70,7 +70,7 @@ def iteration_cost(nest: Nest, loop: n.For | n.While, known: Mapping[int, float]
 def lane_gap(nest: Nest, element: n.Load, loop: n.For, changing: Set[Variable]) -> int | None:
     """How many elements lie from one iteration's to the next one's, if that is a known constant."""
     type, total = element.array.type, 0
-    strides = {type.rank - 1: int(type.unit_stride), type.rank - 2: getattr(type, "packed_row", 0)}
+    strides = {type.rank - 1: int(type.unit_stride), type.rank - 2: type.packed_row}
     for axis, index in enumerate(element.indices):
         if not differs(index, changing):
             continue
@@ -101,6 +101,10 @@ def vector_cost(nest: Nest, loop: n.For, packed: Collection[n.Load] = ()) -> flo
     changing, target = varying(loop), nest.target
     lanes = max(1, min(register_lanes(loop, target), guessed_trips(loop)))
     inner, transposed = {stmt.var for stmt in find(loop.body, n.For)}, transposed_reads(nest, loop)
+    stores = () if target.cheap_masks else find(loop.body, n.Store)
+    updated = [
+        store.target for store in stores if isinstance(store.value, n.Op) and store.value.args[0] == store.target
+    ]
 
     def element(load: n.Load, writes: bool) -> float:
         gap = 1 if load in packed else lane_gap(nest, load, loop, changing)
@@ -110,6 +114,8 @@ def vector_cost(nest: Nest, loop: n.For, packed: Collection[n.Load] = ()) -> flo
             return (2 if slides and load.array not in changing else 1) / lanes
         if gap and abs(gap) <= MAX_INTERLEAVE and (target.cheap_masks or not writes):
             return 1.5 * abs(gap) / lanes
+        if load in updated:
+            return _UPDATE / 2
         if load in transposed:
             return 6 * load.type.size / LINE_BYTES
         return (_SCATTER if writes else _GATHER) * (0.7 if target.cheap_masks else 1)

@@ -19,7 +19,7 @@ from hybrid.ir.obstacles import Obstacle
 from hybrid.ir.report import SERIAL, Report, Subject
 from hybrid.ir.schedule.legality import line_of
 from hybrid.ir.schedule.loops.borders import split_borders, split_clamps
-from hybrid.ir.schedule.loops.checks import discharge_checks, report_checks, settle_expectations
+from hybrid.ir.schedule.loops.checks import discharge_checks, gather_checks, report_checks, settle_expectations
 from hybrid.ir.schedule.loops.hoist import hoist_invariants
 from hybrid.ir.schedule.loops.order import interchange_loops, sink_row_loops
 from hybrid.ir.schedule.loops.promote import promote_accumulators
@@ -27,11 +27,12 @@ from hybrid.ir.schedule.loops.reuse import reuse_loads
 from hybrid.ir.schedule.loops.unroll import unroll_loops
 from hybrid.ir.schedule.manual import Resolved, apply_steps, resolve_steps
 from hybrid.ir.schedule.nest import Nest, Plan, cold
+from hybrid.ir.schedule.prefetch import prefetch_rows
 from hybrid.ir.schedule.threads.choose import thread_loops
 from hybrid.ir.schedule.threads.rebinding import thread_rebinding
 from hybrid.ir.schedule.threads.scratch import privatize_scratch
 from hybrid.ir.schedule.vectors.jam import unroll_and_jam
-from hybrid.ir.schedule.vectors.prefetch import prefetch_rows
+from hybrid.ir.schedule.vectors.speculate import speculate_loads
 from hybrid.ir.schedule.vectors.split import recast_loops
 from hybrid.ir.schedule.vectors.vectorize import size_lanes_arrays, vectorize_loops
 from hybrid.ir.target import Options, Step, Target
@@ -140,10 +141,10 @@ def _fast(nest: Nest, steps: list[Resolved]) -> n.Block:
     if auto and not steps:
         nest = sink_row_loops(interchange_loops(nest))
     nest = hoist_invariants(nest).tidied()
-    nest = split_clamps(reuse_loads(nest)) if auto else nest
+    nest = gather_checks(split_clamps(reuse_loads(nest))) if auto else nest
     report_checks(nest)
     staged, nest = vectorize_loops(promote_accumulators(nest))
-    nest = split_borders(nest) if auto else nest
+    nest = speculate_loads(split_borders(nest)) if auto else nest
     if any(resolved.step.kind == "parallel" for resolved in steps):
         nest = replace(nest, options=replace(nest.options, auto=False))  # threads go where they were asked for
     nest = recast_loops(thread_loops(nest))

@@ -167,11 +167,11 @@ def neighbourhood(w):
     kind, (count, cells) = kind_of(w), w.new_sizes("wide", "wide")
     with w.nest(count) as (i,):
         centre, name = w.named("c", f"int({w.pick(i, w.indirect([i], cells))})"), w.name("i")
-        with w.block(f"for {name} in range({centre} - {w.pick(0, 1)}, {centre} + {w.pick(1, 2)}):", trips=3):
-            with w.block(f"if 0 <= {name} < {cells}:"):
-                at = Int(name, 0, cells.value - 1, cells)
-                out = output(w, [place := w.pick(at, i)], kind)
-                w.update(out[place], out.dtype, operand(w, [at], kind))
+        head = f"for {name} in range({centre} - {w.pick(0, 1)}, {centre} + {w.pick(1, 2)}):"
+        with w.block(head, trips=3), w.block(f"if 0 <= {name} < {cells}:"):
+            at = Int(name, 0, cells.value - 1, cells)
+            out = output(w, [place := w.pick(at, i)], kind)
+            w.update(out[place], out.dtype, operand(w, [at], kind))
 
 
 LANE_IDIOMS = (*(search, parting, assign_and_add) * 2, binned_extremes, scratch_row, clamped, neighbourhood)

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from tests.fuzz.grammar import Writer
 from tests.fuzz.idioms import IDIOMS, SENSITIVE_IDIOMS
+from tests.fuzz.lane_idioms import LANE_IDIOMS
+from tests.fuzz.scratch_idioms import SCRATCH_IDIOMS
 from tests.fuzz.shapes import SHAPES
 
 
@@ -43,6 +45,10 @@ def write_program(random):
             w.statements(depth=w.pick(2, 3, 3, 4))
         elif w.chance(0.22):
             w.pick(*SHAPES)(w)
+        elif w.chance(0.3):
+            w.pick(*LANE_IDIOMS)(w)
+        elif w.chance(0.17):
+            w.pick(*SCRATCH_IDIOMS)(w)
         elif w.chance(0.08):  # a batch, or steps in time
             with w.loop(w.new_sizes("tiny")[0]):
                 w.pick(*IDIOMS)(w)
@@ -51,6 +57,7 @@ def write_program(random):
     target = {"cores": w.pick(2, 2, 64), "vector_bytes": w.pick(16, 32, 64), "vector_registers": w.pick(16, 32)}
     target["masked_memory"] = w.chance(0.6)
     target["cheap_masks"] = target["masked_memory"] and w.chance(0.5)
+    target["converts_words"] = target["cheap_masks"]
     if w.chance(0.3):
         target["cache_bytes"] = w.pick(256, 4096)
     if w.chance(0.3):

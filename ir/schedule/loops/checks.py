@@ -9,10 +9,11 @@ from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir import obstacles as o
 from hybrid.ir.analysis.facts import Facts
+from hybrid.ir.analysis.variables import Variable
 from hybrid.ir.fold import fold
 from hybrid.ir.schedule.loops.widen import widen_indices
 from hybrid.ir.schedule.nest import Nest
-from hybrid.ir.traverse import blocks, find, map_operands, rewrite
+from hybrid.ir.traverse import blocks, bound_by, find, map_blocks, map_operands, operands, rewrite, variables
 
 
 def discharge_checks(nest: Nest) -> Nest:
@@ -33,6 +34,32 @@ def discharge_checks(nest: Nest) -> Nest:
 
     nest = widen_indices(nest)
     return nest.becomes(visit(nest.body, Facts(nest.symbols)))
+
+
+def gather_checks(nest: Nest) -> Nest:
+    """Checks that stand together can share a branch."""
+
+    def visit(block: n.Block) -> n.Block:
+        return checks_first(tuple(map_blocks(stmt, visit) for stmt in block), nest.changing)
+
+    return nest.becomes(visit(nest.body))
+
+
+def checks_first(block: n.Block, changing: set[Variable]) -> n.Block:
+    """Moves checks above the assignments and stores that they do not depend on."""
+    result: list[n.Stmt] = []
+    for stmt in block:
+        position = len(result)
+        if isinstance(stmt, n.Check) and not find(operands(stmt), n.Load) and changing.isdisjoint(variables(stmt)):
+            needed = variables(stmt).keys()
+            while (
+                position
+                and isinstance(last := result[position - 1], n.Assign | n.Store)
+                and needed.isdisjoint(bound_by(last))
+            ):
+                position -= 1
+        result.insert(position, stmt)
+    return tuple(result)
 
 
 def report_checks(nest: Nest) -> None:

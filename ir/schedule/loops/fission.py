@@ -7,6 +7,7 @@ So a block of iterations may all compute before any commits. Values pass between
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -56,7 +57,8 @@ class Parts:
 
     def filtered(self) -> tuple[n.Var, Parts] | None:
         """If the whole commit hangs on chance: the flag that calls for it, and the parts without that test."""
-        commit, flags = self.commit, []
+        commit = self.commit
+        flags: list[n.Var] = []
         while len(commit) == 1 and isinstance(branch := commit[0], n.If) and not branch.otherwise:
             if not isinstance(branch.condition, n.Var) or branch.condition not in self.handed:
                 break
@@ -67,12 +69,12 @@ class Parts:
             return None
         return flags[-1], replace(self, commit=commit, handed=[var for var in self.handed if var not in flags])
 
-    def lanes(self, nest: Nest, known: dict[int, float]) -> int:
+    def lanes(self, nest: Nest, known: dict[int, float], packed: Collection[n.Load] = ()) -> int:
         """In which to compute, or 1."""
         loop = self.computing
         if out_of_step(nest, loop):
             return 1
-        pays = nest.target.eager or vector_cost(nest, loop) < iteration_cost(nest, loop, known)
+        pays = nest.target.eager or vector_cost(nest, loop, packed) < iteration_cost(nest, loop, known)
         return register_lanes(loop, nest.target) * registers_for(nest, loop) if pays else 1
 
 

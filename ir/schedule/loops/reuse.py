@@ -28,7 +28,8 @@ def _is_frozen(nest: Nest, element: n.Load) -> bool:
 
 def _carrying(nest: Nest, loop: n.For) -> n.Block | None:
     """For an element that each iteration reads before it could leave, or change the index."""
-    inside, checks = bound_in((loop,)), []
+    inside = bound_in((loop,))
+    checks: list[n.Check] = []
     for stmt in loop.body:
         for element in read_by(stmt) if isinstance(stmt, n.Assign | n.If) else ():
             moving = [variable for variable in variables(element) if variable in inside]

@@ -15,6 +15,7 @@ from hybrid.ir.obstacles import Obstacle
 from hybrid.ir.schedule.legality import accumulators, both, countable, independence, irregularity, may_stall, reductions
 from hybrid.ir.schedule.loops.fission import parts_of
 from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.schedule.prefetch import worth_prefetching
 from hybrid.ir.schedule.threads.commit import computes_most, thread_computing
 from hybrid.ir.schedule.threads.disjoint import Separable, is_row_loop, separable_loops, thread_disjoint
 from hybrid.ir.schedule.threads.ownership import as_scatter
@@ -38,7 +39,9 @@ def thread_loops(nest: Nest) -> Nest:
         if nest.options.auto:
             obstacle = _obstacle(nest, loop)
             nest.report.refused("thread", loop, obstacle, _advice(nest, loop, obstacle))
-        return raced(nest, loop, None) if loop.recast == "split" else loop if loop.recast else None
+        if loop.recast in ("split", "trial") or (_is_last_resort(nest, loop) and worth_prefetching(nest, loop)):
+            return raced(nest, loop, None)
+        return loop if loop.recast else None
 
     result = nest.each_loop(change)
     for loop in find(nest.body, n.For):
@@ -46,6 +49,11 @@ def thread_loops(nest: Nest) -> Nest:
         if asked and isinstance(verdict := independence(nest, loop), Obstacle):
             nest.report.warn(f"`for {loop.var.name}` runs serially: {verdict}", loop.span)
     return result
+
+
+def _is_last_resort(nest: Nest, loop: n.For) -> bool:
+    """Whether it can be run in stretches, and holds no loop that threads could share."""
+    return nest.options.auto and _can_cut(loop) and not irregularity(loop) and not contains(loop.body, n.For, n.While)
 
 
 def _obstacle(nest: Nest, loop: n.For) -> Obstacle:

@@ -19,16 +19,19 @@ from hybrid.ir.analysis.effects import Effect, having, may, written_arrays, writ
 from hybrid.ir.analysis.variables import Variable, picked_by, reassigned
 from hybrid.ir.passes.dead_code import live_part
 from hybrid.ir.schedule.legality import irregularity
+from hybrid.ir.schedule.loops.checks import checks_first
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.traverse import (
     blocks,
-    bound_by,
     bound_in,
+    contains,
     find,
     map_blocks,
     operands,
+    read_in,
     renamed,
-    rewrite_statements,
+    same_or_new,
+    swap,
     variables,
 )
 
@@ -52,24 +55,21 @@ class Scatter:
     divided: n.Block
 
     def _written_out(self, block: n.Block, unit: Callable[[n.Expr, n.Block], n.Block]) -> n.Block:
-        return tuple(
-            new
-            for stmt in block
-            for new in (
-                unit(stmt.key, stmt.body)
-                if isinstance(stmt, _Unit)
-                else (map_blocks(stmt, lambda inner: self._written_out(inner, unit)),)
-            )
-        )
+        result: list[n.Stmt] = []
+        for stmt in block:
+            if isinstance(stmt, _Unit):
+                result += unit(stmt.key, stmt.body)
+            else:
+                result.append(map_blocks(stmt, lambda inner: self._written_out(inner, unit)))
+        return same_or_new(block, result)
 
     def updates(self, is_mine: Callable[[n.Expr], n.Expr]) -> n.Block:
         """The body for one task."""
-        body = self._written_out(self.divided, lambda key, body: (n.If(is_mine(key), body, span=self.loop.span),))
-        return rewrite_statements(body, lambda stmt: replace(stmt, recast="") if isinstance(stmt, n.For) else stmt)
+        return self._written_out(self.divided, lambda key, body: (n.If(is_mine(key), body, span=self.loop.span),))
 
     def keys(self, at: n.Expr, note: Callable[[n.Expr], n.Block], needed: list[n.Var]) -> n.Block:
         """Just enough of iteration `at` to `note` its keys. The variables `needed` are those that `note` sets."""
-        block = list(self.divided)
+        block = list(_without_spare_loops(self.divided, self._written_out(self.divided, lambda key, _: note(key))))
         # If some task surely runs the whole iteration, the checks that no key needs are left to that task.
         if any(isinstance(stmt, _Unit) for stmt in block):
             block = [stmt for position, stmt in enumerate(block) if not _is_spare(block, position)]
@@ -83,6 +83,23 @@ class Scatter:
         plain = _as_search(live_part(block_with_notes, needed), state)
         own = [variable for variable in bound_in(plain) if variable not in needed]
         return renamed((n.Assign(self.loop.var, at), *plain), [self.loop.var, *own])
+
+
+def _without_spare_loops(block: n.Block, search: n.Block) -> n.Block:
+    """Drops the loops that give no key anything, and that the owner of a unit after them will run."""
+
+    def is_spare(loop: n.For) -> bool:
+        if contains(loop.body, _Unit) or may(loop.body, Effect.WRITE | Effect.ALLOCATE):
+            return False
+        return read_in(swap(search, loop, ())).keys().isdisjoint(bound_in((loop,)))
+
+    units = [position for position, stmt in enumerate(block) if isinstance(stmt, _Unit)]
+    last = units[-1] if units and not contains(block[: units[-1]], n.Break) else 0
+    return tuple(
+        map_blocks(stmt, lambda inner: _without_spare_loops(inner, search))
+        for position, stmt in enumerate(block)
+        if not (position < last and isinstance(stmt, n.For) and is_spare(stmt))
+    )
 
 
 def _is_spare(block: list[n.Stmt], position: int) -> bool:
@@ -150,7 +167,7 @@ class _Divider:
         return _Unit(keys[0], block)
 
     def divide(self, block: n.Block) -> n.Block:
-        block = _checks_first(block, self.nest.changing)
+        block = checks_first(block, self.nest.changing)  # so that they do not cut units short
         result: list[n.Stmt] = []
         position = 0
         while position < len(block):
@@ -175,19 +192,3 @@ class _Divider:
         while end < len(block) and not isinstance(block[end], n.Check) and self.keys(block[end]) in ([], key):
             end += 1
         return next(filter(None, (self.unit(block[:length]) for length in range(end, 0, -1))), None)
-
-
-def _checks_first(block: n.Block, changing: set[Variable]) -> n.Block:
-    """Moves checks above the stores that they do not depend on, so that they do not cut units short."""
-    result: list[n.Stmt] = []
-    for stmt in block:
-        position, needed = len(result), variables(stmt).keys()
-        if isinstance(stmt, n.Check) and not find(operands(stmt), n.Load) and changing.isdisjoint(needed):
-            while (
-                position
-                and isinstance(last := result[position - 1], n.Assign | n.Store)
-                and needed.isdisjoint(bound_by(last))
-            ):
-                position -= 1
-        result.insert(position, stmt)
-    return tuple(result)

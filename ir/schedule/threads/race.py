@@ -14,6 +14,7 @@ from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import trip_count, work
 from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.schedule.prefetch import worth_prefetching
 from hybrid.ir.schedule.threads.tasks import TASK_CYCLES
 from hybrid.ir.traverse import find, renamed
 from hybrid.ir.types import BOOL, FLOAT, INT
@@ -30,20 +31,25 @@ def tried(nest: Nest, loop: n.For, attempt: Attempt) -> n.Block:
 
 
 def raced(nest: Nest, loop: n.For, attempt: Attempt | None, overhead: n.Expr | None = None) -> n.Block:
-    """Between the loop as it is marked, the attempt and, if it is to be split, the plain loop.
-
-    The attempt spends `overhead` cycles on any stretch.
-    """
+    """Between the attempt, which spends `overhead` cycles on any stretch, and the loop's serial forms."""
     if nest.options.fastmath or not nest.options.auto or loop.request == "parallel":
         return tried(nest, loop, attempt) if attempt else (loop,)
     begin, first, last, way, count, remaining = map(b.temporary, ("begin", "first", "last", "way", "count", "left"))
     shared, total, cycles = b.temporary("shared", BOOL), b.temporary("work", FLOAT), b.temporary("cycles", FLOAT)
     stretch = replace(loop, start=first, stop=last)
-    run: n.Block = _copy(nest, loop, start=first, stop=last)
-    serial_ways = 1 + (loop.recast == "split")
-    if loop.recast == "split":
-        run = (n.If(b.test("eq", way, 1), _copy(nest, loop, start=first, stop=last, recast=""), run),)
-    ways: n.Expr = b.lift(serial_ways)
+    # The first is for short loops, and where the attempt declines.
+    plain = replace(stretch, recast="" if loop.recast in ("split", "trial") else loop.recast, prefetch="never")
+    forms = [plain]
+    if plain.recast != loop.recast:
+        forms.insert(loop.recast == "trial", replace(plain, recast="split"))
+    ways: n.Expr = b.lift(len(forms))
+    if outgrows_cache := worth_prefetching(nest, loop):
+        forms.append(replace(plain, prefetch="always"))
+        ways = b.add(ways, b.cast(outgrows_cache, INT))
+    run, serial_ways = _copy(nest, forms[0]), ways
+    for number, form in enumerate(forms[1:], 1):
+        is_due = b.all_of(b.test("eq", way, number), b.test("lt", number, serial_ways))
+        run = (n.If(is_due, _copy(nest, form), run, span=loop.span),)
     if attempt:
         ways = b.add(ways, b.cast(b.test("gt", n.ThreadCount(), 1), INT))
         tries = n.If(b.test("eq", way, serial_ways), attempt(stretch, shared))
@@ -76,6 +82,5 @@ def _remaining(loop: n.For) -> n.Expr:
     return b.select(b.test("lt", loop.start, loop.stop), b.select(b.test("gt", gap, 0), gap, INT.limits[1]), 0)
 
 
-def _copy(nest: Nest, loop: n.For, **changes: object) -> n.Block:
-    changed = replace(loop, body=nest.copy(loop.body), **changes)  # type: ignore[arg-type]
-    return renamed((changed,), [inner.var for inner in find(loop, n.For)])
+def _copy(nest: Nest, loop: n.For) -> n.Block:
+    return renamed((replace(loop, body=nest.copy(loop.body)),), [inner.var for inner in find(loop, n.For)])

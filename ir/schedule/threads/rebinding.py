@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
@@ -20,6 +21,7 @@ from hybrid.ir.schedule.loops.checks import settle_expectations
 from hybrid.ir.schedule.nest import Nest, sole_loop
 from hybrid.ir.schedule.threads.disjoint import Separable, thread_disjoint
 from hybrid.ir.schedule.threads.private import thread_private
+from hybrid.ir.schedule.threads.race import tried
 from hybrid.ir.traverse import map_blocks, rewrite_statements, substitute
 
 
@@ -35,7 +37,7 @@ def thread_rebinding(
     if isinstance(needs := both(countable(nest, loop), independence(nest, loop)), Guard):
         block = thread_disjoint(nest, loop, Separable([loop], needs))
     elif state := accumulators(nest, loop):
-        block = thread_private(nest, loop, state)
+        block = tried(nest, loop, partial(thread_private, nest, state))
     else:
         return needs
     schedule = scheduler(nest.becomes(block))

@@ -17,6 +17,7 @@ from hybrid.ir.schedule.costs import iteration_cost, plain_cost, vector_cost
 from hybrid.ir.schedule.legality import Accumulators
 from hybrid.ir.schedule.loops.fission import Parts, in_lanes, parts_of
 from hybrid.ir.schedule.nest import Nest, cold
+from hybrid.ir.schedule.vectors.pack import packable
 from hybrid.ir.schedule.vectors.reduce import reduced, spread
 from hybrid.ir.traverse import contains, map_blocks, renamed, same_or_new
 from hybrid.ir.types import INT, ScalarType
@@ -38,11 +39,14 @@ def split_cost(nest: Nest, loop: n.For, known: dict[int, float]) -> tuple[float,
     trips = constant_trips(loop)
     if (trips is not None and trips < _BLOCK) or not (parts := parts_of(nest, loop)):
         return None
-    filtered, lanes = _filter(parts), parts.lanes(nest, known)
+    packed = packable(nest, loop)
+    filtered, lanes = _filter(parts), parts.lanes(nest, known, packed)
     if lanes == 1 and not filtered:
         return None
     parts = filtered[1] if filtered else parts
-    computing = vector_cost(nest, parts.computing) if lanes > 1 else iteration_cost(nest, parts.computing, known)
+    computing = (
+        vector_cost(nest, parts.computing, packed) if lanes > 1 else iteration_cost(nest, parts.computing, known)
+    )
     committing = plain_cost(nest, parts.commit, known) + _FETCH * len(parts.handed) + _VISIT * bool(filtered)
     return max(computing + committing, latency(replace(loop, body=parts.commit))), parts.needs
 
@@ -55,7 +59,8 @@ def recast_loops(nest: Nest) -> Nest:
         for stmt in block:
             new = None
             if isinstance(stmt, n.For) and stmt.recast:
-                new = (reduced if stmt.recast == "reduce" else _split)(nest, stmt) or (replace(stmt, recast=""),)
+                reshape = {"reduce": reduced, "split": _split}.get(stmt.recast)
+                new = (reshape and reshape(nest, stmt)) or (replace(stmt, recast=""),)
             result += new or (map_blocks(stmt, visit),)
         return same_or_new(block, result)
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
@@ -31,6 +31,7 @@ from hybrid.ir.schedule.vectors.stage import Stages
 from hybrid.ir.traverse import blocks, contains, find, map_blocks, rewrite_statements, substitute, variables
 
 _WORTHWHILE = 0.7  # of the scalar cost
+_WORTH_A_TRIAL = 1.1
 _LIGHT = 8.0  # cycles
 _MERGE = 1.0  # cycles that merging the lanes of a reduction adds to each iteration of a short loop
 _SHARED_LOADS = 0.6  # of its cost is left to a tile that is interleaved with others
@@ -42,23 +43,27 @@ class _Choice(NamedTuple):
     loop: n.For
     cost: float  # of an iteration
     needs: Guard
-    recast: Literal["", "reduce", "split"] = ""
+    recast: n.Recast = ""
 
 
 def vectorize_loops(nest: Nest) -> tuple[list[Stages], Nest]:
     """Also gives what must be put around the loops that read packed copies, once the nest is scheduled."""
     choices = _best(nest, nest.body, {})
     chosen = [choice.loop for choice in choices]
+    chosen_ids = set(map(id, chosen))
     _report_refusals(nest, chosen)
     recasts = {id(choice.loop): choice.recast for choice in choices if choice.recast}
     jams: dict[int, int] = {}
     widths: dict[int, int] = {}
     wanted: dict[int, list[tuple[n.For, int, list[n.Load]]]] = {}  # by outermost loop
     for loop, _, needs, recast in choices:
+        elements = packable(nest, loop) if nest.options.auto else []
+        root = next((outer for outer in nest.path(loop) if isinstance(outer, n.For)), loop)
         if recast:
             nest.rely_on(needs)
+            if recast == "split" and elements and not any(id(inner) in chosen_ids for inner in find(loop.body, n.For)):
+                wanted.setdefault(id(root), []).append((loop, register_lanes(loop, nest.target), elements))
             continue
-        elements = packable(nest, loop) if nest.options.auto else []
         lanes, registers = register_lanes(loop, nest.target), registers_for(nest, loop, elements)
         if carried := carried_inside(loop):
             if nest.options.auto and (jam := choose_jam(nest, loop)) and id(outer := jam[0]) not in jams:
@@ -72,7 +77,6 @@ def vectorize_loops(nest: Nest) -> tuple[list[Stages], Nest]:
         if (trips := constant_trips(loop)) in _WHOLE_TRIPS and loop.request and not contains(loop.body, n.For):
             lanes = trips  # in one step, so that its indices are constants and a small array can live in registers
         if elements:
-            root = next((outer for outer in nest.path(loop) if isinstance(outer, n.For)), loop)
             wanted.setdefault(id(root), []).append((loop, lanes, elements))
         nest.did("vectorize", loop, f"vectorised, {lanes} wide", needs)
         widths[id(loop)] = lanes
@@ -89,9 +93,10 @@ def vectorize_loops(nest: Nest) -> tuple[list[Stages], Nest]:
         for stmt in block:
             jam = jams.get(id(stmt), 1)
             new = map_blocks(stmt, partial(annotate, is_jammed=is_jammed or jam > 1))
+            if id(stmt) in replacements and isinstance(new, n.For):
+                new = replace(new, body=substitute(new.body, replacements[id(stmt)]))
             if id(stmt) in widths and isinstance(new, n.For):
-                body = substitute(new.body, replacements.get(id(stmt), {}))
-                new = replace(new, lanes=widths[id(stmt)], body=(*nest.tally("vectorize"), *body))
+                new = replace(new, lanes=widths[id(stmt)], body=(*nest.tally("vectorize"), *new.body))
             if jam > 1 and isinstance(new, n.For):
                 new = replace(new, jam=jam)
             elif id(stmt) in recasts and isinstance(new, n.For) and not is_jammed:
@@ -147,7 +152,7 @@ def _best(nest: Nest, block: n.Block, costs: dict[int, float]) -> list[_Choice]:
             costs[id(stmt)] = iteration_cost(nest, stmt, costs)
             settled = any(choice.loop.request == "vectorize" for choice in inside)
             if own := not settled and (_as_vector(nest, stmt, costs, inside) or _as_recast(nest, stmt, costs, inside)):
-                costs[id(stmt)], inside = own.cost, [own, *inside * (own.recast == "split")]
+                costs[id(stmt)], inside = own.cost, [own, *inside * (own.recast in ("split", "trial"))]
         chosen += inside
     return chosen
 
@@ -174,8 +179,13 @@ def _as_recast(nest: Nest, loop: n.For, costs: dict[int, float], inside: list[_C
     if nest.escaping(loop.body) and (needs := reducible(nest, loop)):
         cost = vector_cost(nest, loop) + _MERGE * (not contains(loop.body, n.For))
         return _Choice(loop, cost, needs, "reduce") if cost < limit else None
-    split = split_cost(nest, loop, costs)
-    return _Choice(loop, *split, "split") if split and split[0] < limit else None
+    if not (split := split_cost(nest, loop, costs)):
+        return None
+    if split[0] < limit:
+        return _Choice(loop, *split, "split")
+    is_outermost = not any(isinstance(outer, n.For | n.While) for outer in nest.path(loop))
+    is_close = is_outermost and not nest.options.fastmath and split[0] < _WORTH_A_TRIAL * costs[id(loop)]
+    return _Choice(loop, costs[id(loop)], split[1], "trial") if is_close else None
 
 
 def _pays(nest: Nest, cost: float, loop: n.For) -> bool:

@@ -6,10 +6,13 @@ gives up quietly where a check fails. It changes nothing, so it is always legal.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis import polynomials as ps
 from hybrid.ir.analysis.cost import constant_trips
 from hybrid.ir.analysis.effects import written_arrays
 from hybrid.ir.analysis.guard import FREE
@@ -18,7 +21,18 @@ from hybrid.ir.passes.dead_code import live_part
 from hybrid.ir.schedule.legality import irregularity
 from hybrid.ir.schedule.nest import Nest, not_empty
 from hybrid.ir.target import LINE_BYTES
-from hybrid.ir.traverse import bound_in, contains, find, operands, renamed, rewrite_statements, substitute, variables
+from hybrid.ir.traverse import (
+    bound_in,
+    contains,
+    find,
+    map_blocks,
+    operands,
+    renamed,
+    rewrite_statements,
+    same_or_new,
+    substitute,
+    variables,
+)
 
 _MAX_LINES = 8  # of one row; the hardware follows a longer one by itself
 _MAX_ROWS = 8
@@ -28,24 +42,64 @@ _POINT_DISTANCE, _ROW_DISTANCE, _TILE_DISTANCE = 16, 8, 3  # the less an iterati
 
 
 def prefetch_rows(nest: Nest) -> Nest:
-    def change(loop: n.Stmt) -> n.Stmt:
-        if not isinstance(loop, n.For) or loop.cold or loop.threaded or loop.lanes > 1 or loop.step != b.ONE:
-            return loop
-        if irregularity(loop) or id(loop) in in_tiles or (_is_brief(loop) and not nest.target.eager):
-            return loop
-        search = _LookAhead(nest, loop)
-        block = _without_repeats(live_part(search.block(loop.body, set())))
-        # The processor itself runs far enough ahead of a short, straight body.
-        if len(find(block, n.Prefetch)) < (1 if contains(loop.body, n.For) else 3):
-            return loop
-        distance = 1 if nest.target.eager else _distance(loop)
-        ahead = substitute(renamed(block, bound_in(block)), {loop.var: b.add(loop.var, distance)})
-        nest.did("prefetch", loop, "prefetches the rows that its indices pick", FREE)
-        wanted = b.all_of(b.test("gt", b.sub(loop.stop, loop.var), distance), _outgrows_cache(nest, block))
-        return replace(loop, body=(n.If(wanted, ahead), *loop.body))
+    def visit(block: n.Block, rule: str, is_shared: bool) -> n.Block:
+        result = []
+        for stmt in block:
+            if isinstance(stmt, n.For) and stmt.lanes == 1 and stmt.prefetch != "never":
+                own, shared = stmt.prefetch or rule, is_shared or stmt.threaded
+                ahead = _look_ahead(nest, stmt, own == "always", shared)
+                stmt = map_blocks(stmt, partial(visit, rule=own, is_shared=shared))
+                if ahead:
+                    nest.did("prefetch", stmt, "prefetches what its indices pick", FREE)
+                    wanted = b.TRUE if own == "always" else _outgrows_cache(nest, ahead)
+                    stmt = replace(stmt, body=(n.If(wanted, ahead), *stmt.body))
+            elif not isinstance(stmt, n.For):
+                stmt = map_blocks(stmt, partial(visit, rule=rule, is_shared=is_shared))
+            result.append(stmt)
+        return same_or_new(block, result)
 
-    in_tiles = {id(inner) for loop in find(nest.body, n.For) if loop.lanes > 1 for inner in find(loop.body, n.For)}
-    return nest.becomes(rewrite_statements(nest.body, change))
+    return nest.becomes(visit(nest.body, "", False))
+
+
+def worth_prefetching(nest: Nest, loop: n.For) -> n.Expr | None:
+    """When it might pay, if the loop or one inside it picks anything."""
+    in_tiles = {id(inner) for tile in find(loop, n.For) if tile.lanes > 1 for inner in find(tile, n.For)}
+    scalar = [inner for inner in find(loop, n.For) if id(inner) not in in_tiles]
+    ahead = tuple(stmt for inner in scalar for stmt in _look_ahead(nest, inner, True, False))
+    return _outgrows_cache(nest, ahead) if ahead else None
+
+
+def _look_ahead(nest: Nest, loop: n.For, is_bold: bool, is_shared: bool) -> n.Block:
+    if loop.cold or loop.threaded or loop.step != b.ONE or irregularity(loop):
+        return ()
+    if _is_brief(loop) and not nest.target.eager:
+        return ()
+    block = _without_repeats(live_part(_LookAhead(nest, loop, is_bold, is_shared).block(loop.body, set())))
+    # The processor itself may run far enough ahead of a short, straight body.
+    if len(find(block, n.Prefetch)) < (1 if is_bold or contains(loop.body, n.For) else 3):
+        return ()
+    distance = 1 if nest.target.eager else _distance(loop)
+    ahead = substitute(renamed(block, bound_in(block)), {loop.var: b.add(loop.var, distance)})
+    is_segment = not nest.symbols.is_invariant(loop.start) and any(map(_is_loaded(nest), variables(loop.start)))
+    if is_segment and not contains(ahead, n.While):  # the next segment is likely to follow it in memory
+        return _checked(nest, ahead)
+    return (n.If(b.test("gt", b.sub(loop.stop, loop.var), distance), ahead),)
+
+
+def _is_loaded(nest: Nest) -> Callable[[Variable], bool]:
+    return {stmt.var for stmt in find(nest.body, n.Assign) if find(stmt.value, n.Load)}.__contains__
+
+
+def _checked(nest: Nest, block: n.Block) -> n.Block:
+    """For an iteration that the loop may not have, of which no fact holds."""
+    for position, stmt in enumerate(block):
+        if loads := find(operands(stmt), n.Load):
+            rest: n.Block = map_blocks(stmt, partial(_checked, nest)), *_checked(nest, block[position + 1 :])
+            for load in sorted(loads, key=lambda load: -len(find(load, n.Load))):  # those in its indices go outside
+                tests = [b.test("in_range", *pair) for pair in zip(load.indices, nest.shape(load.array), strict=True)]
+                rest = (n.If(b.all_of(*tests), rest),)
+            return *(map_blocks(earlier, partial(_checked, nest)) for earlier in block[:position]), *rest
+    return tuple(map_blocks(stmt, partial(_checked, nest)) for stmt in block)
 
 
 def _is_brief(loop: n.For) -> bool:
@@ -68,18 +122,26 @@ def _outgrows_cache(nest: Nest, block: n.Block) -> n.Expr:
 
 def _without_repeats(block: n.Block) -> n.Block:
     """Drops the hints for rows that the look-ahead itself loads from."""
-    loaded = {(load.array, load.indices[:-1]) for load in find(block, n.Load)}
+
+    def row(access: n.Load | n.Prefetch) -> object:
+        return access.array, access.indices[:-1] or access.indices
+
+    loaded = set(map(row, find(block, n.Load)))
 
     def keep(stmt: n.Stmt) -> n.Stmt | n.Block:
-        return () if isinstance(stmt, n.Prefetch) and (stmt.array, stmt.indices[:-1]) in loaded else stmt
+        return () if isinstance(stmt, n.Prefetch) and row(stmt) in loaded else stmt
 
     return live_part(rewrite_statements(block, keep))
 
 
 class _LookAhead:
-    def __init__(self, nest: Nest, loop: n.For) -> None:
-        self.nest, self.inside = nest, bound_in(loop.body)
+    """A bold one asks for single elements too, and takes an index that the loop will change for a good guess."""
+
+    def __init__(self, nest: Nest, loop: n.For, is_bold: bool, is_shared: bool) -> None:
+        self.nest, self.inside, self.is_bold = nest, bound_in(loop.body), is_bold
         self.stored = written_arrays(loop.body)
+        if is_bold and not is_shared:  # a small array may lie on the stack, where LLVM knows what is not yet set
+            self.stored = {array for array in self.stored if all(isinstance(e, n.Const) for e in nest.shape(array))}
         self.loaded = picked_by(loop)
         self.tiles: dict[n.Var, n.For] = {}  # the vector loops that the look-ahead has entered
         self.rows: dict[tuple[n.Array, tuple[n.Expr, ...]], set[n.Expr]] = {}  # and the columns asked for in each
@@ -87,6 +149,10 @@ class _LookAhead:
     def computable(self, root: object, available: set[Variable]) -> bool:
         reads_stores = any(load.array in self.stored for load in find(root, n.Load))
         return not reads_stores and all(v in available or v not in self.inside for v in variables(root))
+
+    def are_neighbours(self, column: n.Expr, other: n.Expr) -> bool:
+        p, q = map(self.nest.symbols.modular, (column, other))
+        return p is not None and q is not None and ps.constant_of(ps.minus(p, q)) in (-1, 1)
 
     def holds_rows(self, loop: n.For) -> bool:
         """Whether it is a window of several rows, rather than the loop along one."""
@@ -151,8 +217,11 @@ class _LookAhead:
             *row, column = element.indices or (b.ZERO,)
             key = element.array, tuple(row)
             columns = self.rows.get(key, set())
+            if any(self.are_neighbours(column, other) for other in columns):
+                continue
             full = len(columns) == _MAX_COLUMNS if columns else len(self.rows) == _MAX_ROWS
-            if not in_picked_row(element, self.loaded) or column in columns or full:
+            is_point = self.is_bold and not self.loaded.isdisjoint(variables(column))
+            if not (is_point or in_picked_row(element, self.loaded)) or column in columns or full:
                 continue
             if find(element.indices, n.Load) or not self.computable(key, available):
                 continue

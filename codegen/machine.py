@@ -55,7 +55,8 @@ def describe(triple: str, cpu: str = "", features: str = "", cores: int = 2) -> 
 def host() -> Target:
     _initialize()
     try:
-        features = llvm.get_host_cpu_features().flatten()
+        # LLVM takes SSE4a's bit fields for cheap shuffles, but they can take a hundred cycles.
+        features = llvm.get_host_cpu_features().flatten().replace("+sse4a", "-sse4a")
     except RuntimeError:
         features = ""
     target = describe(llvm.get_process_triple(), llvm.get_host_cpu_name(), features, os.cpu_count() or 1)

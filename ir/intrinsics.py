@@ -119,8 +119,10 @@ _TABLE = (
     # Before "log", since the later of two rows keeps a spelling that they share.
     Intrinsic("log_to_base", "f", _routine("log_to_base"), ("math.log",), 2, transcendental=True),
     *(_transcendental(name, faults=Faults.RANGE) for name in ("exp", "exp2", "expm1", "sinh", "cosh")),
-    *(_transcendental(name) for name in ("log", "log2", "log10", "log1p", "sin", "cos", "tan", "tanh", "cbrt")),
-    *(_transcendental(f"a{name}", f"arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")),
+    *(_transcendental(name) for name in ("log", "log2", "log10", "log1p", "sin", "cos", "tan")),
+    *(_transcendental(name, faults=Faults.NEVER) for name in ("tanh", "cbrt")),
+    *(_transcendental(f"a{name}", f"arc{name}") for name in ("sin", "cos", "cosh", "tanh")),
+    *(_transcendental(f"a{name}", f"arc{name}", Faults.NEVER) for name in ("tan", "sinh")),
     _transcendental("atan2", "arctan2", Faults.NEVER, arity=2),
     _transcendental("hypot", faults=Faults.NEVER, arity=2),
     Intrinsic("erf", "f", _routine("erf"), ("math.erf",), transcendental=True),

@@ -89,7 +89,8 @@ class Access:
             return self._lane_pointers()
         b = self.b
         self._point_at_each()
-        spare = b.offset(b.alloca(f"[{self.lanes} x i64]"), sequence(range(self.lanes), "i64"), "i64")
+        places = sequence(range(0, self.lanes * PIECE_BYTES, PIECE_BYTES), "i64")
+        spare = b.offset(b.alloca(f"[{self.lanes * PIECE_BYTES} x i8]"), places)
         pointers = b.select(self.mask, self.pointer, spare)
         return [b.lane(pointers, word(lane)) for lane in range(self.lanes)]
 
@@ -97,7 +98,17 @@ class Access:
         """This element and the next few of its row, which must exist. Pieces of rows are loaded, and transposed."""
         b, count = self.b, PIECE_BYTES // self.type.size
         pieces = [b.load(pointer, stored_type(self.type), count, self.type.size) for pointer in self._lane_pointers()]
-        rows = [b.concatenated(pieces[first::count]) for first in range(count)]
+        return self._transposed([b.concatenated(pieces[first::count]) for first in range(count)])
+
+    def store_columns(self, columns: list[Value]) -> None:
+        """The reverse of `columns`."""
+        b, count, rows = self.b, len(columns), self._transposed(columns)
+        for lane, pointer in enumerate(self._store_pointers()):
+            first = lane - lane % count
+            b.store(b.shuffle(rows[lane % count], list(range(first, first + count))), pointer, self.type.size)
+
+    def _transposed(self, rows: list[Value]) -> list[Value]:
+        b, count = self.b, len(rows)
 
         def zipped(x: Value, y: Value, half: int, run: int) -> Value:
             """Within each piece: runs from one half of `x` and of `y`, in turn."""

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from hybrid.codegen.image import LOOP_TAG
+from hybrid.codegen.instructions.access import Access
 from hybrid.codegen.instructions.builder import Value, word
 from hybrid.codegen.instructions.memory import known
 from hybrid.codegen.llvm.polling import Polling
 from hybrid.codegen.llvm.statements import Jumps
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.effects import read_by
-from hybrid.ir.analysis.lanes import PIECE_BYTES, row_reads
+from hybrid.ir.analysis.lanes import PIECE_BYTES, row_reads, row_writes
 from hybrid.ir.report import Subject
 from hybrid.ir.traverse import contains
 
@@ -70,9 +71,11 @@ class SerialLoops(Polling):
 
         def run(end: Value) -> None:
             if unit_step and is_open and not self.unit.options.debug and _is_short_and_checked(loop):
-                self.several_at_a_time(loop, counter, end, [])
-            elif rows := self.apart_rows(loop):
-                self.several_at_a_time(loop, counter, end, rows)
+                self.several_at_a_time(loop, counter, end, [], [])
+            elif self.lanes > 1:
+                reads, writes = (self.apart(loop, rows(loop, self.varying)) for rows in (row_reads, row_writes))
+                if reads or writes:
+                    self.several_at_a_time(loop, counter, end, reads, writes)
             below = "slt" if unit_step else "ult"
             with self.repeat(lambda: b.compare(below, b.load(counter, "i64"), end), advance, hints):
                 at = b.load(counter, "i64")
@@ -84,23 +87,25 @@ class SerialLoops(Polling):
 
         self.polled(loop, counter, b.binary("add", start, count) if unit_step else count, run)
 
-    def apart_rows(self, loop: n.For) -> list[n.Load]:
-        """The elements for which each lane goes along a row of its own."""
+    def apart(self, loop: n.For, rows: list[n.Load]) -> list[n.Load]:
+        """Those elements for which each lane goes along a row of its own."""
         self.values[loop.var] = word(0)  # only the other indices matter
-        rows = row_reads(loop, self.varying) if self.lanes > 1 else []
         return [
             element
             for element in rows
             if (access := self.access(element)).lanes * element.type.size >= PIECE_BYTES and not access.is_adjacent
         ]
 
-    def several_at_a_time(self, loop: n.For, counter: Value, stop: Value, rows: list[n.Load]) -> None:
-        """Runs all but the last few iterations, in order, and reads ahead along `rows`.
+    def several_at_a_time(
+        self, loop: n.For, counter: Value, stop: Value, reads: list[n.Load], writes: list[n.Load]
+    ) -> None:
+        """Runs all but the last few iterations, in order. It takes `reads` and `writes` a piece of a row at a time.
 
         LLVM does not unroll a loop that a check can leave.
         """
         b, around_loops, self.around_loops = self.b, self.around_loops, False
-        ahead: dict[n.Load, list[Value]] = {element: [] for element in rows}
+        ahead: dict[n.Load, list[Value]] = {element: [] for element in reads}
+        behind: dict[n.Load, list[tuple[Access, Value]]] = {element: [] for element in writes}
         with self.repeat(
             lambda: b.compare("uge", b.binary("sub", stop, b.load(counter, "i64")), _UNROLL),
             lambda: b.store(b.binary("add nsw", b.load(counter, "i64"), _UNROLL), counter),
@@ -108,14 +113,27 @@ class SerialLoops(Polling):
         ):
             for offset in range(_UNROLL):
                 self.values[loop.var] = b.binary("add nsw", b.load(counter, "i64"), offset)
+                if not reads and not writes:
+                    self.block(loop.body)
+                    continue
                 for stmt in loop.body:
-                    for element in read_by(stmt) if rows and not isinstance(stmt, n.Check) else ():
+                    for element in read_by(stmt) if not isinstance(stmt, n.Check) else ():
                         if element in ahead and element not in self.read_ahead:
                             ahead[element] = ahead[element] or self.access(element).columns()
                             self.read_ahead[element] = ahead[element].pop(0)
-                    self.block((stmt,))
+                    if isinstance(stmt, n.Store) and stmt.target in behind:
+                        self.store_later(stmt, behind[stmt.target])
+                    else:
+                        self.block((stmt,))
                 self.read_ahead.clear()
         self.around_loops = around_loops
+
+    def store_later(self, store: n.Store, waiting: list[tuple[Access, Value]]) -> None:
+        value = self.read_ahead[store.target] = self.value(store.value, self.lanes)
+        waiting.append((self.access(store.target), value))
+        if len(waiting) * store.target.type.size == PIECE_BYTES:
+            waiting[0][0].store_columns([column for _, column in waiting])
+            waiting.clear()
 
 
 def _is_short_and_checked(loop: n.For) -> bool:

@@ -70,18 +70,35 @@ def before_any_store(loop: n.For, changing: Set[Variable]) -> int:
 def register_lanes(loop: n.For, target: Target) -> int:
     """How many of the loop's widest stored or floating-point values a register holds."""
     stored = [element.type for element in written_elements(loop.body)]
-    computed = [var.type for var in varying(loop) if isinstance(var, n.Var) and var.type.is_float]
+    changing = varying(loop)
+    values: list[n.Expr] = [*(var for var in changing if isinstance(var, n.Var)), *find(loop.body, n.Load)]
+    computed = [value.type for value in values if value.type.is_float and differs(value, changing)]
     types = stored + computed or [element.type for element in find(loop.body, n.Load)]
     return min(target.vector_bytes // max((type.working.size for type in types), default=8), 32)
 
 
 def row_reads(inner: n.For, changing: Set[Variable]) -> list[n.Load]:
     """What each iteration surely reads, one element further along each lane's row, so that it may be read ahead."""
+    stored, deferred = written_arrays(inner.body), row_writes(inner, changing)
+    read = [element for stmt in inner.body if not isinstance(stmt, n.Check) for element in read_by(stmt)]
+    return _along_rows(inner, changing, [e for e in read if e.array not in stored or e in deferred])
+
+
+def row_writes(inner: n.For, changing: Set[Variable]) -> list[n.Load]:
+    """Likewise what it surely writes, once. It touches no other element of that array, so the store may wait."""
+    stored, touched = written_elements(inner.body), find(inner.body, n.Load)
+    sure = [stmt.target for stmt in inner.body if isinstance(stmt, n.Store) and stored.count(stmt.target) == 1]
+    return _along_rows(
+        inner, changing, [e for e in sure if all(e == other for other in touched if other.array is e.array)]
+    )
+
+
+def _along_rows(inner: n.For, changing: Set[Variable], elements: list[n.Load]) -> list[n.Load]:
     if inner.step != b.ONE or contains(inner.body, n.For, n.While) or may(inner.body, Effect.BREAK):
         return []
     if diverges(inner, changing) or any(inner.var in variables(c.condition) for c in find(inner.body, n.Check)):
         return []
-    own, stored = bound_in((inner,)).keys(), written_arrays(inner.body)
+    own = bound_in((inner,)).keys()
 
     def advances(index: n.Expr) -> bool:
         match index:
@@ -90,12 +107,10 @@ def row_reads(inner: n.For, changing: Set[Variable]) -> list[n.Load]:
                 return (steady[1] and advances(left)) or (name == "add" and steady[0] and advances(right))
         return index is inner.var
 
-    read = [element for stmt in inner.body if not isinstance(stmt, n.Check) for element in read_by(stmt)]
     return [
         element
-        for element in dict.fromkeys(read)
-        if element.array not in stored
-        and element.array not in changing
+        for element in dict.fromkeys(elements)
+        if element.array not in changing
         and element.array.type.unit_stride
         and element.type.size >= 4
         and differs(element.indices, changing)

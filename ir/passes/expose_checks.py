@@ -8,6 +8,7 @@ A checked value is first put in a variable: the value used is then the one that 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from hybrid.ir import build as b
@@ -18,6 +19,18 @@ from hybrid.ir.traverse import find, map_blocks, map_operands, map_parts
 from hybrid.ir.types import FLOAT, INT, ScalarType
 
 _WRAP_HINT = "; for negative indices to count from the end, use @hybrid(wraparound=True)"
+
+
+def _versus(test: str, bound: int, by_size: bool = False) -> Callable[[n.Expr], n.Expr]:
+    return lambda x: b.test(test, b.op("abs", x) if by_size else x, b.constant(bound, x.type))
+
+
+_OUTSIDE_DOMAIN: dict[str, Callable[[n.Expr], n.Expr]] = {
+    "sqrt": _versus("lt", 0),
+    **dict.fromkeys(("log", "log2", "log10"), _versus("le", 0)),
+    **dict.fromkeys(("sin", "cos"), lambda x: b.test("isinf", x)),
+    **dict.fromkeys(("asin", "acos"), _versus("gt", 1, by_size=True)),
+}
 
 
 def expose_checks(function: n.Function) -> n.Function:
@@ -237,6 +250,9 @@ class _Statement:
     def math_function(self, op: n.Op, faults: Faults) -> n.Expr:
         """CPython's rule: an error is a NaN that came from numbers, or an infinity that came from finite ones."""
         op = replace(op, args=tuple(map(self.named, op.args)))
+        if op.name in _OUTSIDE_DOMAIN:  # the argument tells sooner than the result
+            self.check(b.negate(_OUTSIDE_DOMAIN[op.name](*op.args)), ValueError, op.span, "math domain error")
+            return op
         result, zero = self.named(op), b.constant(0, op.type)
         if op.name in ("pow", "math_pow"):
             base, exponent = op.args
@@ -248,7 +264,7 @@ class _Statement:
                 self.check(b.negate(pole), ZeroDivisionError, op.span, "0.0 cannot be raised to a negative power")
             else:
                 self.check(b.negate(pole), ValueError, op.span, "math domain error")
-        if faults is not Faults.POWER:
+        if faults is Faults.DOMAIN or op.name == "math_pow":
             made_nan = b.all_of(b.test("isnan", result), *(b.test("eq", arg, arg) for arg in op.args))
             self.check(b.negate(made_nan), ValueError, op.span, "math domain error")
         made_infinity = b.all_of(b.test("isinf", result), *(b.test("isfinite", arg) for arg in op.args))

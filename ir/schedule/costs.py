@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Set
 
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.cost import guessed_trips, has_vector_form, latency, own_cost, scalar_cost
+from hybrid.ir.analysis.cost import estimate, guessed_trips, has_vector_form, latency, own_cost, scalar_cost
 from hybrid.ir.analysis.effects import Effect, may
 from hybrid.ir.analysis.lanes import (
     MAX_INTERLEAVE,
@@ -14,6 +14,7 @@ from hybrid.ir.analysis.lanes import (
     holds_divergence,
     register_lanes,
     row_reads,
+    row_writes,
     varying,
 )
 from hybrid.ir.analysis.variables import Variable
@@ -27,6 +28,7 @@ _GATHER, _SCATTER, _UPDATE = 2.0, 2.5, 2.0
 _TILE_BYTES = 256
 _TILE_REGISTERS = 8
 _LATENCY_REGISTERS = 4  # of independent work, which hide a chain of operations
+_LONG_CHAIN, _MAX_DOUBLED = 40, 300  # cycles
 _ROWS = 8  # that are read side by side; more would fight for the same sets of the cache
 
 
@@ -89,10 +91,10 @@ def is_adjacent(nest: Nest, element: n.Load, loop: n.For, changing: Set[Variable
     return lane_gap(nest, element, loop, changing) in (-1, 0, 1)
 
 
-def transposed_reads(nest: Nest, loop: n.For) -> list[n.Load]:
-    """The elements that code generation will load as pieces of each lane's row."""
+def transposed_rows(nest: Nest, loop: n.For) -> list[n.Load]:
+    """The elements that code generation will move as pieces of each lane's row."""
     changing = varying(loop)
-    rows = [element for inner in find(loop.body, n.For) for element in row_reads(inner, changing)]
+    rows = [e for inner in find(loop.body, n.For) for e in row_reads(inner, changing) + row_writes(inner, changing)]
     return [element for element in rows if not is_adjacent(nest, element, loop, changing)]
 
 
@@ -100,7 +102,7 @@ def vector_cost(nest: Nest, loop: n.For, packed: Collection[n.Load] = ()) -> flo
     """When iterations run in lockstep. The elements `packed` count as contiguous."""
     changing, target = varying(loop), nest.target
     lanes = max(1, min(register_lanes(loop, target), guessed_trips(loop)))
-    inner, transposed = {stmt.var for stmt in find(loop.body, n.For)}, transposed_reads(nest, loop)
+    inner, transposed = {stmt.var for stmt in find(loop.body, n.For)}, transposed_rows(nest, loop)
     stores = () if target.cheap_masks else find(loop.body, n.Store)
     updated = [
         store.target for store in stores if isinstance(store.value, n.Op) and store.value.args[0] == store.target
@@ -114,10 +116,10 @@ def vector_cost(nest: Nest, loop: n.For, packed: Collection[n.Load] = ()) -> flo
             return (2 if slides and load.array not in changing else 1) / lanes
         if gap and abs(gap) <= MAX_INTERLEAVE and (target.cheap_masks or not writes):
             return 1.5 * abs(gap) / lanes
-        if load in updated:
-            return _UPDATE / 2
         if load in transposed:
             return 6 * load.type.size / LINE_BYTES
+        if load in updated:
+            return _UPDATE / 2
         return (_SCATTER if writes else _GATHER) * (0.7 if target.cheap_masks else 1)
 
     def share(op: n.Op) -> float:
@@ -151,11 +153,16 @@ def _outside_loops(block: n.Block) -> list[n.Stmt]:
     ]
 
 
+def _is_long_chain(loop: n.For) -> bool:
+    """Whether the processor cannot see from one iteration to the next."""
+    return not contains(loop.body, n.For, n.While) and _LONG_CHAIN <= estimate(loop.body) <= _MAX_DOUBLED
+
+
 def registers_for(nest: Nest, loop: n.For, packed: Collection[n.Load] = ()) -> int:
     """For each value, a power of two: what the loops inside carry waits on latency, so several go side by side."""
     changing, carried = varying(loop), len(carried_inside(loop))
     most = min(_TILE_REGISTERS, _TILE_BYTES // nest.target.vector_bytes)
-    count = most // carried if carried else 1
+    count = most // carried if carried else 1 + _is_long_chain(loop)
     if holds_divergence(loop, changing) or (contains(loop.body, n.Allocate) and contains(loop.body, n.For, n.While)):
         count = min(most, _LATENCY_REGISTERS) if carried <= _LATENCY_REGISTERS else 2
     else:

@@ -18,13 +18,14 @@ from hybrid.ir.errors import NOWHERE, ScheduleError
 from hybrid.ir.obstacles import Obstacle
 from hybrid.ir.report import SERIAL, Report, Subject
 from hybrid.ir.schedule.legality import line_of
-from hybrid.ir.schedule.loops.borders import split_borders, split_clamps
+from hybrid.ir.schedule.loops.borders import split_borders, split_clamps, split_pivots
 from hybrid.ir.schedule.loops.checks import discharge_checks, gather_checks, report_checks, settle_expectations
 from hybrid.ir.schedule.loops.hoist import hoist_invariants
 from hybrid.ir.schedule.loops.order import interchange_loops, sink_row_loops
 from hybrid.ir.schedule.loops.promote import promote_accumulators
 from hybrid.ir.schedule.loops.reuse import reuse_loads
 from hybrid.ir.schedule.loops.unroll import unroll_loops
+from hybrid.ir.schedule.loops.windows import rebase_windows, turn_windows
 from hybrid.ir.schedule.manual import Resolved, apply_steps, resolve_steps
 from hybrid.ir.schedule.nest import Nest, Plan, cold
 from hybrid.ir.schedule.prefetch import prefetch_rows
@@ -60,6 +61,11 @@ class _Scheduler:
         self.code, self.memory, self.steps = code, memory, steps
         self.everywhere, self.changing = mentions((*around.outside, code)), reassigned(code, around.outside)
         shapes = {stmt.array: stmt.shape for stmt in find(code, n.Allocate) if stmt.array not in self.changing}
+        for view in (view for view in find(code, n.View) if view.array not in self.changing):
+            extents = zip(view.axes, b.shape(view.array), strict=True)
+            shapes[view.array] = tuple(
+                axis.extent if isinstance(axis.extent, n.Const) else own for axis, own in extents
+            )
         self.around = replace(around, shapes=around.shapes | shapes)
 
     def visit(self, block: n.Block, report: Report) -> n.Block:
@@ -139,9 +145,10 @@ def _fast(nest: Nest, steps: list[Resolved]) -> n.Block:
         nest = apply_steps(discharge_checks(nest).tidied(), steps)
     nest = discharge_checks(unroll_loops(nest)).tidied()
     if auto and not steps:
-        nest = sink_row_loops(interchange_loops(nest))
+        nest = turn_windows(sink_row_loops(interchange_loops(nest)))
+        nest = split_pivots(nest)
     nest = hoist_invariants(nest).tidied()
-    nest = gather_checks(split_clamps(reuse_loads(nest))) if auto else nest
+    nest = gather_checks(rebase_windows(split_clamps(reuse_loads(nest)))) if auto else nest
     report_checks(nest)
     staged, nest = vectorize_loops(promote_accumulators(nest))
     nest = speculate_loads(split_borders(nest)) if auto else nest

@@ -36,7 +36,7 @@ class Nest:
     outside: frozenset[Variable]  # the nest's variables that the rest of the function mentions
     options: Options
     target: Target
-    shapes: dict[n.Array, tuple[n.Expr, ...]]  # of arrays that are allocated once
+    shapes: dict[n.Array, tuple[n.Expr, ...]]  # of arrays that are bound once
     given: frozenset[n.Array]  # may be the caller's memory, which other threads of the caller may be using
     plan: Plan = field(default_factory=Plan)
 

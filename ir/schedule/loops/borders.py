@@ -13,13 +13,16 @@ from hybrid.ir import nodes as n
 from hybrid.ir.analysis import polynomials as ps
 from hybrid.ir.analysis.cost import constant_trips, is_one_vector
 from hybrid.ir.analysis.effects import OBSERVABLE, Effect, is_steady, may, written_elements
+from hybrid.ir.analysis.guard import Guard
 from hybrid.ir.analysis.lanes import MAX_INTERLEAVE
 from hybrid.ir.analysis.proofs import Proof
-from hybrid.ir.schedule.legality import irregularity
+from hybrid.ir.obstacles import Obstacle
+from hybrid.ir.schedule.legality import countable, independence, irregularity
 from hybrid.ir.schedule.nest import Nest, cold
 from hybrid.ir.traverse import bound_in, contains, find, renamed, rewrite, statements, substitute, swap, variables
 
 _MAX_STATEMENTS = 40
+_MAX_PIVOTS = 2  # loops deep
 _LONG = 8  # iterations
 
 
@@ -93,6 +96,43 @@ def _stretch(nest: Nest, loop: n.For, constraints: list[ps.Poly], proof: Proof) 
     return low, b.select(b.all_of(*others), high, low) if others else high
 
 
+def split_pivots(nest: Nest) -> Nest:
+    """In `d[i, j] = d[i, k] + d[k, j]`, the iterations on either side of `k` are independent."""
+
+    def change(loop: n.For) -> n.Block | None:
+        if loop.cold or (pivot := _pivot(nest, loop)) is None or isinstance(needs := countable(nest, loop), Obstacle):
+            return None
+        if isinstance(independence(nest, loop), Guard) or not (small := nest.symbols.bounded(pivot)):
+            return None
+        at = nest.symbols.expression(pivot)
+        low, high = b.op("min", at, loop.stop), b.op("max", b.add(at, 1), loop.start)
+        before, after = _piece(loop, loop.start, low, loop.body), _piece(loop, high, loop.stop, loop.body)
+        middle = _piece(loop, b.op("max", at, loop.start), b.op("min", b.add(at, 1), loop.stop), loop.body)
+        pieces = before, *cold((middle,)), after
+        draft = nest.becomes(swap(nest.body, loop, pieces))
+        if not all(isinstance(independence(draft, side), Guard) for side in (before, after)):
+            return None
+        nest.did("split_pivot", loop, "split at the iteration whose elements the others read", needs | small)
+        return pieces
+
+    for _ in range(_MAX_PIVOTS):
+        nest = nest.each_loop(change)
+    return nest
+
+
+def _pivot(nest: Nest, loop: n.For) -> ps.Poly | None:
+    """The one fixed index at which the loop reads an axis that it writes along."""
+    if loop.step != b.ONE or loop.request or irregularity(loop) or nest.escaping(loop.body):
+        return None
+    stored = written_elements(loop.body)
+    axes = {(element.array, element.indices.index(loop.var)) for element in stored if loop.var in element.indices}
+    indices = {load.indices[axis] for array, axis in axes for load in find(loop.body, n.Load) if load.array is array}
+    fixed = [index for index in indices if index is not loop.var]
+    if len(fixed) != 1 or not is_steady(fixed[0], (loop,)) or len(statements(loop.body)) > _MAX_STATEMENTS:
+        return None
+    return nest.symbols.modular(fixed[0])
+
+
 def split_clamps(nest: Nest) -> Nest:
     """For the last long loop along which stores move. Without its clamps, its loads are neighbours too."""
 
@@ -104,6 +144,7 @@ def split_clamps(nest: Nest) -> Nest:
         if (
             loop.step != b.ONE
             or loop.request
+            or loop.cold
             or not moves_stores(loop)
             or any(map(moves_stores, find(loop.body, n.For)))
         ):
@@ -131,21 +172,27 @@ def _without_clamps(nest: Nest, loop: n.For) -> n.Block | None:
         return p if p is not None and inside.keys().isdisjoint(variables(symbols.expression(p))) else None
 
     def unclamped(node: Any) -> Any:
-        if not isinstance(node, n.Op) or node.name not in ("min", "max") or node.type.name != "int64":
+        if not isinstance(node, n.Op) or node.name not in ("min", "max", "mod") or node.type.name != "int64":
             return node
-        moving, limit = node.args if loop.var in variables(node.args[0]) else node.args[::-1]
+        moving, limit = node.args if loop.var in variables(node.args[0]) or node.name == "mod" else node.args[::-1]
         if loop.var not in variables(moving) or loop.var in variables(limit):
             return node
         p, q = symbols.modular(moving), symbols.modular(limit)
         if p is None or q is None or not proof.is_bounded(p) or not proof.is_bounded(q):
             return node
-        slack = at_worst(ps.minus(p, q) if node.name == "max" else ps.minus(q, p))
-        if slack is None or not (parts := symbols.split(slack, loop.var)) or abs(parts[0]) > MAX_INTERLEAVE:
+        if node.name == "mod" and q != symbols.modular(loop.stop):  # it may go round many times
             return node
-        constraints.extend([slack] * (slack not in constraints))
+        bounds = {"max": [ps.minus(p, q)], "min": [ps.minus(q, p)], "mod": [p, ps.below(p, q)]}[node.name]
+        slacks = [slack for slack in map(at_worst, bounds) if slack is not None]
+        rates = [symbols.split(slack, loop.var) for slack in slacks]
+        if len(slacks) < len(bounds) or not all(rate and abs(rate[0]) <= MAX_INTERLEAVE for rate in rates):
+            return node
+        constraints.extend([slack for slack in slacks if slack not in constraints])
         return b.cast(moving, node.type)
 
     def in_indices(node: Any) -> Any:
+        if isinstance(node, n.For):
+            return replace(node, start=rewrite(node.start, unclamped), stop=rewrite(node.stop, unclamped))
         return replace(node, indices=rewrite(node.indices, unclamped)) if isinstance(node, n.Load) else node
 
     interior = rewrite(loop.body, in_indices)

@@ -18,8 +18,8 @@ from hybrid.ir.fold import fold
 from hybrid.ir.obstacles import Obstacle
 from hybrid.ir.schedule.legality import accumulators, independence
 from hybrid.ir.schedule.loops.checks import settle_expectations
-from hybrid.ir.schedule.loops.coverage import reads_only_its_own_writes
 from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.schedule.threads.coverage import reads_only_its_own_writes
 from hybrid.ir.traverse import blocks, bound_in, find, rewrite, statements, substitute, swap
 from hybrid.ir.types import FLOAT
 

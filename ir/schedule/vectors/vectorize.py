@@ -185,7 +185,8 @@ def _as_recast(nest: Nest, loop: n.For, costs: dict[int, float], inside: list[_C
         return _Choice(loop, *split, "split")
     is_outermost = not any(isinstance(outer, n.For | n.While) for outer in nest.path(loop))
     is_close = is_outermost and not nest.options.fastmath and split[0] < _WORTH_A_TRIAL * costs[id(loop)]
-    return _Choice(loop, costs[id(loop)], split[1], "trial") if is_close else None
+    is_simple = not contains(loop.body, n.For, n.While) and costs[id(loop)] > _LIGHT
+    return _Choice(loop, costs[id(loop)], split[1], "trial") if is_close and is_simple else None
 
 
 def _pays(nest: Nest, cost: float, loop: n.For) -> bool:

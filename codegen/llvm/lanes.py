@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hybrid.codegen.instructions.builder import Value, literal, sequence, word
 from hybrid.codegen.instructions.memory import Descriptor, Ramp, known
 from hybrid.codegen.llvm.fuel import has_long_loops, weight_of
-from hybrid.codegen.llvm.serial import AS_IT_IS, SerialLoops
+from hybrid.codegen.llvm.serial import AS_IT_IS, SerialLoops, aligned
 from hybrid.codegen.llvm.statements import Jumps
 from hybrid.ir import build
 from hybrid.ir import nodes as n
@@ -106,7 +106,8 @@ class VectorLoops(SerialLoops):
             taken = word(tier.lanes) if tier.least == tier.lanes else b.intrinsic("umin", remaining(), tier.lanes)
             b.store(b.binary("add", b.load(done, "i64"), taken), done)
 
-        with self.repeat(lambda: b.compare("uge", remaining(), tier.least), advance, AS_IT_IS):
+        hints = AS_IT_IS + aligned(loop) * (tier.lanes == loop.lanes)
+        with self.repeat(lambda: b.compare("uge", remaining(), tier.least), advance, hints):
             first = b.binary("add", start, b.binary("mul", b.load(done, "i64"), step))
             self.values[loop.var] = Ramp(first, int(step.name), tier.lanes) if tier.lanes > 1 else first
             self.mask = self.first_lanes(remaining(), tier.lanes) if tier.least < tier.lanes else None

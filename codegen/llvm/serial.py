@@ -12,19 +12,30 @@ from hybrid.codegen.instructions.memory import known
 from hybrid.codegen.llvm.polling import Polling
 from hybrid.codegen.llvm.statements import Jumps
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.cost import is_one_vector, scalar_cost
 from hybrid.ir.analysis.effects import read_by
 from hybrid.ir.analysis.lanes import PIECE_BYTES, row_reads, row_writes
 from hybrid.ir.report import Subject
-from hybrid.ir.traverse import contains
+from hybrid.ir.target import LINE_BYTES
+from hybrid.ir.traverse import contains, find, statements
 
-_UNROLL, _SHORT_BODY = 4, 4  # copies, and statements in each
+_UNROLL, _LIGHT = 4, 6  # copies, and cycles in each
 ROLLED: tuple[str, ...] = ('!"llvm.loop.unroll.disable"',)
 AS_IT_IS = (*ROLLED, '!"llvm.loop.isvectorized", i32 1')
 
 
+def aligned(loop: n.For | n.While) -> tuple[str, ...]:
+    """A short loop that straddles two lines of the cache can take twice as long."""
+    return () if holds_loops(loop) else (f'!"llvm.loop.align", i32 {LINE_BYTES}',)
+
+
+def holds_loops(loop: n.For | n.While) -> bool:
+    return contains(loop.body, n.While) or not all(map(is_one_vector, find(loop.body, n.For)))
+
+
 class SerialLoops(Polling):
     def while_loop(self, loop: n.While) -> None:
-        with self.repeat(lambda: self.value(loop.condition), lambda: None, ROLLED):
+        with self.repeat(lambda: self.value(loop.condition), lambda: None, ROLLED + aligned(loop)):
             self.pay_for_iteration(loop)
             self.block(loop.body)
 
@@ -70,14 +81,20 @@ class SerialLoops(Polling):
             b.store(b.binary("add nsw" if unit_step else "add nuw", b.load(counter, "i64"), 1), counter)
 
         def run(end: Value) -> None:
-            if unit_step and is_open and not self.unit.options.debug and _is_short_and_checked(loop):
+            if (
+                unit_step
+                and self.lanes == 1
+                and not loop.cold
+                and not self.unit.options.debug
+                and _is_mostly_counting(loop)
+            ):
                 self.several_at_a_time(loop, counter, end, [], [])
             elif self.lanes > 1:
                 reads, writes = (self.apart(loop, rows(loop, self.varying)) for rows in (row_reads, row_writes))
                 if reads or writes:
                     self.several_at_a_time(loop, counter, end, reads, writes)
             below = "slt" if unit_step else "ult"
-            with self.repeat(lambda: b.compare(below, b.load(counter, "i64"), end), advance, hints):
+            with self.repeat(lambda: b.compare(below, b.load(counter, "i64"), end), advance, hints + aligned(loop)):
                 at = b.load(counter, "i64")
                 self.values[loop.var] = at if unit_step else b.binary("add", start, b.binary("mul", at, step))
                 self.pay_for_iteration(loop)
@@ -109,7 +126,7 @@ class SerialLoops(Polling):
         with self.repeat(
             lambda: b.compare("uge", b.binary("sub", stop, b.load(counter, "i64")), _UNROLL),
             lambda: b.store(b.binary("add nsw", b.load(counter, "i64"), _UNROLL), counter),
-            ROLLED,
+            ROLLED + aligned(loop),
         ):
             for offset in range(_UNROLL):
                 self.values[loop.var] = b.binary("add nsw", b.load(counter, "i64"), offset)
@@ -136,7 +153,15 @@ class SerialLoops(Polling):
             waiting.clear()
 
 
-def _is_short_and_checked(loop: n.For) -> bool:
-    """Whether counting and branching take much of its time, as in a histogram."""
-    kinds = {type(stmt) for stmt in loop.body}
-    return len(loop.body) <= _SHORT_BODY and {n.Check, n.Store} <= kinds <= {n.Assign, n.Check, n.Store}
+def _is_mostly_counting(loop: n.For) -> bool:
+    """Whether it is as light and straight as a histogram, and LLVM would not unroll it."""
+    inside = statements(loop.body)
+    is_straight = all(
+        isinstance(s, n.Assign | n.Store | n.Check) or (isinstance(s, n.For) and is_one_vector(s)) for s in inside
+    )
+    return (
+        is_straight
+        and contains(loop.body, n.Check, n.For)
+        and contains(loop.body, n.Store)
+        and sum(map(scalar_cost, inside)) <= _LIGHT
+    )

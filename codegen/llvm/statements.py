@@ -12,6 +12,7 @@ from hybrid.codegen.image import Site
 from hybrid.codegen.instructions.builder import Value, literal, word
 from hybrid.codegen.instructions.memory import Descriptor, known, stored_type, times
 from hybrid.codegen.llvm.expressions import CONTEXT, TALLIES, Scope, Unit
+from hybrid.ir import build
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import scalar_cost
 from hybrid.ir.analysis.effects import Effect, may
@@ -211,7 +212,13 @@ class Statements(Scope, ABC):
 
     def check_all(self, checks: list[n.Check]) -> None:
         b = self.b
-        failures = self.alike([b.negate(self.value(check.condition)) for check in checks])
+        conditions = [check.condition for check in checks]
+        limits: dict[n.Expr, list[n.Expr]] = {}  # of each index, of which only the least matters
+        for test in [test for test in conditions if isinstance(test, n.Op) and test.name == "in_range"]:
+            limits.setdefault(test.args[0], []).append(test.args[1])
+            conditions.remove(test)
+        conditions += [build.test("in_range", index, build.combined("min", each)) for index, each in limits.items()]
+        failures = self.alike([b.negate(self.value(condition)) for condition in conditions])
         with b.when(self.any_fails(reduce(partial(b.binary, "or"), failures))):
             for check in checks:
                 self.statement(check)

@@ -15,6 +15,7 @@
 @wanted = internal global i64 0, align 64 ; workers that may help with this job
 @unclaimed = internal global i64 0, align 64
 @unfinished = internal global i64 0, align 64
+@taken = internal global [4096 x i64] zeroinitializer, align 64  ; for each task, the last job in which it was
 @workers = internal global [1024 x %Worker] zeroinitializer, align 64
 @hybrid_jobs = global i64 0               ; how many jobs were offered to workers
 
@@ -83,8 +84,42 @@ done:
   ret i1 %reached
 }
 
+; Which task a claim is for. Each thread looks from the same place in every job, so its data is still in its cache.
+; The caller looks from the start, so no endless task can keep an earlier one from its fault.
+define internal i64 @choose(i64 %thread, i64 %count, i64 %left) nounwind {
+entry:
+  %in.order = sub i64 %count, %left
+  %is.listed = icmp ule i64 %count, 4096
+  br i1 %is.listed, label %begin, label %unlisted
+unlisted:
+  ret i64 %in.order
+begin:
+  %job = load atomic i64, ptr @hybrid_jobs monotonic, align 8
+  %helpers = load atomic i64, ptr @wanted monotonic, align 8
+  %threads = add i64 %helpers, 1
+  %scaled = mul i64 %thread, %count
+  %home = udiv i64 %scaled, %threads
+  br label %look
+look:
+  %turn = phi i64 [ %home, %begin ], [ %turn.1, %look ], [ %turn.1, %take ]
+  %turn.1 = add i64 %turn, 1
+  %task = urem i64 %turn, %count
+  %at = getelementptr i64, ptr @taken, i64 %task
+  %last = load atomic i64, ptr %at monotonic, align 8
+  %seems.free = icmp ne i64 %last, %job
+  br i1 %seems.free, label %take, label %look
+take:
+  %before = atomicrmw xchg ptr %at, i64 %job monotonic
+  %was.free = icmp ne i64 %before, %job
+  br i1 %was.free, label %done, label %look
+done:
+  ret i64 %task
+}
+
 ; Runs tasks of the current job until none is left to claim. After a fault they are claimed but skipped.
-define internal void @help(i1 %is.worker) nounwind noinline {
+; The caller is thread 0.
+define internal void @help(i64 %thread) nounwind noinline {
+  %is.worker = icmp ne i64 %thread, 0
   br label %look
 look:
   %left = load atomic i64, ptr @unclaimed acquire, align 8
@@ -106,7 +141,7 @@ claimed:
   %context = extractvalue %Job %job, 1
   %closure = extractvalue %Job %job, 2
   %count = extractvalue %Job %job, 3
-  %task = sub i64 %count, %left
+  %task = call i64 @choose(i64 %thread, i64 %count, i64 %left)
   %status = load atomic i64, ptr %context monotonic, align 8
   %running = icmp eq i64 %status, 0
   br i1 %running, label %run, label %finish
@@ -141,7 +176,8 @@ wait:
   %go = and i1 %some, %mine
   br i1 %go, label %run, label %doze
 run:
-  call void @help(i1 true)
+  %thread = add i64 %number, 1
+  call void @help(i64 %thread)
   br label %wait
 doze:  ; says that it sleeps before the last look, and the caller offers before it looks: one sees the other
   call i32 @pthread_mutex_lock(ptr @mutex)
@@ -238,7 +274,7 @@ offer:
   store atomic i64 %count, ptr @unfinished monotonic, align 8
   store atomic i64 %count, ptr @unclaimed seq_cst, align 8
   call void @wake(i64 %helpers)
-  call void @help(i1 false)
+  call void @help(i64 0)
   br label %join
 join:
   %joined = call i1 @spin(ptr @unfinished, i1 false)

@@ -80,10 +80,19 @@ class Selection:
         later, earlier = b.cast(later, self.candidate.type), b.cast(earlier, self.best.type)
         return substitute(self.test, {self.candidate: later, self.best: earlier})
 
-    def written_out(self, note: n.Stmt) -> n.Block:
-        """With a statement that runs whenever the candidate wins."""
+    def takes(self, later: float, earlier: float) -> bool:
+        values = (b.constant(value, self.best.type) for value in (later, earlier))
+        return rewrite(self.prefers(*values), fold) in (b.TRUE, n.Const(True, self.test.type))
+
+    @property
+    def is_strict(self) -> bool:
+        """Whether no value is preferred to itself."""
+        return not self.takes(0, 0) and not (self.best.type.is_float and self.takes(math.nan, math.nan))
+
+    def written_out(self, *notes: n.Stmt) -> n.Block:
+        """With statements that run whenever the candidate wins."""
         value = b.temporary("candidate", self.candidate.type)
-        updates = *self.companions, note, n.Assign(self.best, b.cast(value, self.best.type))
+        updates = *self.companions, *notes, n.Assign(self.best, b.cast(value, self.best.type))
         return n.Assign(value, self.candidate), n.If(self.prefers(value, self.best), updates)
 
 
@@ -115,7 +124,7 @@ def _picks_first(op: n.Op) -> n.Expr:
 
 def _ranks(selection: Selection) -> bool:
     """The test only compares the two values, so a few cases tell all that it does."""
-    pair = selection.best, selection.candidate
+    pair, takes = (selection.best, selection.candidate), selection.takes
 
     def only_compares(test: n.Expr) -> bool:
         match _bare(test):
@@ -124,10 +133,6 @@ def _ranks(selection: Selection) -> bool:
             case n.Op(name, args) if name in _TESTS:
                 return all(_bare(arg) in pair for arg in args)
         return False
-
-    def takes(later: float, earlier: float) -> bool:
-        values = (b.constant(value, selection.best.type) for value in (later, earlier))
-        return rewrite(selection.prefers(*values), fold) in (b.TRUE, n.Const(True, selection.test.type))
 
     if isinstance(selection.candidate, n.Const) or not only_compares(selection.test) or takes(0, 1) == takes(1, 0):
         return False

@@ -24,7 +24,7 @@ from hybrid.ir.traverse import blocks, contains, find, operands, variables, walk
 
 MISPREDICTION = 5.0  # of a branch on data, on average
 _IDLE_LANES = 1.4  # what waiting for the slowest lane makes of a loop's cost
-_GATHER, _SCATTER, _UPDATE = 2.0, 2.5, 2.0
+_GATHER, _SCATTER, _UPDATE = 2.0, 2.5, 3.2
 _TILE_BYTES = 256
 _TILE_REGISTERS = 8
 _LATENCY_REGISTERS = 4  # of independent work, which hide a chain of operations

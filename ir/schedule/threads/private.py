@@ -43,11 +43,13 @@ class _Copies:
 
     def add_selection(self, selection: Selection) -> n.Block:
         """Gives the statements that stand for it in a task."""
-        won = b.temporary("won", BOOL)
         parts = {var: self._copied(var, var) for var in selection.variables}
-        wins = b.all_of(self._copied(won, b.FALSE), selection.prefers(parts[selection.best], selection.best))
+        wins, notes = selection.prefers(parts[selection.best], selection.best), []
+        if not selection.is_strict:  # the value from before the loop must not win a tie
+            notes.append(n.Assign(won := b.temporary("won", BOOL), b.TRUE))
+            wins = b.all_of(self._copied(won, b.FALSE), wins)
         self.merge.append(n.If(wins, tuple(n.Assign(var, part) for var, part in parts.items())))
-        return selection.written_out(n.Assign(won, b.TRUE))
+        return selection.written_out(*notes)
 
     def _copied(self, var: n.Var, first: n.Expr) -> n.Expr:
         """Gives the last value of the copy that is being merged."""

@@ -14,7 +14,7 @@ from hybrid.ir.analysis.cost import constant_trips, estimate, latency
 from hybrid.ir.analysis.effects import Effect, may
 from hybrid.ir.analysis.guard import FREE, Guard
 from hybrid.ir.schedule.costs import iteration_cost, plain_cost, vector_cost
-from hybrid.ir.schedule.legality import Accumulators, countable
+from hybrid.ir.schedule.legality import Accumulators
 from hybrid.ir.schedule.loops.fission import Parts, in_lanes, parts_of
 from hybrid.ir.schedule.nest import Nest, cold
 from hybrid.ir.schedule.vectors.pack import packable
@@ -73,11 +73,11 @@ def _split(nest: Nest, loop: n.For) -> n.Block | None:
     if not (parts := parts_of(nest, loop)):
         return None
     lanes, filtered = parts.lanes(nest, {}), _filter(parts)
+    is_inner = any(
+        isinstance(outer, n.For) and not outer.threaded and not outer.var.temporary for outer in nest.path(loop)
+    )
     begin, end, at = map(b.temporary, ("block", "whole", "at"))
     index = n.Assign(loop.var, b.add(begin, at))
-    # A scalar tail would lose too much, where each iteration is a loop and there may be few.
-    counted = countable(nest, loop) if contains(parts.compute, n.For, n.While) else None
-    has_short_blocks = isinstance(counted, Guard)
     if filtered:
         flag, parts = filtered
         size = _BITS if estimate(parts.compute) <= _LIGHT or contains(parts.commit, n.For) else _BITS // 2
@@ -99,19 +99,16 @@ def _split(nest: Nest, loop: n.For) -> n.Block | None:
         )
         name, text = "filter", "finds the iterations that pass its test without branching, then runs those in order"
     elif lanes > 1:
-        size, scratch = (lanes := max(lanes, _BLOCK)), parts.scratch()
-        count = b.op("min", b.sub(loop.stop, begin), size) if has_short_blocks else b.lift(size)
-        computing = b.loop(at, 0, count, *_own(parts, index, *parts.computed(scratch, at)), span=loop.span)
-        committing = b.loop(at, 0, count, *_own(parts, index, *parts.committed(scratch, at)), span=loop.span)
+        size = lanes = _BLOCK if is_inner else max(lanes, _BLOCK)  # an inner loop may be short, and all tail
+        scratch = parts.scratch()
+        computing = b.loop(at, 0, size, *_own(parts, index, *parts.computed(scratch, at)), span=loop.span)
+        committing = b.loop(at, 0, size, *_own(parts, index, *parts.committed(scratch, at)), span=loop.span)
         body = in_lanes(computing, lanes), replace(committing, cold=not contains(parts.commit, n.For))
         name, text = "vectorize_part", f"vectorised, {lanes} wide, but for its updates, which follow in order"
     else:
         return None
     nest.did(name, loop, text, parts.needs)
     made = [n.Allocate(array, (b.lift(size),), zeroed=False, limit=n.SURE_BYTES) for array in scratch.values()]
-    if isinstance(counted, Guard) and not filtered:
-        nest.rely_on(counted)
-        return *made, b.loop(begin, loop.start, loop.stop, *nest.tally(name), *body, step=size, span=loop.span)
     # The difference may wrap, but its last bits are right.
     odd = b.op("and", b.sub(loop.stop, loop.start), size - 1)
     rest = replace(loop, start=end, recast="", cold=True)

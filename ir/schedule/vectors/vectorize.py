@@ -123,7 +123,8 @@ def _along_picked_row(nest: Nest, loop: n.For) -> bool:
     if not nest.options.auto or contains(loop.body, n.For, n.If) or estimate(loop.body) > _LIGHT:
         return False
     picked = {var for outer in nest.path(loop) if isinstance(outer, n.For) for var in picked_by(outer)}
-    return any(in_picked_row(element, picked) for element in written_elements(loop.body))
+    rows = [element for element in written_elements(loop.body) if is_adjacent(nest, element, loop, varying(loop))]
+    return any(in_picked_row(element, picked) for element in rows)
 
 
 def _serial_sums(nest: Nest, chosen: list[n.For]) -> list[n.For]:

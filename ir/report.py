@@ -26,7 +26,7 @@ TRANSFORMATIONS = (
     "split_clamps",
     "split_pivot",
     "rebase_window",
-    "turn_window",
+    "gather_window",
     "vectorize",
     "vectorize_reduction",
     "vectorize_part",

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from hybrid.codegen.image import Site
 from hybrid.codegen.instructions.builder import Value, literal, word
 from hybrid.codegen.instructions.memory import Descriptor, known, stored_type, times
+from hybrid.codegen.llvm.checks import enough_for, leading_checks
 from hybrid.codegen.llvm.expressions import CONTEXT, TALLIES, Scope, Unit
-from hybrid.ir import build
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import scalar_cost
 from hybrid.ir.analysis.effects import Effect, may
@@ -69,9 +69,12 @@ class Statements(Scope, ABC):
     def block(self, block: n.Block) -> None:
         b, checks_passed, mask = self.b, self.checks_passed, self.mask
         staying = self.jumps[-1].staying if self.jumps else None
-        position = 0
+        position, most = 0, 1 if self.unit.options.debug else _MAX_TOGETHER
         while position < len(block):
-            stmt, checks = block[position], self.tested_together(block, position)
+            stmt, checks = (
+                block[position],
+                leading_checks(block[position : position + most], self.varying if self.lanes > 1 else None),
+            )
             position += len(checks) or 1
             with b.at(stmt.span):
                 self.check_all(checks) if len(checks) > 1 else self.statement(stmt)
@@ -196,33 +199,17 @@ class Statements(Scope, ABC):
         with self.b.when(self.b.compare("ne", status, 0)):
             self.b.jump("exit")
 
-    def tested_together(self, block: n.Block, first: int) -> list[n.Check]:
-        """A run of checks that one branch can serve: any in vectors, and else those of one value."""
-        run: list[n.Check] = []
-        for stmt in block[first : first + _MAX_TOGETHER] if not self.unit.options.debug else ():
-            if not isinstance(stmt, n.Check) or find(stmt.condition, n.Load):
-                break
-            tested = find(stmt.condition, n.Var)
-            if not tested or (self.lanes > 1 and self.varying.isdisjoint(tested)):
-                break
-            if run and self.lanes == 1 and _subject(stmt.condition) != _subject(run[0].condition):
-                break
-            run.append(stmt)
-        return run
-
     def check_all(self, checks: list[n.Check]) -> None:
-        b = self.b
-        conditions = [check.condition for check in checks]
-        limits: dict[n.Expr, list[n.Expr]] = {}  # of each index, of which only the least matters
-        for test in [test for test in conditions if isinstance(test, n.Op) and test.name == "in_range"]:
-            limits.setdefault(test.args[0], []).append(test.args[1])
-            conditions.remove(test)
-        conditions += [build.test("in_range", index, build.combined("min", each)) for index, each in limits.items()]
+        """With one branch, on the usual path."""
+        b, (conditions, is_exact) = self.b, enough_for(checks)
         failures = self.alike([b.negate(self.value(condition)) for condition in conditions])
-        with b.when(self.any_fails(reduce(partial(b.binary, "or"), failures))):
+        with b.when(b.intrinsic("expect", self.any_fails(reduce(partial(b.binary, "or"), failures)), 0)):
+            passed = self.checks_passed
             for check in checks:
                 self.statement(check)
-            b.jump("exit")
+            self.checks_passed = passed
+            if is_exact:
+                b.jump("exit")
 
     def any_fails(self, failed: Value) -> Value:
         b = self.b
@@ -335,13 +322,6 @@ class Statements(Scope, ABC):
                 self.write_words([self.value(value)], at)
             at = b.offset(at, 1 + (Descriptor.words(value.type) if isinstance(value, n.Array) else 0), "i64")
         b.jump("exit")
-
-
-def _subject(condition: n.Expr) -> n.Expr:
-    """The first number that it compares."""
-    while isinstance(condition, n.Op) and condition.type.is_bool:
-        condition = condition.args[0]
-    return condition
 
 
 def _is_harmless(block: n.Block) -> bool:

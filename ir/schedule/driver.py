@@ -25,7 +25,7 @@ from hybrid.ir.schedule.loops.order import interchange_loops, sink_row_loops
 from hybrid.ir.schedule.loops.promote import promote_accumulators
 from hybrid.ir.schedule.loops.reuse import reuse_loads
 from hybrid.ir.schedule.loops.unroll import unroll_loops
-from hybrid.ir.schedule.loops.windows import rebase_windows, turn_windows
+from hybrid.ir.schedule.loops.windows import gather_windows, rebase_windows
 from hybrid.ir.schedule.manual import Resolved, apply_steps, resolve_steps
 from hybrid.ir.schedule.nest import Nest, Plan, cold
 from hybrid.ir.schedule.prefetch import prefetch_rows
@@ -145,7 +145,7 @@ def _fast(nest: Nest, steps: list[Resolved]) -> n.Block:
         nest = apply_steps(discharge_checks(nest).tidied(), steps)
     nest = discharge_checks(unroll_loops(nest)).tidied()
     if auto and not steps:
-        nest = turn_windows(sink_row_loops(interchange_loops(nest)))
+        nest = gather_windows(sink_row_loops(interchange_loops(nest)))
         nest = split_pivots(nest)
     nest = hoist_invariants(nest).tidied()
     nest = gather_checks(rebase_windows(split_clamps(reuse_loads(nest)))) if auto else nest

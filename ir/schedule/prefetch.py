@@ -16,8 +16,10 @@ from hybrid.ir.analysis import polynomials as ps
 from hybrid.ir.analysis.cost import constant_trips
 from hybrid.ir.analysis.effects import written_arrays
 from hybrid.ir.analysis.guard import FREE
+from hybrid.ir.analysis.lanes import varying
 from hybrid.ir.analysis.variables import Variable, in_picked_row, picked_by
 from hybrid.ir.passes.dead_code import live_part
+from hybrid.ir.schedule.costs import lane_gap
 from hybrid.ir.schedule.legality import irregularity
 from hybrid.ir.schedule.nest import Nest, not_empty
 from hybrid.ir.target import LINE_BYTES
@@ -35,6 +37,7 @@ from hybrid.ir.traverse import (
 )
 
 _MAX_LINES = 8  # of one row; the hardware follows a longer one by itself
+_STREAM_BYTES = 1024
 _MAX_ROWS = 8
 _MAX_COLUMNS = 2  # of one row, since neighbours may lie on either side of a line's end
 _MAX_GATHERED = 32  # rows that one iteration adds up
@@ -67,6 +70,21 @@ def worth_prefetching(nest: Nest, loop: n.For) -> n.Expr | None:
     scalar = [inner for inner in find(loop, n.For) if id(inner) not in in_tiles]
     ahead = tuple(stmt for inner in scalar for stmt in _look_ahead(nest, inner, True, False))
     return _outgrows_cache(nest, ahead) if ahead else None
+
+
+def streamed(nest: Nest, loop: n.For, first: n.Expr, count: int) -> n.Block:
+    """Asks well ahead of these iterations for what is read in order, since the hardware lags behind bursts."""
+    changing, inside = varying(loop), bound_in(loop.body).keys()
+    hints: dict[object, n.Block] = {}
+    for element in find(loop.body, n.Load):
+        if not inside.isdisjoint(variables(element)) or find(element.indices, n.Load):
+            continue
+        if 0 < (size := (lane_gap(nest, element, loop, changing) or 0) * element.type.size) <= LINE_BYTES:
+            offsets = range(_STREAM_BYTES // size, _STREAM_BYTES // size + count, LINE_BYTES // size)
+            places = [substitute(element.indices, {loop.var: b.add(first, offset)}) for offset in offsets]
+            row = element.array, tuple(index for index in element.indices[:-1] if loop.var not in variables(index))
+            hints[row] = tuple(n.Prefetch(element.array, indices) for indices in places)
+    return tuple(hint for row in list(hints.values())[:_MAX_ROWS] for hint in row)
 
 
 def _look_ahead(nest: Nest, loop: n.For, is_bold: bool, is_shared: bool) -> n.Block:

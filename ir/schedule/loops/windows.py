@@ -2,20 +2,32 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis import polynomials as ps
 from hybrid.ir.analysis.cost import trip_count
-from hybrid.ir.analysis.effects import Effect, is_steady, may, written_elements
-from hybrid.ir.analysis.guard import Guard
+from hybrid.ir.analysis.effects import Effect, may
+from hybrid.ir.fold import fold
 from hybrid.ir.obstacles import Obstacle
-from hybrid.ir.schedule.legality import both, countable, irregularity, may_stall
-from hybrid.ir.schedule.nest import Nest, cold, not_empty, sole_loop
-from hybrid.ir.traverse import contains, find, map_blocks, renamed, same_or_new, substitute, variables
+from hybrid.ir.schedule.legality import both, countable
+from hybrid.ir.schedule.loops.order import nested, perfect_nest
+from hybrid.ir.schedule.nest import Nest, cold, not_empty
+from hybrid.ir.traverse import (
+    bound_in,
+    find,
+    map_blocks,
+    renamed,
+    rewrite,
+    rewrite_statements,
+    same_or_new,
+    substitute,
+    variables,
+)
 
 _MAX_SHIFT = 16
+_WINDOWS = 4  # lengths of a window that the outer loop must have, since the edges stay scalar
 
 
 def rebase_windows(nest: Nest) -> Nest:
@@ -44,64 +56,84 @@ def _rebased(nest: Nest, old: n.Stmt, loop: n.Stmt) -> n.Stmt:
     )
 
 
-def turn_windows(nest: Nest) -> Nest:
-    """In `out[s * t + r] += ...`, each window overlaps the last, so a vector along `r` must wait for that one's stores.
+def gather_windows(nest: Nest) -> Nest:
+    """Turns `out[s * t + r] += ...` round, so that each element collects its own updates, in their order.
 
-    So `r` goes outside, `s` at a time and last first. That is legal when, of two iterations that meet, the later
-    has the smaller `r` or the same.
+    As written, each window overlaps the last, and a vector along `r` must wait for that one's stores.
+    Legal when the body surely stores to one element, touches no other of that array, and has no other effect.
     """
 
-    def change(outer: n.For) -> n.Block | None:
-        inner = sole_loop(outer.body)
-        if not inner or contains(inner.body, n.For, n.While) or not (shift := _shift(nest, outer, inner)):
+    def change(root: n.For) -> n.Block | None:
+        *around, outer, inner = chain if len(chain := perfect_nest(root)) > 1 else (root, root)
+        if outer is inner or not (window := _window(nest, around, outer, inner)):
             return None
-        if not isinstance(needs := _turnable(nest, outer, inner), Guard):
+        if isinstance(needs := both(countable(nest, outer), countable(nest, inner)), Obstacle):
             return None
-        nest.did("turn_window", outer, "runs inside the loop over its window, if that is the shorter", needs)
-        is_longer = b.test("gt", trip_count(outer), trip_count(inner))
-        return (n.If(is_longer, _turned(nest, outer, inner, shift), (outer,), span=outer.span),)
+        nest.did("gather_window", outer, "each element collects its updates, where the windows are short", needs)
+        is_long = b.test("gt", trip_count(outer), b.mul(trip_count(inner), _WINDOWS))
+        gathers = b.all_of(is_long, *map(not_empty, chain))
+        return (n.If(gathers, (*nest.tally("gather_window"), *window.gathered(nest)), (root,), span=root.span),)
 
     return nest.each_loop(change)
 
 
-def _shift(nest: Nest, outer: n.For, inner: n.For) -> int | None:
-    """How many elements the stores move with the outer loop, if they move by one with the inner."""
-    shifts = set()
-    for element in written_elements(inner.body):
-        last = nest.symbols.modular(element.indices[-1]) if element.indices else None
-        if last is None or not {outer.var, inner.var}.isdisjoint(variables(element.indices[:-1])):
-            return None
-        along, across = (nest.symbols.split(last, loop.var) for loop in (inner, outer))
-        shifts.add(across[0] if along and across and along[0] == 1 else 0)
-    return shift if len(shifts) == 1 and 0 < (shift := shifts.pop()) <= _MAX_SHIFT else None
+@dataclass(frozen=True)
+class _Window:
+    around: list[n.For]  # over which the element stays the same
+    outer: n.For
+    inner: n.For
+    element: n.Load
+    shift: int
+
+    def gathered(self, nest: Nest) -> n.Block:
+        """Element `place` of a `phase` gets the updates with `t = place - back` and `r = phase + shift * back`."""
+        outer, inner, phase = self.outer, self.inner, b.temporary("phase")
+        offset = b.add(inner.start, phase) if self.shift > 1 else inner.start
+        reach = rewrite(b.sub(b.ceil_div(b.sub(inner.stop, offset), self.shift), 1), fold)
+
+        def sweep(start: n.Expr, stop: n.Expr, is_edge: bool) -> n.Block:
+            place, back, held = b.temporary("place"), replace(inner.var), b.temporary("sum", self.element.type)
+            values = {outer.var: b.sub(place, back), inner.var: b.add(offset, b.mul(back, self.shift))}
+            kept = rewrite_statements(
+                nest.copy(inner.body), lambda s: n.Assign(held, s.value, span=s.span) if isinstance(s, n.Store) else s
+            )
+            body = substitute(substitute(kept, {self.element: held}), values)
+            first = b.op("min", reach, b.sub(place, outer.start)) if is_edge else reach
+            last = b.op("max", b.sub(place, outer.stop), -1) if is_edge else b.lift(-1)
+            loop = b.loop(back, first, last, *body, step=-1, span=inner.span)
+            element = substitute(self.element, {outer.var: place, inner.var: offset})
+            updates = renamed((nested([*self.around, loop], body),), [each.var for each in self.around])
+            whole = b.loop(
+                place, start, stop, n.Assign(held, element), *updates, b.store(element, held), span=outer.span
+            )
+            return cold((whole,)) if is_edge else (replace(whole, request="vectorize"),)
+
+        full = b.add(outer.start, reach)
+        body = (
+            *sweep(outer.start, full, is_edge=True),
+            *sweep(full, outer.stop, is_edge=False),
+            *sweep(outer.stop, b.add(outer.stop, reach), is_edge=True),
+        )
+        phases = b.op("min", trip_count(inner), self.shift)
+        return (b.loop(phase, 0, phases, *body, span=outer.span),) if self.shift > 1 else body
 
 
-def _turnable(nest: Nest, outer: n.For, inner: n.For) -> Guard | Obstacle | None:
-    if any(loop.request or loop.step != b.ONE or irregularity(loop) for loop in (outer, inner)):
+def _window(nest: Nest, around: list[n.For], outer: n.For, inner: n.For) -> _Window | None:
+    if any(loop.request or loop.cold for loop in (*around, outer, inner)) or not outer.step == inner.step == b.ONE:
         return None
-    if nest.escaping(outer.body) or may_stall(nest, outer) or not is_steady((inner.start, inner.stop), (outer,)):
+    stores = [stmt for stmt in inner.body if isinstance(stmt, n.Store)]
+    if len(stores) != 1 or not all(isinstance(stmt, n.Assign | n.Store) for stmt in inner.body):
         return None
-    oracle = nest.oracle(outer)
-    if isinstance(oracle.carried_by(outer.var), Guard):  # the windows do not overlap
+    element, own = stores[0].target, {*bound_in(inner.body), *(loop.var for loop in around)}
+    if nest.escaping(inner.body) or not element.indices or not own.isdisjoint(variables(element)):
         return None
-    upright = both(*(oracle.conflict([(outer.var, order), (inner.var, "<")]) for order in "<="))
-    return both(upright, both(countable(nest, outer), countable(nest, inner)))
-
-
-def _turned(nest: Nest, outer: n.For, inner: n.For, shift: int) -> n.Block:
-    def sweep(*body: n.Stmt) -> n.Block:
-        loop = replace(outer, body=body)
-        return renamed((loop,), [each.var for each in find(loop, n.For)])
-
-    first, lane = replace(inner.var), b.temporary("lane")
-    count = b.op("max", trip_count(inner), 0)
-    whole = inner.stop if shift == 1 else b.sub(inner.stop, b.op("mod", count, shift))
-    piece = substitute(nest.copy(inner.body), {inner.var: first if shift == 1 else b.add(first, lane)})
-    if shift > 1:
-        piece = (replace(b.loop(lane, 0, shift, *piece, span=inner.span), request="vectorize"),)
-    rest = replace(inner, start=whole, body=nest.copy(inner.body))
-    return (
-        *nest.tally("turn_window"),
-        *[n.If(not_empty(rest), cold(sweep(rest)))] * (shift > 1),
-        b.loop(first, b.sub(whole, shift), b.sub(inner.start, 1), *sweep(*piece), step=-shift, span=inner.span),
-    )
+    if any(other.array is element.array and other != element for other in find(inner.body, n.Load)):
+        return None
+    last = nest.symbols.modular(element.indices[-1])
+    if last is None or not {outer.var, inner.var}.isdisjoint(variables(element.indices[:-1])):
+        return None
+    along, across = (nest.symbols.split(last, loop.var) for loop in (inner, outer))
+    if not along or not across or along[0] != 1 or not 0 < across[0] <= _MAX_SHIFT:
+        return None
+    overlaps = isinstance(nest.oracle(outer).carried_by(outer.var), Obstacle)
+    return _Window(around, outer, inner, element, across[0]) if overlaps else None

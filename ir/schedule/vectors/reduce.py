@@ -27,18 +27,20 @@ _INT32 = ScalarType("int32")
 
 
 def reducible(nest: Nest, loop: n.For) -> Guard | None:
-    """LLVM does well with plain sums of integers, so those are left to it."""
     if out_of_step(nest, loop) or may_stall(nest, loop) or may(loop.body, Effect.ALLOCATE):
         return None
     if not (found := reductions(nest, loop, set())):
         return None
-    is_plain = not contains(loop.body, n.Check, n.For, n.While) and not any(
-        INTRINSICS[op.name].transcendental for op in find(loop.body, n.Op)
-    )
-    if is_plain and not found.selections and not nest.target.eager:
-        return None
     apart = nest.oracle(loop).carried_by(loop.var)
     return found.needs | apart if isinstance(apart, Guard) else None
+
+
+def is_left_to_llvm(nest: Nest, loop: n.For) -> bool:
+    """Of a loop that is `reducible`. LLVM does well with plain sums."""
+    found = shared_updates(nest, loop, set())
+    if not found or found.selections or nest.target.eager or contains(loop.body, n.Check, n.For, n.While):
+        return False
+    return not any(INTRINSICS[op.name].transcendental for op in find(loop.body, n.Op))
 
 
 def reduced(nest: Nest, loop: n.For) -> n.Block | None:

@@ -17,6 +17,7 @@ from hybrid.ir.schedule.costs import iteration_cost, plain_cost, vector_cost
 from hybrid.ir.schedule.legality import Accumulators
 from hybrid.ir.schedule.loops.fission import Parts, in_lanes, parts_of
 from hybrid.ir.schedule.nest import Nest, cold
+from hybrid.ir.schedule.prefetch import streamed
 from hybrid.ir.schedule.vectors.pack import packable
 from hybrid.ir.schedule.vectors.reduce import reduced, spread
 from hybrid.ir.traverse import contains, map_blocks, renamed, same_or_new
@@ -115,7 +116,16 @@ def _split(nest: Nest, loop: n.For) -> n.Block | None:
     return (
         *made,
         n.Assign(end, b.select(b.test("lt", loop.start, loop.stop), b.sub(loop.stop, odd), loop.start)),
-        b.loop(begin, loop.start, end, *nest.tally(name), *body, step=size, span=loop.span),
+        b.loop(
+            begin,
+            loop.start,
+            end,
+            *nest.tally(name),
+            *streamed(nest, loop, begin, size),
+            *body,
+            step=size,
+            span=loop.span,
+        ),
         rest,
     )
 

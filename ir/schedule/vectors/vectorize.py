@@ -25,7 +25,7 @@ from hybrid.ir.schedule.legality import Verdict, independence, lockstep
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.vectors.jam import choose_jam, jammable
 from hybrid.ir.schedule.vectors.pack import packable
-from hybrid.ir.schedule.vectors.reduce import reducible
+from hybrid.ir.schedule.vectors.reduce import is_left_to_llvm, reducible
 from hybrid.ir.schedule.vectors.split import split_cost
 from hybrid.ir.schedule.vectors.stage import Stages
 from hybrid.ir.traverse import blocks, contains, find, map_blocks, rewrite_statements, substitute, variables
@@ -179,6 +179,9 @@ def _as_recast(nest: Nest, loop: n.For, costs: dict[int, float], inside: list[_C
     limit = math.inf if nest.target.eager and not inside else _WORTHWHILE * costs[id(loop)]
     if nest.escaping(loop.body) and (needs := reducible(nest, loop)):
         cost = vector_cost(nest, loop) + _MERGE * (not contains(loop.body, n.For))
+        if is_left_to_llvm(nest, loop):
+            costs[id(loop)] = min(costs[id(loop)], vector_cost(nest, loop))
+            return None
         return _Choice(loop, cost, needs, "reduce") if cost < limit else None
     if not (split := split_cost(nest, loop, costs)):
         return None

@@ -40,6 +40,8 @@ TRANSFORMATIONS = (
     "thread_owned",
     "thread_bucketed",
     "thread_computing",
+    "thread_places",
+    "privatize",
     "race",
 )
 SERIAL = "serial: "  # begins the tally of each way in which a guard can fail

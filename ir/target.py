@@ -27,6 +27,8 @@ class Target:
     fuel: int = 1 << 20  # cycles between polls, a power of two. It leaves room for a cache miss in each
     max_layouts: int = 8  # for which one version of a kernel gets code of their own
     far: bool = False  # code and its constants may be loaded any distance apart
+    handover: float = 1.0  # what it costs to pass values to another core, against the usual
+    races: bool = True  # the clock chooses where the model cannot
     eager: bool = False  # for tests: thread, vectorise and specialise whatever is legal, and tally what runs
 
 

@@ -31,8 +31,8 @@ MACHINES = {
 
 
 @cache
-def eager(kernel, machine="host", cores=2, **limits):
-    return variant(kernel, target=replace(host(), eager=True, cores=cores, **MACHINES[machine], **limits))
+def eager(kernel, machine="host", cores=2, races=False, **limits):
+    return variant(kernel, target=replace(host(), eager=True, cores=cores, races=races, **MACHINES[machine], **limits))
 
 
 def copied(args):

@@ -45,30 +45,30 @@ _POINT_DISTANCE, _ROW_DISTANCE, _TILE_DISTANCE = 16, 8, 3  # the less an iterati
 
 
 def prefetch_rows(nest: Nest) -> Nest:
-    def visit(block: n.Block, rule: str, is_shared: bool) -> n.Block:
+    def visit(block: n.Block, rule: str) -> n.Block:
         result = []
         for stmt in block:
             if isinstance(stmt, n.For) and stmt.lanes == 1 and stmt.prefetch != "never":
-                own, shared = stmt.prefetch or rule, is_shared or stmt.threaded
-                ahead = _look_ahead(nest, stmt, own == "always", shared)
-                stmt = map_blocks(stmt, partial(visit, rule=own, is_shared=shared))
+                own = stmt.prefetch or rule
+                ahead = _look_ahead(nest, stmt, own == "always")
+                stmt = map_blocks(stmt, partial(visit, rule=own))
                 if ahead:
                     nest.did("prefetch", stmt, "prefetches what its indices pick", FREE)
                     wanted = b.TRUE if own == "always" else _outgrows_cache(nest, ahead)
                     stmt = replace(stmt, body=(n.If(wanted, ahead), *stmt.body))
             elif not isinstance(stmt, n.For):
-                stmt = map_blocks(stmt, partial(visit, rule=rule, is_shared=is_shared))
+                stmt = map_blocks(stmt, partial(visit, rule=rule))
             result.append(stmt)
         return same_or_new(block, result)
 
-    return nest.becomes(visit(nest.body, "", False))
+    return nest.becomes(visit(nest.body, ""))
 
 
 def worth_prefetching(nest: Nest, loop: n.For) -> n.Expr | None:
     """When it might pay, if the loop or one inside it picks anything."""
     in_tiles = {id(inner) for tile in find(loop, n.For) if tile.lanes > 1 for inner in find(tile, n.For)}
     scalar = [inner for inner in find(loop, n.For) if id(inner) not in in_tiles]
-    ahead = tuple(stmt for inner in scalar for stmt in _look_ahead(nest, inner, True, False))
+    ahead = tuple(stmt for inner in scalar for stmt in _look_ahead(nest, inner, True))
     return _outgrows_cache(nest, ahead) if ahead else None
 
 
@@ -87,12 +87,12 @@ def streamed(nest: Nest, loop: n.For, first: n.Expr, count: int) -> n.Block:
     return tuple(hint for row in list(hints.values())[:_MAX_ROWS] for hint in row)
 
 
-def _look_ahead(nest: Nest, loop: n.For, is_bold: bool, is_shared: bool) -> n.Block:
+def _look_ahead(nest: Nest, loop: n.For, is_bold: bool) -> n.Block:
     if loop.cold or loop.threaded or loop.step != b.ONE or irregularity(loop):
         return ()
     if _is_brief(loop) and not nest.target.eager:
         return ()
-    block = _without_repeats(live_part(_LookAhead(nest, loop, is_bold, is_shared).block(loop.body, set())))
+    block = _without_repeats(live_part(_LookAhead(nest, loop, is_bold).block(loop.body, set())))
     # The processor itself may run far enough ahead of a short, straight body.
     if len(find(block, n.Prefetch)) < (1 if is_bold or contains(loop.body, n.For) else 3):
         return ()
@@ -155,10 +155,10 @@ def _without_repeats(block: n.Block) -> n.Block:
 class _LookAhead:
     """A bold one asks for single elements too, and takes an index that the loop will change for a good guess."""
 
-    def __init__(self, nest: Nest, loop: n.For, is_bold: bool, is_shared: bool) -> None:
+    def __init__(self, nest: Nest, loop: n.For, is_bold: bool) -> None:
         self.nest, self.inside, self.is_bold = nest, bound_in(loop.body), is_bold
         self.stored = written_arrays(loop.body)
-        if is_bold and not is_shared:  # a small array may lie on the stack, where LLVM knows what is not yet set
+        if is_bold:  # a small array may lie on the stack, where LLVM knows what is not yet set
             self.stored = {array for array in self.stored if all(isinstance(e, n.Const) for e in nest.shape(array))}
         self.loaded = picked_by(loop)
         self.tiles: dict[n.Var, n.For] = {}  # the vector loops that the look-ahead has entered

@@ -11,6 +11,7 @@ from tests.fuzz.idioms import IDIOMS, SENSITIVE_IDIOMS
 from tests.fuzz.lane_idioms import LANE_IDIOMS
 from tests.fuzz.scratch_idioms import SCRATCH_IDIOMS
 from tests.fuzz.shapes import SHAPES
+from tests.fuzz.window_idioms import WINDOW_IDIOMS
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ def write_program(random):
             w.pick(*SHAPES)(w)
         elif w.chance(0.3):
             w.pick(*LANE_IDIOMS)(w)
+        elif w.chance(0.25):
+            w.pick(*WINDOW_IDIOMS)(w)
         elif w.chance(0.17):
             w.pick(*SCRATCH_IDIOMS)(w)
         elif w.chance(0.08):  # a batch, or steps in time
@@ -71,6 +74,7 @@ def write_program(random):
         target["fuel"] = w.pick(16, 256, 8192)
     if w.chance(0.3):  # the general code, which small arrays and exported functions get
         target["max_layouts"] = 0
+    target["races"], target["handover"] = w.chance(0.6), w.pick(1.0, 0.2, 0.0)
     return Program(text, options, target, threads, schedule)
 
 

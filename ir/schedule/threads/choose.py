@@ -20,6 +20,7 @@ from hybrid.ir.schedule.threads.commit import computes_most, thread_computing
 from hybrid.ir.schedule.threads.disjoint import Separable, is_row_loop, separable_loops, thread_disjoint
 from hybrid.ir.schedule.threads.ownership import as_scatter
 from hybrid.ir.schedule.threads.partition import holds_tile, thread_owned
+from hybrid.ir.schedule.threads.places import as_places, price_of_counters, thread_places
 from hybrid.ir.schedule.threads.private import price_of_copies, thread_private
 from hybrid.ir.schedule.threads.race import raced, tried
 from hybrid.ir.target import LINE_BYTES
@@ -134,6 +135,8 @@ def _in_spite_of_conflicts(nest: Nest, loop: n.For, is_separable: bool) -> n.Blo
         and computes_most(nest, parts)
     ):
         return raced(nest, loop, partial(thread_computing, nest, parts))
+    if nest.options.auto and _can_cut(loop) and (places := as_places(nest, loop)):
+        return raced(nest, loop, partial(thread_places, nest, places), price_of_counters(nest, places))
     if not (scatter := as_scatter(nest, loop)) or may_stall(nest, loop) or _has_better_stream(nest, loop):
         return None
     # A register tile takes long to compile, and so long to run that one task may as well filter.

@@ -24,7 +24,7 @@ def computes_most(nest: Nest, parts: Parts) -> bool:
     """Whether threads would share most of the time."""
     loop = parts.computing
     computing = vector_cost(nest, loop) if parts.lanes(nest, {}) > 1 else iteration_cost(nest, loop, {})
-    return computing >= (1.5 if nest.target.eager else max(_HEAVY, plain_cost(nest, parts.commit, {})))
+    return computing >= nest.target.handover * max(_HEAVY, plain_cost(nest, parts.commit, {}))
 
 
 def thread_computing(nest: Nest, parts: Parts, loop: n.For, shared: n.Var) -> n.Block:

@@ -32,7 +32,7 @@ def tried(nest: Nest, loop: n.For, attempt: Attempt) -> n.Block:
 
 def raced(nest: Nest, loop: n.For, attempt: Attempt | None, overhead: n.Expr | None = None) -> n.Block:
     """Between the attempt, which spends `overhead` cycles on any stretch, and the loop's serial forms."""
-    if nest.options.fastmath or not nest.options.auto or loop.request == "parallel":
+    if nest.options.fastmath or not nest.options.auto or not nest.target.races or loop.request == "parallel":
         return tried(nest, loop, attempt) if attempt else (loop,)
     begin, first, last, way, count, remaining = map(b.temporary, ("begin", "first", "last", "way", "count", "left"))
     shared, total, cycles = b.temporary("shared", BOOL), b.temporary("work", FLOAT), b.temporary("cycles", FLOAT)

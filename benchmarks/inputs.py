@@ -29,6 +29,10 @@ def normal(*shape, dtype=np.float32):
     return np.random.default_rng(shape).standard_normal(shape, dtype)
 
 
+def uniform(count):
+    return np.random.default_rng(count).random(count)
+
+
 def integers(high, count, dtype=np.int64):
     return np.random.default_rng(count).integers(0, high, count).astype(dtype)
 

@@ -25,7 +25,7 @@ def description() -> str:
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
     versions = []
-    for package in ("numpy", "llvmlite", "torch", "numba", "spconv"):
+    for package in ("numpy", "llvmlite", "torch", "jax", "numba", "spconv"):
         try:
             versions.append(f"{package} {metadata.version(package)}")
         except metadata.PackageNotFoundError:

@@ -157,6 +157,10 @@ RACE_FREE = {"col2im": "n", "conv2d": "k", "cumsum": "i", "gather_rows": "i", "p
 
 def of(name):
     found = {who: peer for who, peer in LIBRARIES[name].items() if installed(who)}
+    if installed("jax"):
+        from benchmarks.jax_peers import PEERS
+
+        found |= {"jax": PEERS[name]} if name in PEERS else {}
     if not installed("numba"):
         return found
     if name != "rulebook_conv":  # Numba takes 13 s a call there.

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import inputs, kernels, machine, peers
+from benchmarks.chart import Bars
 from benchmarks.timing import ms, race, table
 
 # The fastest peer's time over ours.
@@ -99,7 +100,7 @@ def _measure(label: str, limits: machine.Limits) -> Result:
     return Result(label, seconds, wrong, limits.share(*_traffic(name, args, expected), seconds["ours"]))
 
 
-def main(labels: Sequence[str] = tuple(TARGETS), chart: str | None = None) -> bool:
+def main(labels: Sequence[str], bars: Bars) -> bool:
     """Whether all our results were right."""
     limits, results = machine.measure_limits(), []
 
@@ -117,8 +118,6 @@ def main(labels: Sequence[str] = tuple(TARGETS), chart: str | None = None) -> bo
         short = ", ".join(label for label, ratio in ratios.items() if ratio < TARGETS[label]) or "none"
         print(f"Geometric mean of the ratios: {statistics.geometric_mean(ratios.values()):.2f}. Under target: {short}.")
     print(limits, "A workload that fits in a cache can pass 100% of bandwidth.\n")
-    if chart and ratios:
-        from benchmarks.chart import draw
-
-        draw([(f"{r.label} ({r.fastest_peer})", r.ratio) for r in results if r.ratio and "ours" not in r.wrong], chart)
+    if drawn := [(f"{r.label} ({r.fastest_peer})", r.ratio) for r in results if r.ratio and "ours" not in r.wrong]:
+        bars["Reference workloads, over the fastest peer"] += drawn
     return not any("ours" in result.wrong for result in results)

@@ -8,6 +8,10 @@ from hybrid.ir.maths.pairs import Pair, either, ordered_sum
 from hybrid.ir.maths.steps import Term, instead, look_up, where
 
 _FAR = 2.0**22  # up to here, k times each but the last of the parts of pi / 2 is exact
+_GRID = 1.5 * 2.0**42  # adding it rounds to a multiple of 2**-10
+_QUARTIC_HEAD = round(c.COS[0] * 2**13) / 2**13
+_SIXTH_HEAD = round(c.MINUS_SIXTH[0] * 2**14) / 2**14
+_SIXTH_REST = c.MINUS_SIXTH[0] - _SIXTH_HEAD + c.MINUS_SIXTH[1]
 _DIGIT = 2.0**24
 _DIGITS, _COLUMNS = 4, 8  # of x, and of its product with 2 / pi. No double is within 2**-62 of a multiple of pi / 2
 
@@ -54,17 +58,25 @@ def _negated_if_odd(x: Term, count: Term) -> Term:
 
 
 def _sine(quarters: Term, r: Pair) -> Term:
-    x, square = r.high, r.high * r.high
-    bowed = ordered_sum(x.like(1), -0.5 * square)
-    sine = x + (square * x).multiply_add(polynomial(square, c.SIN), r.low * bowed.high)
-    cosine = bowed.high + (square * square).multiply_add(polynomial(square, c.COS), bowed.low - x * r.low)
+    """The first terms of each series are exact for a short head of r, so nearly every result is the nearest."""
+    x = r.high
+    head = (x + _GRID) - _GRID
+    tail, squared = (x - head) + r.low, head * head
+    cubed, more = squared * head, tail * (x + head)
+    z = squared + more
+    fourth, bent = z * z, ordered_sum(x, cubed * _SIXTH_HEAD)
+    rest = x.multiply_add(more, tail * squared).multiply_add(c.MINUS_SIXTH[0], cubed * _SIXTH_REST)
+    sine = bent.high + (fourth * x).multiply_add(polynomial(z, c.SIN), rest + (bent.low + r.low))
+    bowed = squared.multiply_add(squared.multiply_add(_QUARTIC_HEAD, -0.5), 1)
+    slope = (z + squared).multiply_add(_QUARTIC_HEAD, -0.5)
+    cosine = bowed + fourth.multiply_add(polynomial(z, (c.COS[0] - _QUARTIC_HEAD, *c.COS[1:])), more * slope)
     return _negated_if_odd(where(_is_odd(quarters), cosine, sine), quarters >> 1)
 
 
 def _tangent(quarters: Term, r: Pair) -> Term:
     square = r * r
     z = square.rounded()
-    slope = Pair(z.like(c.MINUS_SIXTH[0]), z.multiply_add(polynomial(z, c.LONG_SIN), c.MINUS_SIXTH[1]))
+    slope = Pair(z.like(c.MINUS_SIXTH[0]), z.multiply_add(polynomial(z, c.SIN), c.MINUS_SIXTH[1]))
     sine = r + r * square * slope
     cosine = square.times(-0.5).added_to(1)
     cosine = Pair(cosine.high, (z * z).multiply_add(polynomial(z, c.COS), cosine.low))

@@ -91,10 +91,8 @@ def fits():
     yield "LONG_LOG", "(atanh(x) - x - x**3 / 3) / x**5, in x**2", found, 0
     found = fit(of_root(lambda s: 2 * mp.atanh(s) / s / mp.ln2), 0, s2, 5)
     yield "ROUGH_LOG2", "2 atanh(x) / (x ln 2), in x**2", found, 0
-    found = fit(of_root(lambda x: (mp.sin(x) - x) / x**3), 0, q2, 6, lambda z: z)
-    yield "SIN", "(sin(x) - x) / x**3, in x**2", found, 0
     found = fit(of_root(lambda x: (mp.sin(x) - x + x**3 / 6) / x**5), 0, q2, 6, lambda z: z * z)
-    yield "LONG_SIN", "(sin(x) - x + x**3 / 6) / x**5, in x**2", found, 0
+    yield "SIN", "(sin(x) - x + x**3 / 6) / x**5, in x**2", found, 0
     found = fit(of_root(lambda x: (mp.cos(x) - 1 + x * x / 2) / x**4), 0, q2, 6, lambda z: z * z)
     yield "COS", "(cos(x) - 1 + x**2 / 2) / x**4, in x**2", found, 0
     yield "ROUGH_SIN", "sin(x) / x, in x**2", fit(of_root(mp.sinc), 0, 4 * q2, 5), 0

@@ -2,6 +2,7 @@
 ;
 ; In a *trial* each way runs two successive stretches, of one execution of the loop or of several, and the
 ; quickest wins. The winner then runs until it has repaid the trial many times over, and a new one begins.
+; One that wins again gets twice as long, so a trial that noise has spoilt is soon made good, and few are held.
 ; Callers on several threads share a record without a lock: a muddled one can only pick a slower way.
 
 ; A loop has 64, for work of different sizes and for more or fewer ways.
@@ -9,7 +10,8 @@
   i64,          ; 0 stretches of the trial that are done
   i64,          ; 1 the winner
   double,       ; 2 nanoseconds until the next trial
-  [5 x double]  ; 3 for each way, its least time for a cycle of estimated work
+  [4 x double], ; 3 for each way, its least time for a cycle of estimated work
+  double        ; 4 how many terms the winner was last granted
 }
 ; The stretch that is being timed, on the caller's stack.
 %Stretch = type { ptr, i64, double, i64 }  ; its record or null, when it began, its work, its step in the trial
@@ -68,14 +70,24 @@ compare:
   %each.1 = add i64 %each, 1
   %more = icmp ult i64 %each.1, %ways
   br i1 %more, label %compare, label %settle
-settle:  ; for 8 stretches, and 60 times what the slowest way lost in one
+settle:  ; a term is 8 stretches, and 60 times what the slowest way lost in one
   %loss = fsub double %worst.1, %best.1
   %repaid = fmul double %loss, 60.0
   %plain = fmul double %best.1, 8.0
   %sum = fadd double %repaid, %plain
-  %granted = fmul double %sum, %work
-  store volatile double %granted, ptr %credit.at
+  %term = fmul double %sum, %work
   %winner.at = getelementptr %Record, ptr %record, i64 0, i32 1
+  %terms.at = getelementptr %Record, ptr %record, i64 0, i32 4
+  %holder = load volatile i64, ptr %winner.at
+  %terms = load volatile double, ptr %terms.at
+  %holds = icmp eq i64 %holder, %winner.1
+  %factor = select i1 %holds, double 2.0, double 0.0
+  %doubled = fmul double %terms, %factor
+  %capped = call double @llvm.minnum.f64(double %doubled, double 16.0)
+  %terms.1 = call double @llvm.maxnum.f64(double %capped, double 1.0)
+  %granted = fmul double %term, %terms.1
+  store volatile double %terms.1, ptr %terms.at
+  store volatile double %granted, ptr %credit.at
   store volatile i64 %winner.1, ptr %winner.at
   br label %done
 done:

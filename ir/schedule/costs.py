@@ -166,7 +166,8 @@ def registers_for(nest: Nest, loop: n.For, packed: Collection[n.Load] = ()) -> i
     if holds_divergence(loop, changing) or (contains(loop.body, n.Allocate) and contains(loop.body, n.For, n.While)):
         count = min(most, _LATENCY_REGISTERS) if carried <= _LATENCY_REGISTERS else 2
     else:
-        read = find(tuple(operands(stmt) for inner in find(loop.body, n.For) for stmt in inner.body), n.Load)
+        innermost = [inner for inner in find(loop.body, n.For) if not contains(inner.body, n.For)]
+        read = find(tuple(operands(stmt) for inner in innermost for stmt in inner.body), n.Load)
         gaps = [lane_gap(nest, element, loop, changing) for element in read if element not in packed]
         if any(gap is None or abs(gap) > MAX_INTERLEAVE for gap in gaps):
             count = min(count, _ROWS // register_lanes(loop, nest.target))

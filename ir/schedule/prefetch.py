@@ -12,7 +12,6 @@ from functools import partial
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis import polynomials as ps
 from hybrid.ir.analysis.cost import constant_trips
 from hybrid.ir.analysis.effects import written_arrays
 from hybrid.ir.analysis.guard import FREE
@@ -168,10 +167,6 @@ class _LookAhead:
         reads_stores = any(load.array in self.stored for load in find(root, n.Load))
         return not reads_stores and all(v in available or v not in self.inside for v in variables(root))
 
-    def are_neighbours(self, column: n.Expr, other: n.Expr) -> bool:
-        p, q = map(self.nest.symbols.modular, (column, other))
-        return p is not None and q is not None and ps.constant_of(ps.minus(p, q)) in (-1, 1)
-
     def holds_rows(self, loop: n.For) -> bool:
         """Whether it is a window of several rows, rather than the loop along one."""
         return (
@@ -235,8 +230,6 @@ class _LookAhead:
             *row, column = element.indices or (b.ZERO,)
             key = element.array, tuple(row)
             columns = self.rows.get(key, set())
-            if any(self.are_neighbours(column, other) for other in columns):
-                continue
             full = len(columns) == _MAX_COLUMNS if columns else len(self.rows) == _MAX_ROWS
             is_point = self.is_bold and not self.loaded.isdisjoint(variables(column))
             if not (is_point or in_picked_row(element, self.loaded)) or column in columns or full:

@@ -7,10 +7,11 @@ from hybrid.ir import nodes as n
 from hybrid.ir import obstacles as o
 from hybrid.ir.analysis import polynomials as ps
 from hybrid.ir.analysis.cost import constant_trips
-from hybrid.ir.analysis.effects import Effect, may
+from hybrid.ir.analysis.effects import Effect, may, written_elements
 from hybrid.ir.analysis.guard import FREE
+from hybrid.ir.analysis.variables import influenced
 from hybrid.ir.schedule.nest import Nest, not_empty
-from hybrid.ir.traverse import contains, find, renamed, statements, substitute
+from hybrid.ir.traverse import contains, find, renamed, statements, substitute, variables
 
 _SHORT = 5  # iterations, and
 _SMALL = 256  # statements after unrolling, up to which nobody has to ask
@@ -33,7 +34,8 @@ def unroll_loops(nest: Nest) -> Nest:
         size = trips * len(statements(loop.body))
         if loop.request:
             return loop.request == "unroll" and size <= MAX_UNROLLED
-        return nest.options.auto and trips <= _SHORT and size <= _SMALL and not contains(loop.body, n.For, n.While)
+        is_small = trips <= _SHORT and size <= _SMALL and not contains(loop.body, n.For, n.While)
+        return nest.options.auto and is_small and not _ends_deep_sum(nest, loop)
 
     while (smaller := nest.each_loop(change)) is not nest:
         nest = smaller.tidied()
@@ -44,6 +46,17 @@ def unroll_loops(nest: Nest) -> Nest:
         elif loop.request == "unroll":
             nest.report.refused("unroll", loop, o.VariableLength())
     return nest
+
+
+def _ends_deep_sum(nest: Nest, loop: n.For) -> bool:
+    """Whether two longer loops around it feed the same sums. Their register tile has no room for its copies."""
+    around = [outer for outer in nest.path(loop) if isinstance(outer, n.For)][-2:]
+    if len(around) < 2 or any(_trips(nest, outer) is not None for outer in around):
+        return False
+    body, stores = around[0].body, written_elements(loop.body)
+    changing = influenced(body, [each.var for each in (*around, loop)])
+    stay_put = stores == written_elements(body) and all(changing.isdisjoint(variables(e.indices)) for e in stores)
+    return stay_put and set(nest.escaping(loop.body)) == set(nest.escaping(body))
 
 
 def _trips(nest: Nest, loop: n.For) -> int | None:

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 MINUTES ?= 10
 
-.PHONY: demo test bench fuzz lint
+.PHONY: demo test test-long bench fuzz lint
 
 # make demo [SCAN=file]
 demo: .venv/installed
@@ -10,7 +10,10 @@ demo: .venv/installed
 
 # make test [ARGS="tests/runtime -x"]
 test: .venv/installed-dev
-	$(BIN)/python -m pytest -n auto --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest -n auto --dist worksteal -m "not long" $(ARGS)
+
+test-long: .venv/installed-dev
+	$(BIN)/python -m pytest -n auto --dist worksteal -m long $(ARGS)
 
 # Start-up is timed with bytecode in place, as pip leaves it for us and for the peers.
 bench: .venv/installed-bench

@@ -111,6 +111,7 @@ PATHS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("make", PATHS)
 def test_compiled_equals_emulated_on_the_fast_paths(make):
     kernel, ran = eager(getattr(kernels, make.__name__)), set()

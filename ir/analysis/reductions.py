@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
@@ -17,6 +17,7 @@ _EXACT = ("add", "sub", "mul", "min", "max", "minimum", "maximum", "and", "or", 
 _MERGES = {"sub": "add", "minimum": "min", "maximum": "max"}
 _EXTREMES = {"min": math.inf, "minimum": math.inf, "max": -math.inf, "maximum": -math.inf}  # and their identities
 _TESTS = ("lt", "le", "gt", "ge", "eq", "ne", "isnan")
+_MAX_NAMED = 6  # each may double the size of the values after it
 
 
 @dataclass(frozen=True)
@@ -106,12 +107,28 @@ def as_selection(stmt: n.Stmt, shared: Set[Variable]) -> Selection | None:
                 found += [Selection(var, right, b.negate(test), ())] * (left is var)
                 found += [Selection(var, left, test, ())] * (right is var)
         case n.If(condition, then, ()):
-            assigned = [each for each in then if isinstance(each, n.Assign) and each.var in shared]
-            for own in assigned if len(assigned) == len(then) else ():
+            assigned = _shared_assignments(then, shared)
+            for own in assigned:
                 if own.var in find(condition, n.Var):
                     others = tuple(rewrite(other, fold) for other in assigned if other is not own)
                     found.append(Selection(own.var, _bare(own.value), condition, others))
     return next(filter(_ranks, found), None)
+
+
+def _shared_assignments(block: n.Block, shared: Set[Variable]) -> list[n.Assign]:
+    """If it only assigns. Other variables, such as those behind `best, at = x, i`, are replaced by their values."""
+    values: dict[n.Expr, n.Expr] = {}
+    found = []
+    for stmt in block:
+        if not isinstance(stmt, n.Assign):
+            return []
+        if stmt.var in shared:
+            found.append(replace(stmt, value=substitute(stmt.value, values)))
+        elif len(values) < _MAX_NAMED:
+            values[stmt.var] = substitute(stmt.value, values)
+        else:
+            return []
+    return found
 
 
 def _picks_first(op: n.Op) -> n.Expr:

@@ -34,7 +34,7 @@ from hybrid.ir.schedule.threads.rebinding import thread_rebinding
 from hybrid.ir.schedule.threads.scratch import privatize_scratch
 from hybrid.ir.schedule.vectors.jam import unroll_and_jam
 from hybrid.ir.schedule.vectors.speculate import speculate_loads
-from hybrid.ir.schedule.vectors.split import recast_loops
+from hybrid.ir.schedule.vectors.split import drop_idle_splits, recast_loops
 from hybrid.ir.schedule.vectors.vectorize import size_lanes_arrays, vectorize_loops
 from hybrid.ir.target import Options, Step, Target
 from hybrid.ir.traverse import blocks, bound_by, bound_in, find, map_blocks, statements, variables
@@ -151,7 +151,9 @@ def _fast(nest: Nest, steps: list[Resolved]) -> n.Block:
     nest = gather_checks(rebase_windows(split_clamps(reuse_loads(nest)))) if auto else nest
     report_checks(nest)
     staged, nest = vectorize_loops(promote_accumulators(nest))
-    nest = speculate_loads(split_borders(nest)) if auto else nest
+    if auto:
+        pieces = split_borders(nest)
+        nest = speculate_loads(nest if pieces is nest else drop_idle_splits(pieces))
     if any(resolved.step.kind == "parallel" for resolved in steps):
         nest = replace(nest, options=replace(nest.options, auto=False))  # threads go where they were asked for
     nest = recast_loops(thread_loops(nest))

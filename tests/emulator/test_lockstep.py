@@ -81,13 +81,17 @@ def test_independent_iterations_keep_theirs(length):
     assert not in_lanes(branches_and_loops, args, 4)
 
 
-def test_lanes_must_agree_on_the_loops_inside():
+def test_lanes_may_leave_the_loops_inside_one_by_one():
     def triangle(x):
         for i in range(len(x)):
             for k in range(i):
+                if x[i] > 9:
+                    break
                 x[i] += k
+            while x[i] > 2:
+                x[i] /= 2
 
-    assert "lanes disagree" in in_lanes(triangle, (np.zeros(5),), 4)
+    assert not in_lanes(triangle, (np.zeros(9),), 4)
 
 
 def test_a_planted_wrong_vectorisation_is_blamed_on_the_scheduler(monkeypatch):

@@ -24,8 +24,13 @@ def _selection(w, best, value, position):
     value = w.named("v", value) if w.chance(0.5) else value
     test = w.pick("{v} > {b}", "{v} < {b}", "{v} >= {b}", "{b} >= {v}", "not {v} <= {b}", "{v} > {b} or {b} != {b}")
     with w.block(f"if {test.format(v=value, b=best)}:"):
-        w.line(f"{best} = {value}{' + 1' * w.chance(w.mischief)}")
-        w.line(f"{position[0]} = {position[1]}{f' + {position[0]}' * w.chance(w.mischief)}")
+        won = f"{value}{' + 1' * w.chance(w.mischief)}"
+        where = f"{position[1]}{f' + {position[0]}' * w.chance(w.mischief)}"
+        if w.chance(0.3):
+            w.line(f"{best}, {position[0]} = {won}, {where}")
+        else:
+            w.line(f"{best} = {won}")
+            w.line(f"{position[0]} = {where}")
         w.spoil()
 
 

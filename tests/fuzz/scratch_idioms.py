@@ -114,4 +114,4 @@ def summed_stride(w):
                 w.update(out[f"{i} * {stride} + {left} + {j}"], out.dtype, operand(w, [i, j], kind), overwrite=0.6)
 
 
-SCRATCH_IDIOMS = (scratch_above, swapped_rows, sorted_rows, slices_in_time, loaded_offset, summed_stride)
+SCRATCH_IDIOMS = (*(scratch_above,) * 2, swapped_rows, sorted_rows, slices_in_time, loaded_offset, summed_stride)

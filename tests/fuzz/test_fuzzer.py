@@ -18,6 +18,7 @@ MORE_SEEDS = (74, 99, 187, *range(PROGRAMS, 1000))  # tried only while something
 FAST_PATHS = ("vectorize", "thread_disjoint", "thread_private", "thread_owned", "thread_bucketed", "block")
 
 
+@pytest.mark.long
 def test_generated_programs_agree_and_reach_every_transformation(worker):
     campaign = Campaign(worker, shrink_seconds=20)
 

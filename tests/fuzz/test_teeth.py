@@ -102,6 +102,7 @@ MISTAKES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("mistake", MISTAKES, ids=lambda mistake: mistake.__name__)
 def test_the_fuzzer_notices(mistake, monkeypatch):
     with monkeypatch.context() as patch:

@@ -85,6 +85,7 @@ def test_calls_keep_no_reference_to_their_arguments():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.long
 def test_memory_is_flat_over_calls_failures_and_dropped_kernels(run_python):
     printed = run_python("""
         import contextlib, gc

@@ -96,9 +96,27 @@ def test_no_thread_runs_ahead_of_an_error_into_an_endless_loop(run_python):
                         root = parent[root]
                     out[e, f] = root
 
+        @threaded
+        def sum_of_roots(parent, item, out):
+            total = 0.0
+            for e in range(len(item)):
+                root = item[e]
+                while parent[root] != root:
+                    root = parent[root]
+                total += root / 3
+            out[0, 0] = total
+
+        @threaded
+        def checked_last(parent, item, out):
+            for e in range(len(item)):
+                root = item[e] % 100
+                while parent[root] != root:
+                    root = parent[root]
+                out[item[e] if item[e] > 99 else 0, 0] += parent[item[e]] / 3 + root
+
         parent, item = np.arange(100), np.arange(20_000) % 90
         parent[98], parent[99], item[3], item[4:] = 99, 98, 1000, 98  # a stray item, and after it a cycle
-        for kernel in scatter_to_root, root_of_each, by_columns:
+        for kernel in scatter_to_root, root_of_each, by_columns, sum_of_roots, checked_last:
             for threads in 1, 2, 6:
                 set_num_threads(threads)
                 signal.alarm(60)
@@ -107,4 +125,4 @@ def test_no_thread_runs_ahead_of_an_error_into_an_endless_loop(run_python):
                 except IndexError as error:
                     print("index 1000" in str(error))
     """)
-    assert printed == "True\n" * 9
+    assert printed == "True\n" * 15

@@ -70,7 +70,7 @@ def raced(nest: Nest, loop: n.For, attempt: Attempt | None, overhead: n.Expr | N
         *run,
         n.Assign(begin, last),
     )
-    nest.did("race", loop, "times that against the plain loop as it runs, and keeps the quicker", FREE)
+    nest.did("race", loop, "times the ways to run it as it goes, and keeps the quickest", FREE)
     return n.Assign(total, work((loop,))), n.Assign(begin, loop.start), n.While(b.TRUE, body, span=loop.span)
 
 

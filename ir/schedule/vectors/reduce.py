@@ -48,7 +48,7 @@ def reduced(nest: Nest, loop: n.For) -> n.Block | None:
     if not (found := shared_updates(nest, loop, set())):
         return None
     lanes = 4 if nest.target.eager else register_lanes(loop, nest.target) * _REGISTERS
-    names = ", ".join(f"`{variable.name}`" for variable in nest.escaping(loop.body) if not variable.temporary)
+    names = ", ".join(sorted(f"`{variable.name}`" for variable in nest.escaping(loop.body) if not variable.temporary))
     nest.did("vectorize_reduction", loop, f"vectorised, {lanes} wide: each lane has its own {names or 'result'}", FREE)
     own = [variable for variable in bound_in(loop.body) if variable not in nest.escaping(loop.body)]
     return spread(replace(loop, body=(*nest.tally("vectorize_reduction"), *loop.body)), found, lanes, own)

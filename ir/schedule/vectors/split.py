@@ -13,8 +13,9 @@ from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import constant_trips, estimate, latency
 from hybrid.ir.analysis.effects import Effect, may
 from hybrid.ir.analysis.guard import FREE, Guard
+from hybrid.ir.obstacles import Obstacle
 from hybrid.ir.schedule.costs import iteration_cost, plain_cost, vector_cost
-from hybrid.ir.schedule.legality import Accumulators
+from hybrid.ir.schedule.legality import Accumulators, lockstep
 from hybrid.ir.schedule.loops.fission import Parts, in_lanes, parts_of
 from hybrid.ir.schedule.nest import Nest, cold
 from hybrid.ir.schedule.prefetch import streamed
@@ -50,6 +51,19 @@ def split_cost(nest: Nest, loop: n.For, known: dict[int, float]) -> tuple[float,
     )
     committing = plain_cost(nest, parts.commit, known) + _FETCH * len(parts.handed) + _VISIT * bool(filtered)
     return max(computing + committing, latency(replace(loop, body=parts.commit))), parts.needs
+
+
+def drop_idle_splits(nest: Nest) -> Nest:
+    """A piece of a marked loop may have lost the branch that was its reason."""
+
+    def change(loop: n.For) -> n.For | None:
+        if loop.recast not in ("split", "trial") or split_cost(nest, loop, {}):
+            return None
+        if isinstance(verdict := lockstep(nest, loop), Obstacle):
+            nest.report.refused("vectorize", loop, verdict)
+        return replace(loop, recast="")
+
+    return nest.each_loop(change)
 
 
 def recast_loops(nest: Nest) -> Nest:

@@ -145,3 +145,11 @@ def test_folded_functions_still_give_constants():
 
 
 AWKWARD = next(k / 999 for k in range(9999) if python_function("exp", 8)(k / 999) != math.exp(k / 999))
+
+
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_nearly_all_sines_are_the_nearest_double(name):
+    """A kernel that truncates them to an index then nearly always agrees with plain Python."""
+    angles, ours = np.random.default_rng(0).uniform(-10, 10, 3000), python_function(name, 8)
+    with mp.workprec(120):
+        assert sum(ours(angle) != float(EXACT[name](mp.mpf(angle))) for angle in angles.tolist()) <= 6

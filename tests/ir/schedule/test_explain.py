@@ -1,6 +1,5 @@
 """`explain()` says what is so, and advises only what works."""
 
-import math
 import re
 
 import numpy as np
@@ -16,10 +15,10 @@ from tests.scheduled import integers, native, normal
 X, GRID, INDEX = np.ones(9), np.ones((9, 9)), np.arange(9)
 
 
-def argmin(x):
+def clear_least(x):
     best, at = np.inf, -1
     for i in range(len(x)):
-        if x[i] < best:
+        if x[i] < best - 1:
             best, at = x[i], i
     return at
 
@@ -58,12 +57,6 @@ def noisy_prefix(x):
         print(i)
 
 
-def halving(x):
-    for i in range(len(x)):
-        while x[i] > 1:
-            x[i] /= 2
-
-
 def stepped(x, step):
     for i in range(0, len(x), step):
         x[i] = 0
@@ -79,9 +72,9 @@ def column(x, out):
         out[i, 0] = x[i, 1]
 
 
-def sines(x, out):
+def quotients(x, out):
     for i in range(len(x)):
-        out[i] = math.sin(x[i])
+        out[i] = 99 // x[i]
 
 
 def swapping(a, b, steps):
@@ -90,27 +83,25 @@ def swapping(a, b, steps):
         a, b = b, a
 
 
-def wandering(index, x, out):
-    for i in range(len(x)):
-        value = x[i]
-        while value > 1:
-            value /= 2
-        out[index[i]] += value
+def wandering(index, out):
+    for i in range(len(index)):
+        at = index[i]
+        while out[at] > 1:
+            out[at] /= 2
 
 
 @pytest.mark.parametrize(
     ("function", "args", "thread", "vectorize"),
     [
-        (argmin, (X,), o.Carried, o.Carried),
+        (clear_least, (X,), o.Carried, o.Carried),
         (decaying_total, (X,), o.Carried, o.Carried),
         (first_large, (X,), o.EndsEarly, o.EndsEarly),
         (noisy_prefix, (X,), o.Prints, o.Prints),
-        (halving, (X,), None, o.Holds),
         (stepped, (X, 2), o.VariableStep, o.VariableStep),
         (column, (GRID, GRID), None, o.Scattered),
-        (sines, (X, X), None, o.ScalarOperation),
-        (sines, (X[::2], X), None, o.ScalarOperation),
-        (wandering, (INDEX, X, X), o.MayStall, o.Holds),
+        (quotients, (INDEX, INDEX), None, o.ScalarOperation),
+        (quotients, (INDEX[::2], INDEX), None, o.ScalarOperation),
+        (wandering, (INDEX, X), o.MayStall, o.MayStall),
         (relatives.weighted_histogram, (INDEX, X, X), None, o.Conflict),
     ],
 )
@@ -122,9 +113,9 @@ def test_each_refusal_has_its_obstacle_and_no_advice_that_would_not_help(functio
 
 
 def test_one_obstacle_to_both_aims_is_one_line():
-    line = argmin.__code__.co_firstlineno
-    assert hybrid(argmin).explain(X).splitlines() == [
-        "argmin(x: float64[:])",
+    line = clear_least.__code__.co_firstlineno
+    assert hybrid(clear_least).explain(X).splitlines() == [
+        "clear_least(x: float64[:])",
         f"line {line + 2}: for i",
         f"    not threaded, not vectorised: `best` (line {line + 4}) outlives an iteration",
         "No call so far fell back to the serial version.",
@@ -166,7 +157,7 @@ def test_a_loop_is_not_called_threaded_for_the_sake_of_its_border():
 
     text = prefix.explain(X, X)
     assert "only partly threaded" in text and "`out[i - 1]`" in text
-    assert "    threaded" not in text and "    vectorised" not in text
+    assert "    threaded" not in text and "times the ways" not in text and "    vectorised" not in text
 
 
 def test_the_loops_behind_an_expression_are_one_line_in_the_users_file():

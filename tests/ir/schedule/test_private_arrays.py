@@ -125,11 +125,12 @@ def test_the_loops_inside_still_test_for_overlap():
 
 
 def test_a_view_of_an_input_that_overlaps_the_output_runs_serially():
-    ours, theirs = ROWS.copy(), ROWS.copy()
     kernel = eager(hybrid(chosen_row))
-    kernel(ours, ours)
-    chosen_row(theirs, theirs)
-    assert (ours == theirs).all()
+    for step in 1, -1:
+        ours, theirs = ROWS.copy(), ROWS.copy()
+        kernel(ours, ours[::step])
+        chosen_row(theirs, theirs[::step])
+        assert (ours == theirs).all()
     assert "`out` and `a` overlap" in kernel.explain()
 
 

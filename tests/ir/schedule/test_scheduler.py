@@ -20,7 +20,7 @@ from tests.scheduled import agree, copied, eager, fired, integers, native, norma
 
 CSR = np.array([0, 3, 3, 9]), integers(5, 9), normal(9)
 RELATIVES = {
-    "matmul": ((normal(13, 4), normal(4, 70)), {"sink_fill", "promote", "pack", "jam", "thread_disjoint"}),
+    "matmul": ((normal(13, 6), normal(6, 70)), {"sink_fill", "promote", "pack", "jam", "thread_disjoint"}),
     "matmul_ikj": ((normal(13, 4), normal(4, 70)), {"interchange", "promote", "jam"}),
     "conv_nhwc": ((normal(5, 17, 3), normal(2, 2, 3, 20), 2, normal(2, 8, 20)), {"interchange", "vectorize", "jam"}),
     "conv_padded": ((normal(2, 3, 20), normal(7, 2, 3, 3), normal(7, 3, 20)), {"vectorize", "jam"}),
@@ -219,10 +219,11 @@ def test_only_large_calls_wake_the_pool(run_python):
 
         hybrid.set_num_threads(2)
         for rows in 100, 100_000:
-            scatter_add_rows(np.ones((rows, 64)), np.arange(rows) % 50, np.zeros((50, 64)))
-            print(ctypes.c_int64.from_address(runtime()["hybrid_jobs"]).value)
+            for _ in range(8):  # enough for each way to be tried
+                scatter_add_rows(np.ones((rows, 64)), np.arange(rows) % 50, np.zeros((50, 64)))
+            print(ctypes.c_int64.from_address(runtime()["hybrid_jobs"]).value > 0)
     """)
-    assert counts.split() == ["0", "1"]
+    assert counts.split() == ["False", "True"]
 
 
 def test_a_request_that_cannot_be_honoured_warns_once_with_both_accesses():

@@ -63,9 +63,10 @@ ALWAYS = {
     "control leaves an iteration": loop(n.Return(), threaded=True),
     "tasks must be counted from 0": loop(threaded=True, start=b.ONE),
     "have a constant step": loop(lanes=4, step=X),
-    "lanes cannot run a While": loop(n.While(b.FALSE, ()), lanes=4),
+    "lanes cannot run a Print": loop(shown(X), lanes=4),
     "inside its lanes is marked too": loop(replace(b.loop(COLUMN, 0, X), lanes=4), lanes=4),
-    "lanes disagree on the bounds": loop(b.loop(COLUMN, 0, ROW), lanes=4),
+    "lanes disagree on the step": loop(b.loop(COLUMN, 0, X, step=ROW), lanes=4),
+    "lanes disagree on the shape": loop(n.Allocate(VIEW, (ROW,), zeroed=True), lanes=4),
 }
 IN_A_FORM = {
     "a check is not exposed": (Form.EXPOSED, shown(n.Cast(REAL, INT, checked=True))),

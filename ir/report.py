@@ -32,6 +32,7 @@ TRANSFORMATIONS = (
     "vectorize_part",
     "filter",
     "speculate",
+    "join_stores",
     "jam",
     "tile",
     "prefetch",

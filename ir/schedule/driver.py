@@ -33,7 +33,7 @@ from hybrid.ir.schedule.threads.choose import thread_loops
 from hybrid.ir.schedule.threads.rebinding import thread_rebinding
 from hybrid.ir.schedule.threads.scratch import privatize_scratch
 from hybrid.ir.schedule.vectors.jam import unroll_and_jam
-from hybrid.ir.schedule.vectors.speculate import speculate_loads
+from hybrid.ir.schedule.vectors.speculate import unmask_accesses
 from hybrid.ir.schedule.vectors.split import drop_idle_splits, recast_loops
 from hybrid.ir.schedule.vectors.vectorize import size_lanes_arrays, vectorize_loops
 from hybrid.ir.target import Options, Step, Target
@@ -153,7 +153,7 @@ def _fast(nest: Nest, steps: list[Resolved]) -> n.Block:
     staged, nest = vectorize_loops(promote_accumulators(nest))
     if auto:
         pieces = split_borders(nest)
-        nest = speculate_loads(nest if pieces is nest else drop_idle_splits(pieces))
+        nest = unmask_accesses(nest if pieces is nest else drop_idle_splits(pieces))
     if any(resolved.step.kind == "parallel" for resolved in steps):
         nest = replace(nest, options=replace(nest.options, auto=False))  # threads go where they were asked for
     nest = recast_loops(thread_loops(nest))

@@ -52,7 +52,7 @@ def periodic(w):
 
 
 def either_way(w):
-    """Loads under a test of data. Some of them exist whichever way it goes."""
+    """Loads under a test of data. Some of them exist whichever way it goes, and so may a store."""
     kind, (count,) = kind_of(w), w.new_sizes("wide")
     source = w.array([count], w.dtype(kind))
     with w.nest(count) as (i,):
@@ -60,6 +60,9 @@ def either_way(w):
         with w.block(f"if {source[i]} > 0{f' and {i} + 1 < {count}' * is_edge}:"):
             w.update(out[i], out.dtype, source[i + 1] if is_edge else operand(w, [i], kind))
             w.spoil()
+        if w.chance(0.5):
+            with w.block("else:"):
+                w.update(out[i], out.dtype, operand(w, [i], kind), overwrite=0.7)
 
 
 def running_rows(w):

@@ -1,25 +1,30 @@
-"""Take loads out from under the masks of a vector loop, where the element exists whichever way the lanes go.
+"""Take loads and stores out from under the masks of a vector loop.
 
-Legal for arrays that the nest does not write. It asks nothing of the guard that is not tested already.
+A load may go ahead of a branch if its element exists whichever way the lanes go, and the nest does not write its array.
+That asks nothing of the guard that is not tested already. A store may go behind one that ends in it either way, unless
+the branch holds a check, on which the store may rely, or a jump.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.effects import JUMP, Effect, may
 from hybrid.ir.analysis.facts import Facts
+from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.analysis.lanes import differs, diverges, varying
 from hybrid.ir.analysis.variables import Variable
 from hybrid.ir.schedule.costs import is_adjacent
 from hybrid.ir.schedule.legality import in_bounds
 from hybrid.ir.schedule.nest import Nest
-from hybrid.ir.traverse import blocks, bound_in, find, statements, substitute, variables
+from hybrid.ir.traverse import blocks, bound_in, find, rewrite_statements, statements, substitute, variables
 
 
-def speculate_loads(nest: Nest) -> Nest:
+def unmask_accesses(nest: Nest) -> Nest:
     def change(loop: n.For) -> n.For | None:
         if loop.lanes == 1 and loop.recast != "reduce":
             return None
@@ -28,7 +33,29 @@ def speculate_loads(nest: Nest) -> Nest:
             return loop
         return replace(loop, body=_lifted(nest, loop, loop.body, nest.facts(loop).inside(loop), changing))
 
-    return nest.each_loop(change)
+    def join(loop: n.For) -> n.For | None:
+        if loop.lanes == 1:
+            return None
+        body = rewrite_statements(loop.body, partial(_stored_once, nest, loop))
+        return loop if body == loop.body else replace(loop, body=body)
+
+    return nest.each_loop(change).each_loop(join)
+
+
+def _stored_once(nest: Nest, loop: n.For, branch: n.Stmt) -> n.Stmt | n.Block:
+    match branch:
+        case n.If(_, (*then, n.Store() as first), (*otherwise, n.Store() as second)) if first.target == second.target:
+            target = first.target
+            if may((branch,), Effect.FAULT | JUMP) or not bound_in((branch,)).keys().isdisjoint(variables(target)):
+                return branch
+            nest.did("join_stores", loop, f"stores to `{target.span.text or target.array.name}` once", FREE)
+            value = b.temporary(target.array.name, target.type)
+            sides = [
+                (*side, n.Assign(value, b.cast(store.value, target.type), span=store.span))
+                for side, store in ((then, first), (otherwise, second))
+            ]
+            return replace(branch, then=sides[0], otherwise=sides[1]), replace(first, value=value)
+    return branch
 
 
 def _masked(block: n.Block, changing: set[Variable]) -> list[n.Load]:

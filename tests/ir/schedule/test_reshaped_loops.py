@@ -127,3 +127,19 @@ def test_lanes_convert_words_of_any_size(machine, dtype):
     for bad, error in (np.nan, ValueError), (2.0**63, OverflowError), (-np.inf, OverflowError):
         with pytest.raises(error):
             kernel(words, np.where(words == 7, bad, 1).astype(dtype), words.copy())
+
+
+def test_a_store_that_each_side_makes_needs_no_mask():
+    def grade(x, out):
+        for i in range(len(x)):
+            if x[i] > 1:
+                out[i] = 2
+            elif x[i] > 0:
+                out[i] += 1
+            else:
+                out[i] = 0
+
+    kernel, args = eager(hybrid(grade), "avx2"), (X, integers(9, 70, dtype=np.uint8))
+    assert "vectorize" in agree(kernel, *args)
+    fast = kernel.compile(*args).script(optimized=True).partition("vectorize(")[2].partition("\n    else:")[0]
+    assert fast.count("out[i] = ") == 1

@@ -14,11 +14,10 @@ from typing import NamedTuple
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir import obstacles as o
-from hybrid.ir.analysis.cost import constant_trips, estimate, has_vector_form
-from hybrid.ir.analysis.effects import Effect, may, written_elements
+from hybrid.ir.analysis.cost import constant_trips, has_vector_form
+from hybrid.ir.analysis.effects import Effect, may
 from hybrid.ir.analysis.guard import Guard
 from hybrid.ir.analysis.lanes import register_lanes, varying
-from hybrid.ir.analysis.variables import in_picked_row, picked_by
 from hybrid.ir.obstacles import Obstacle
 from hybrid.ir.schedule.costs import carried_inside, is_adjacent, iteration_cost, registers_for, vector_cost
 from hybrid.ir.schedule.legality import Verdict, independence, lockstep
@@ -36,7 +35,6 @@ _LIGHT = 8.0  # cycles
 _MERGE = 1.0  # cycles that merging the lanes of a reduction adds to each iteration of a short loop
 _SHARED_LOADS = 0.6  # of its cost is left to a tile that is interleaved with others
 _WHOLE_TRIPS = (2, 4, 8, 16)
-_ROW_BYTES = 128  # in one step along a picked row: fewer instructions a row leave more rows in flight
 
 
 class _Choice(NamedTuple):
@@ -65,14 +63,12 @@ def vectorize_loops(nest: Nest) -> tuple[list[Stages], Nest]:
                 wanted.setdefault(id(root), []).append((loop, register_lanes(loop, nest.target), elements))
             continue
         lanes, registers = register_lanes(loop, nest.target), registers_for(nest, loop, elements)
-        if carried := carried_inside(loop):
-            if nest.options.auto and (jam := choose_jam(nest, loop)) and id(outer := jam[0]) not in jams:
-                needs |= jam[1]
-                registers = max(1, min(registers, nest.target.vector_registers // 8))
-                spare = nest.target.vector_registers - registers - 2
-                jams[id(outer)] = min(6, spare // (registers * len(carried)))
-        elif _along_picked_row(nest, loop):
-            registers = max(_ROW_BYTES // nest.target.vector_bytes, 1)
+        carried = carried_inside(loop)
+        if carried and nest.options.auto and (jam := choose_jam(nest, loop)) and id(outer := jam[0]) not in jams:
+            needs |= jam[1]
+            registers = max(1, min(registers, nest.target.vector_registers // 8))
+            spare = nest.target.vector_registers - registers - 2
+            jams[id(outer)] = min(6, spare // (registers * len(carried)))
         lanes *= registers
         if (trips := constant_trips(loop)) in _WHOLE_TRIPS and loop.request and not contains(loop.body, n.For):
             lanes = trips  # in one step, so that its indices are constants and a small array can live in registers
@@ -116,15 +112,6 @@ def size_lanes_arrays(block: n.Block) -> n.Block:
         return (*(n.Assign(var, extent) for extent, var in names.items()), substitute(loop, names)) if names else loop
 
     return rewrite_statements(block, size)
-
-
-def _along_picked_row(nest: Nest, loop: n.For) -> bool:
-    """Whether it is a light loop that stores to a row which a loaded index picks."""
-    if not nest.options.auto or contains(loop.body, n.For, n.If) or estimate(loop.body) > _LIGHT:
-        return False
-    picked = {var for outer in nest.path(loop) if isinstance(outer, n.For) for var in picked_by(outer)}
-    rows = [element for element in written_elements(loop.body) if is_adjacent(nest, element, loop, varying(loop))]
-    return any(in_picked_row(element, picked) for element in rows)
 
 
 def _serial_sums(nest: Nest, chosen: list[n.For]) -> list[n.For]:

@@ -14,8 +14,20 @@ from tests.fuzz.programs import Program, program_from, programs
 from tests.fuzz.shrink import shrink
 
 PROGRAMS = 65
-MORE_SEEDS = (74, 99, 187, *range(PROGRAMS, 1000))  # tried only while something has not fired
-FAST_PATHS = ("vectorize", "thread_disjoint", "thread_private", "thread_owned", "thread_bucketed", "block")
+MORE_SEEDS = (
+    110,
+    274,
+    5021,
+    5421,
+    5424,
+    5446,
+    5623,
+    *range(PROGRAMS, 1000),
+)  # tried only while something has not fired
+FAST_PATHS = (
+    *("vectorize", "vectorize_reduction", "vectorize_part", "filter", "block"),
+    *("thread_disjoint", "thread_private", "thread_owned", "thread_bucketed", "thread_computing", "thread_places"),
+)
 
 
 @pytest.mark.long

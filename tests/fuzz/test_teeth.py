@@ -10,12 +10,13 @@ import pytest
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.dependence import Oracle
 from hybrid.ir.analysis.guard import FREE
+from hybrid.ir.analysis.reductions import Selection
 from hybrid.ir.obstacles import Conflict
 from hybrid.ir.passes import zero_fill
 from hybrid.ir.schedule import driver, legality
 from hybrid.ir.schedule.loops import checks, reorder
 from hybrid.ir.schedule.nest import Nest
-from hybrid.ir.schedule.threads import private
+from hybrid.ir.schedule.threads import places, private, scratch
 from hybrid.ir.schedule.vectors import vectorize
 from hybrid.ir.traverse import rewrite
 from tests.fuzz.judge import judge
@@ -87,18 +88,34 @@ def private_copies_are_merged_whole(patch):
     patch.setattr(private._Copies, "add_array", lambda *args: add_array(*args[:-1], given=False))
 
 
+def scratch_is_always_written_first(patch):
+    patch.setattr(scratch, "reads_only_its_own_writes", lambda *_: FREE)
+
+
+def a_search_may_note_anything_about_its_winner(patch):
+    patch.setattr(Selection, "reads", property(lambda self: (self.candidate,)))
+
+
+def the_places_of_two_keys_never_meet(patch):
+    scan = places._scan
+    patch.setattr(places, "_scan", lambda *args: (*scan(*args), n.Assign(args[-1], n.Const(True, args[-1].type))))
+
+
 # With each, a seed that is known to catch it. That only saves time: if the generator changes, others are tried.
 MISTAKES = {
-    reads_never_conflict_with_writes: 8,
-    writes_never_conflict_with_themselves: 19,
-    lanes_never_conflict: 7,
-    every_loop_counts_up: 198,
-    arguments_never_overlap: 109,
-    an_index_may_equal_the_extent: 157,
-    no_scalar_outlives_an_iteration: 19,
-    a_branch_writes_what_either_side_does: 355,
-    an_accumulator_is_always_written_back: 96,
-    private_copies_are_merged_whole: 96,
+    reads_never_conflict_with_writes: 5525,
+    writes_never_conflict_with_themselves: 146,
+    lanes_never_conflict: 146,
+    every_loop_counts_up: 653,
+    arguments_never_overlap: 5480,
+    an_index_may_equal_the_extent: 25,
+    no_scalar_outlives_an_iteration: 5595,
+    a_branch_writes_what_either_side_does: 184,
+    an_accumulator_is_always_written_back: 297,
+    private_copies_are_merged_whole: 468,
+    scratch_is_always_written_first: 1594,
+    a_search_may_note_anything_about_its_winner: 3976,
+    the_places_of_two_keys_never_meet: 2136,
 }
 
 

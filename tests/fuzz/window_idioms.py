@@ -83,7 +83,7 @@ def counting_sort(w):
     source = w.array([count], w.pick("int64", "int32", "uint8"), below=keys)
     starts = w.named("starts", f"np.zeros({keys} + 1, np.{w.pick('int64', 'int32')})")
     is_down = w.chance(0.3)
-    if w.chance(0.8):
+    if w.chance(0.55):
         with w.loop(count) as i:
             w.line(f"{starts}[int({source[i]}){' + 1' * (not is_down)}] += 1")
         with w.loop(keys) as k:

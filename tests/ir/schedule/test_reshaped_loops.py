@@ -143,3 +143,13 @@ def test_a_store_that_each_side_makes_needs_no_mask():
     assert "vectorize" in agree(kernel, *args)
     fast = kernel.compile(*args).script(optimized=True).partition("vectorize(")[2].partition("\n    else:")[0]
     assert fast.count("out[i] = ") == 1
+
+
+def test_a_counting_sort_may_fill_from_the_ends():
+    def backwards(keys, ends, order):
+        for i in range(len(keys)):
+            ends[keys[i]] -= 1
+            order[ends[keys[i]]] = i
+
+    keys = integers(4, 70)
+    assert "thread_places" in agree(eager(hybrid(backwards)), keys, np.bincount(keys).cumsum(), integers(9, 70))

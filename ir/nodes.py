@@ -357,6 +357,7 @@ class Prefetch(Stmt):
 
     array: Array
     indices: tuple[Expr, ...]
+    level: Literal[1, 2] = 2  # of the cache. The second can wait for more misses at once
 
 
 @dataclass(frozen=True, slots=True)

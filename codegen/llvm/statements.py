@@ -119,9 +119,10 @@ class Statements(Scope, ABC):
                 words = b.alloca(f"[{len(shown(text)) + 1} x i64]", initial="")
                 self.write_words([self.value(expr) for expr in shown(text)], words)
                 self.leave_if_stopped(self.runtime("print", "i64", CONTEXT, self.site(stmt.span, text), words))
-            case n.Prefetch(array, indices):
+            case n.Prefetch(array, indices, level):
                 pointer, _ = self.array(array).address(b, [self.operand(index) for index in indices])
-                b.external("llvm.prefetch.p0", "void", pointer, *(literal(flag, "i32") for flag in (0, 3, 1)))
+                locality = 4 - level
+                b.external("llvm.prefetch.p0", "void", pointer, *(literal(flag, "i32") for flag in (0, locality, 1)))
             case n.Tally(label):
                 position = self.unit.tallies.setdefault(label, len(self.unit.tallies))
                 b.do(f"atomicrmw add {b.offset(self.context(TALLIES, 'ptr'), position, 'i64')}, i64 1 monotonic")

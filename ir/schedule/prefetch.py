@@ -40,7 +40,7 @@ _STREAM_BYTES = 1024
 _MAX_ROWS = 8
 _MAX_COLUMNS = 2  # of one row, since neighbours may lie on either side of a line's end
 _MAX_GATHERED = 32  # rows that one iteration adds up
-_POINT_DISTANCE, _ROW_DISTANCE, _TILE_DISTANCE = 16, 8, 3  # the less an iteration does, the further ahead
+_POINT_DISTANCE, _ROW_DISTANCE, _TILE_DISTANCE = 32, 16, 6  # the less an iteration does, the further ahead
 
 
 def prefetch_rows(nest: Nest) -> Nest:
@@ -82,7 +82,7 @@ def streamed(nest: Nest, loop: n.For, first: n.Expr, count: int) -> n.Block:
             offsets = range(_STREAM_BYTES // size, _STREAM_BYTES // size + count, LINE_BYTES // size)
             places = [substitute(element.indices, {loop.var: b.add(first, offset)}) for offset in offsets]
             row = element.array, tuple(index for index in element.indices[:-1] if loop.var not in variables(index))
-            hints[row] = tuple(n.Prefetch(element.array, indices) for indices in places)
+            hints[row] = tuple(n.Prefetch(element.array, indices, level=1) for indices in places)
     return tuple(hint for row in list(hints.values())[:_MAX_ROWS] for hint in row)
 
 

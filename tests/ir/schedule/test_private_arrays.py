@@ -318,7 +318,7 @@ def test_scratch_is_allocated_even_if_the_loop_is_empty():
 
 
 def test_copies_that_are_too_large_leave_the_inner_loops_their_schedule():
-    kernel = eager(hybrid(sized), scratch_bytes=200)
+    kernel = eager(hybrid(sized), "avx2", scratch_bytes=200)
     assert agree(kernel, ROWS, np.zeros(7), 8)["thread_disjoint"] == 3
     assert agree(kernel, ROWS, np.zeros(7), 9)["thread_disjoint"] == 3 * len(ROWS)
 

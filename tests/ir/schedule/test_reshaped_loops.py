@@ -108,7 +108,7 @@ def test_no_thread_repeats_the_heavy_part(threads):
             total += np.exp(np.sin(x[i]))
         return total
 
-    ran = agree(eager(hybrid(energy), cores=64), normal(70, dtype=np.float64), threads=threads)
+    ran = agree(eager(hybrid(energy), "avx2", cores=64), normal(70, dtype=np.float64), threads=threads)
     assert "thread_computing" in ran and "keys inspected" not in ran
 
 

@@ -128,16 +128,19 @@ def _in_spite_of_conflicts(nest: Nest, loop: n.For, is_separable: bool) -> n.Blo
         if all(isinstance(place, n.Var) for place in state.merges):
             return tried(nest, loop, attempt)
         return raced(nest, loop, attempt, price_of_copies(nest, state))
+    scatter = as_scatter(nest, loop)
+    if scatter and (may_stall(nest, loop) or _has_better_stream(nest, loop)):
+        scatter = None
     if (
         nest.options.auto
         and loop.lanes * loop.jam == 1
         and (parts := parts_of(nest, loop))
-        and computes_most(nest, parts)
+        and computes_most(nest, parts, has_owners=bool(scatter and scatter.keeps_iterations_whole()))
     ):
         return raced(nest, loop, partial(thread_computing, nest, parts))
     if nest.options.auto and _can_cut(loop) and (places := as_places(nest, loop)):
         return raced(nest, loop, partial(thread_places, nest, places), price_of_counters(nest, places))
-    if not (scatter := as_scatter(nest, loop)) or may_stall(nest, loop) or _has_better_stream(nest, loop):
+    if not scatter:
         return None
     # A register tile takes long to compile, and so long to run that one task may as well filter.
     return (

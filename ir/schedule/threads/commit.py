@@ -20,11 +20,12 @@ _HEAVY = 10  # cycles of computing, under which handing values to another core c
 _TASKS_PER_THREAD = 2
 
 
-def computes_most(nest: Nest, parts: Parts) -> bool:
-    """Whether threads would share most of the time."""
+def computes_most(nest: Nest, parts: Parts, has_owners: bool) -> bool:
+    """Whether threads would share most of the time. Owners would share the updates too, so they take more to beat."""
     loop = parts.computing
     computing = vector_cost(nest, loop) if parts.lanes(nest, {}) > 1 else iteration_cost(nest, loop, {})
-    return computing >= nest.target.handover * max(_HEAVY, plain_cost(nest, parts.commit, {}))
+    committing = plain_cost(nest, parts.commit, {}) * (2 if has_owners else 1)
+    return computing >= nest.target.handover * max(_HEAVY, committing)
 
 
 def thread_computing(nest: Nest, parts: Parts, loop: n.For, shared: n.Var) -> n.Block:

@@ -63,6 +63,10 @@ class Scatter:
                 result.append(map_blocks(stmt, lambda inner: self._written_out(inner, unit)))
         return same_or_new(block, result)
 
+    def keeps_iterations_whole(self) -> bool:
+        """Whether an iteration's keys come from the same values, and so will mostly have one owner."""
+        return len({frozenset(variables(unit.key)) for unit in find(self.divided, _Unit)}) == 1
+
     def updates(self, is_mine: Callable[[n.Expr], n.Expr]) -> n.Block:
         """The body for one task."""
         return self._written_out(self.divided, lambda key, body: (n.If(is_mine(key), body, span=self.loop.span),))

@@ -206,6 +206,13 @@ def test_partitioning_looks_at_each_key_once_above_four_threads(threads):
     assert ran["keys inspected"] == 200
 
 
+@pytest.mark.parametrize("machine", ["neon", "avx2", "avx512"])
+def test_owners_share_a_scatter_whose_updates_are_much_of_its_work(machine):
+    position = np.random.default_rng(1).uniform(0, 30, (200, 3))
+    ran = agree(eager(kernels.deposit, machine), position, normal(200), normal(31, 31, 31))
+    assert "thread_owned" in ran and "thread_computing" not in ran
+
+
 def test_more_threads_than_cores_do_not_multiply_the_partitioning():
     ran = agree(eager(kernels.scatter_add_rows), normal(100, 3), integers(30, 100), normal(30, 3), threads=64)
     assert ran["keys inspected"] == 4 * 100

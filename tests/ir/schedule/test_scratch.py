@@ -12,7 +12,7 @@ from tests.scheduled import agree, eager, integers, normal
 
 
 def test_a_large_operand_is_packed_block_by_block_or_read_in_place():
-    kernel = eager(relatives.distances, scratch_bytes=1 << 15)
+    kernel = eager(relatives.distances, "avx2", scratch_bytes=1 << 15)
     ran = agree(kernel, normal(3, 4), normal(3000, 4), normal(3, 3000))
     assert ran["block"] > 1 and "not packed" not in ran
     assert "not packed" in agree(kernel, normal(3, 2000), normal(40, 2000), normal(3, 40))

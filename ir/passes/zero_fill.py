@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis import polynomials as ps
-from hybrid.ir.analysis.effects import LEAVE, effects, may, read_by, written_elements
+from hybrid.ir.analysis.effects import LEAVE, Effect, effects, may, read_by, written_elements
 from hybrid.ir.analysis.symbols import Symbols
 from hybrid.ir.analysis.variables import reassigned
 from hybrid.ir.errors import Span
@@ -116,8 +116,8 @@ class _Fill:
         for axis in [done.axis] if done else [axis for axis, at in enumerate(region) if at is None]:
             if isinstance(stmt, n.For) and stmt.step == b.ONE and self.gap(stmt.start, frontier) == 0:
                 earlier = (*written, _Written(region, axis, stmt.var))
-                steady = self.symbols.modular(stmt.stop) is not None
-                if steady and self.overwrites_alone(stmt.body, _narrowed(region, axis, stmt.var), earlier):
+                reaches_stop = self.symbols.modular(stmt.stop) is not None and not may(stmt.body, Effect.BREAK)
+                if reaches_stop and self.overwrites_alone(stmt.body, _narrowed(region, axis, stmt.var), earlier):
                     return _Written(region, axis, stmt.stop)
         for axis in [done.axis] if done else [axis for axis, at in enumerate(region) if at is None]:
             stores = [element for element in written_elements((stmt,)) if element.array is self.array]

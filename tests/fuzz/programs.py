@@ -75,7 +75,22 @@ def write_program(random):
     if w.chance(0.3):  # the general code, which small arrays and exported functions get
         target["max_layouts"] = 0
     target["races"], target["handover"] = w.chance(0.6), w.pick(1.0, 0.2, 0.0)
+    if w.chance(0.12) and "np.empty" not in text:  # whose unwritten elements would have no particular value
+        text = _with_jump(w, text)
     return Program(text, options, target, threads, schedule)
+
+
+def _with_jump(w, text):
+    """Cuts any one loop short, since every transformation is tempted to assume that loops run to their end."""
+    kernel = ast.parse(text).body[-1]
+    loops = [node for node in ast.walk(kernel) if isinstance(node, ast.For) and isinstance(node.target, ast.Name)]
+    if not loops:
+        return text
+    loop, lines = w.pick(*loops), text.splitlines(keepends=True)
+    after = w.pick(loop.body[-1], w.pick(*loop.body))
+    indent, jump = " " * after.col_offset, w.pick("break", "break", "continue")
+    lines.insert(after.end_lineno, f"{indent}if {loop.target.id} % 5 == {w.pick(0, 1, 2)}:\n{indent}    {jump}\n")
+    return "".join(lines)
 
 
 def _nests(node, around=()):

@@ -9,6 +9,7 @@ import pytest
 
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.dependence import Oracle
+from hybrid.ir.analysis.effects import Effect, may
 from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.analysis.reductions import Selection
 from hybrid.ir.obstacles import Conflict
@@ -78,6 +79,10 @@ def a_branch_writes_what_either_side_does(patch):
     patch.setattr(zero_fill._Fill, "statement_overwrites", lax)
 
 
+def a_loop_that_breaks_writes_everything(patch):
+    patch.setattr(zero_fill, "may", lambda block, effect: effect != Effect.BREAK and may(block, effect))
+
+
 def an_accumulator_is_always_written_back(patch):
     promote = driver.promote_accumulators
     patch.setattr(driver, "promote_accumulators", lambda nest: promote(replace(nest, given=frozenset())))
@@ -111,6 +116,7 @@ MISTAKES = {
     an_index_may_equal_the_extent: 25,
     no_scalar_outlives_an_iteration: 5595,
     a_branch_writes_what_either_side_does: 184,
+    a_loop_that_breaks_writes_everything: 79,
     an_accumulator_is_always_written_back: 297,
     private_copies_are_merged_whole: 468,
     scratch_is_always_written_first: 1594,

@@ -196,6 +196,26 @@ def test_a_fill_is_dropped_only_if_nothing_reads_it():
     agree(looks_ahead, normal(9))
 
 
+@pytest.mark.parametrize(("rows", "columns"), [(1, 9), (9, 2), (1, 2)])
+def test_what_a_break_leaves_unwritten_is_zero(rows, columns):
+    @hybrid
+    def corner(x, rows, columns):
+        out = np.zeros(x.shape, x.dtype)
+        for i in range(x.shape[0]):
+            for j in range(x.shape[1]):
+                out[i, j] = x[i, j]
+                if j == columns:
+                    break
+            if i == rows:
+                break
+        return out
+
+    x, expected = normal(4, 5), np.zeros((4, 5))
+    expected[: rows + 1, : columns + 1] = x[: rows + 1, : columns + 1]
+    assert "remove_fill" not in fired(corner, x, rows, columns)
+    assert np.array_equal(corner(x, rows, columns), expected)
+
+
 @pytest.mark.parametrize("threads", [5, 8, 33, 64])
 def test_partitioning_looks_at_each_key_once_above_four_threads(threads):
     skewed = (np.random.default_rng(0).random(1000) ** 3 * 300).astype(int)

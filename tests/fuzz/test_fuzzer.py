@@ -14,16 +14,8 @@ from tests.fuzz.programs import Program, program_from, programs
 from tests.fuzz.shrink import shrink
 
 PROGRAMS = 65
-MORE_SEEDS = (
-    110,
-    274,
-    5021,
-    5421,
-    5424,
-    5446,
-    5623,
-    *range(PROGRAMS, 1000),
-)  # tried only while something has not fired
+# Tried only while something has not fired.
+MORE_SEEDS = (110, 274, 479, 5021, 5421, 5424, 5446, 5623, *range(PROGRAMS, 1000))
 FAST_PATHS = (
     *("vectorize", "vectorize_reduction", "vectorize_part", "filter", "block"),
     *("thread_disjoint", "thread_private", "thread_owned", "thread_bucketed", "thread_computing", "thread_places"),

@@ -19,6 +19,7 @@ from hybrid.ir.report import Report
 from hybrid.ir.traverse import blocks, find, map_blocks, statements, variables
 
 Region = tuple[n.Expr | None, ...]  # the index on each axis, or None for the whole axis
+_MAX_DEAD_ENDS = 100  # axes that are indexed alike can be tried in any order, and the orders are many
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ def _narrowed(region: Region, axis: int, index: n.Expr) -> Region:
 class _Fill:
     def __init__(self, allocation: n.Allocate, symbols: Symbols) -> None:
         self.array, self.shape, self.symbols = allocation.array, allocation.shape, symbols
+        self.dead_ends = 0
 
     def gap(self, x: n.Expr, y: n.Expr) -> int | None:
         p, q = self.symbols.modular(x), self.symbols.modular(y)
@@ -112,19 +114,30 @@ class _Fill:
         self, stmt: n.Stmt, region: Region, written: tuple[_Written, ...], done: _Written | None
     ) -> _Written | None:
         """How far `stmt` carries the writing of `region` along one axis."""
+        stores = [element for element in written_elements((stmt,)) if element.array is self.array]
         frontier = done.frontier if done else b.ZERO
-        for axis in [done.axis] if done else [axis for axis, at in enumerate(region) if at is None]:
-            if isinstance(stmt, n.For) and stmt.step == b.ONE and self.gap(stmt.start, frontier) == 0:
-                earlier = (*written, _Written(region, axis, stmt.var))
-                reaches_stop = self.symbols.modular(stmt.stop) is not None and not may(stmt.body, Effect.BREAK)
-                if reaches_stop and self.overwrites_alone(stmt.body, _narrowed(region, axis, stmt.var), earlier):
+        axes = [done.axis] if done else [axis for axis, at in enumerate(region) if at is None]
+
+        def reaches(axis: int, index: n.Expr, block: n.Block, known: tuple[_Written, ...]) -> bool:
+            if not stores or self.gap(stores[0].indices[axis], index) != 0 or self.dead_ends > _MAX_DEAD_ENDS:
+                return False
+            found = self.overwrites_alone(block, _narrowed(region, axis, index), known)
+            self.dead_ends += not found
+            return found
+
+        if isinstance(stmt, n.For) and self.runs_on_from(stmt, frontier):
+            for axis in axes:
+                if reaches(axis, stmt.var, stmt.body, (*written, _Written(region, axis, stmt.var))):
                     return _Written(region, axis, stmt.stop)
-        for axis in [done.axis] if done else [axis for axis, at in enumerate(region) if at is None]:
-            stores = [element for element in written_elements((stmt,)) if element.array is self.array]
-            at_frontier = stores and self.gap(stores[0].indices[axis], frontier) == 0
-            if at_frontier and self.overwrites_alone((stmt,), _narrowed(region, axis, frontier), written):
+        for axis in axes:
+            if reaches(axis, frontier, (stmt,), written):
                 return _Written(region, axis, b.add(frontier, 1))
         return None
+
+    def runs_on_from(self, loop: n.For, frontier: n.Expr) -> bool:
+        """Whether it takes every value from there to its stop."""
+        is_dense = loop.step == b.ONE and self.gap(loop.start, frontier) == 0
+        return is_dense and self.symbols.modular(loop.stop) is not None and not may(loop.body, Effect.BREAK)
 
     def overwrites_alone(self, block: n.Block, region: Region, written: tuple[_Written, ...]) -> bool:
         """Also after `region` is written, `block` reads nothing but that and what is `written`."""

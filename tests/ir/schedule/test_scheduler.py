@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from benchmarks import kernels
 from benchmarks import second_tier_kernels as relatives
-from hybrid import HybridWarning, hybrid, output_tensor, parallel, unroll, vectorize
+from hybrid import HybridWarning, from_source, hybrid, output_tensor, parallel, unroll, vectorize
 from hybrid.ir import nodes as n
 from hybrid.ir.traverse import find
 from hybrid.testing.agreement import using_threads
@@ -194,6 +194,19 @@ def test_a_fill_is_dropped_only_if_nothing_reads_it():
     assert "remove_fill" not in fired(looks_ahead, normal(9))
     assert "remove_fill" in fired(kernels.cumsum, normal(3, 3)) & fired(kernels.pad, normal(1, 1, 2, 2), 1)
     agree(looks_ahead, normal(9))
+
+
+@pytest.mark.parametrize("index", ["i{}", "0"])
+@pytest.mark.parametrize("step", [1, 2])
+def test_the_fill_of_an_array_of_many_axes_is_judged_without_trying_every_order(index, step):
+    rank = 13
+    loops = [f"for i{axis} in range(0, x.shape[{axis}], {step if axis == rank - 1 else 1}):" for axis in range(rank)]
+    place = ", ".join(index.format(axis) for axis in range(rank))
+    nest = "".join(f"{'    ' * depth}{line}\n" for depth, line in enumerate([*loops, f"out[{place}] = x[{place}]"], 1))
+    kernel = from_source(f"import numpy as np\ndef f(x):\n    out = np.zeros(x.shape)\n{nest}    return out\n")
+    x = normal(*(1,) * (rank - 2), 2, 3)
+    assert ("remove_fill" in fired(kernel, x)) == (index != "0" and step == 1)
+    assert np.array_equal(kernel(x), kernel.__wrapped__(x))
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(1, 9), (9, 2), (1, 2)])

@@ -1,7 +1,8 @@
 ; Chooses between ways to run a loop that give the same bits, by timing them. Follows pool.ll.
 ;
-; In a *trial* each way runs two successive stretches, of one execution of the loop or of several, and the
-; quickest wins. The winner then runs until it has repaid the trial many times over, and a new one begins.
+; In a *trial* each way runs two successive stretches, of one execution of the loop or of several. The earlier ways
+; have filled the caches for the later, so they get one more each, in reverse: 0 0 1 1 2 2 1 0. The quickest stretch
+; wins. The winner then runs until it has repaid the trial many times over, and a new one begins.
 ; One that wins again gets twice as long, so a trial that noise has spoilt is soon made good, and few are held.
 ; Callers on several threads share a record without a lock: a muddled one can only pick a slower way.
 
@@ -19,6 +20,17 @@
 declare double @llvm.minnum.f64(double, double)
 declare double @llvm.maxnum.f64(double, double)
 
+; The way that runs at this step of a trial, or a negative number if the trial is over.
+define internal i64 @way_on_trial(i64 %step, i64 %ways) nounwind {
+  %forth = lshr i64 %step, 1
+  %thrice = mul i64 %ways, 3
+  %last = sub i64 %thrice, 2
+  %back = sub i64 %last, %step
+  %is.forth = icmp ult i64 %forth, %ways
+  %way = select i1 %is.forth, i64 %forth, i64 %back
+  ret i64 %way
+}
+
 define internal void @score(ptr %stretch, i64 %ways) nounwind noinline {
 entry:
   %whole = load %Stretch, ptr %stretch
@@ -32,29 +44,30 @@ entry:
   %elapsed = uitofp i64 %ticks to double
   %credit.at = getelementptr %Record, ptr %record, i64 0, i32 2
   %rates = getelementptr %Record, ptr %record, i64 0, i32 3
-  %steps = shl i64 %ways, 1
-  %on.trial = icmp ult i64 %step, %steps
+  %way = call i64 @way_on_trial(i64 %step, i64 %ways)
+  %on.trial = icmp sge i64 %way, 0
   br i1 %on.trial, label %note, label %spend
 spend:
   %credit = load volatile double, ptr %credit.at
   %left = fsub double %credit, %elapsed
   store volatile double %left, ptr %credit.at
   %solvent = fcmp ogt double %left, 0.0
-  %kept = select i1 %solvent, i64 %steps, i64 0
+  %kept = select i1 %solvent, i64 %step, i64 0
   store volatile i64 %kept, ptr %record
   ret void
 note:  ; the first of a way's two stretches may have had to wake threads and fill caches
-  %way = lshr i64 %step, 1
-  %is.second = trunc i64 %step to i1
+  %its.first = shl i64 %way, 1
+  %is.again = icmp ne i64 %step, %its.first
   %rate.at = getelementptr double, ptr %rates, i64 %way
   %rate = fdiv double %elapsed, %work
   %earlier = load volatile double, ptr %rate.at
   %lesser = call double @llvm.minnum.f64(double %earlier, double %rate)
-  %noted = select i1 %is.second, double %lesser, double %rate
+  %noted = select i1 %is.again, double %lesser, double %rate
   store volatile double %noted, ptr %rate.at
   %step.1 = add i64 %step, 1
   store volatile i64 %step.1, ptr %record
-  %is.over = icmp eq i64 %step.1, %steps
+  %next = call i64 @way_on_trial(i64 %step.1, i64 %ways)
+  %is.over = icmp slt i64 %next, 0
   br i1 %is.over, label %compare, label %done
 compare:
   %each = phi i64 [ 0, %note ], [ %each.1, %compare ]
@@ -138,8 +151,8 @@ find:  ; a record serves work within a factor of 4
   %step = load volatile i64, ptr %record
   %winner.at = getelementptr %Record, ptr %record, i64 0, i32 1
   %winner = load volatile i64, ptr %winner.at
-  %tried = lshr i64 %step, 1
-  %on.trial = icmp ult i64 %tried, %ways
+  %tried = call i64 @way_on_trial(i64 %step, i64 %ways)
+  %on.trial = icmp sge i64 %tried, 0
   %chosen = select i1 %on.trial, i64 %tried, i64 %winner
   store i64 %chosen, ptr %way
   ; A stretch on trial is a 64th of the loop, if that is enough, and leaves no stub.

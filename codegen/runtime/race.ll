@@ -55,7 +55,7 @@ spend:
   %kept = select i1 %solvent, i64 %step, i64 0
   store volatile i64 %kept, ptr %record
   ret void
-note:  ; the first of a way's two stretches may have had to wake threads and fill caches
+note:  ; the first of a way's stretches may have had to wake threads and fill caches
   %its.first = shl i64 %way, 1
   %is.again = icmp ne i64 %step, %its.first
   %rate.at = getelementptr double, ptr %rates, i64 %way

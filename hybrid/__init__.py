@@ -10,6 +10,10 @@ from hybrid import kernel as kernel
 from hybrid import keywords as _keywords
 from hybrid.api.decorator import Decorator as _Decorator
 from hybrid.api.decorator import from_source, script
+from hybrid.api.derivatives import grad as grad  # not in `__all__`, where they could hide those of JAX
+from hybrid.api.derivatives import jvp as jvp
+from hybrid.api.derivatives import value_and_grad as value_and_grad
+from hybrid.api.derivatives import vjp as vjp
 from hybrid.base.settings import emulation, get_num_threads, set_num_threads
 from hybrid.ir.errors import CompileError, HybridWarning, ScheduleError
 from hybrid.keywords import *  # noqa: F403

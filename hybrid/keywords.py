@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, SupportsIndex, TypeAlias, Type
 import numpy as np
 from numpy import float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64
 
+from hybrid.ir.types import float_info, kind_of
+
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
@@ -165,7 +167,7 @@ def likely(condition: T) -> T:
 
 def _limits(dtype: DTypeLike) -> tuple[Any, Any]:
     resolved: np.dtype[Any] = np.dtype(dtype)
-    info = np.finfo(resolved) if resolved.kind == "f" else np.iinfo(resolved)
+    info = float_info(resolved) if kind_of(resolved) == "f" else np.iinfo(resolved)
     return resolved.type(info.min), resolved.type(info.max)
 
 

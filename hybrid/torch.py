@@ -1,12 +1,17 @@
-"""Operators with autograd, as `torch.library` custom ops in the namespace `hybrid`. Needs PyTorch.
+"""Kernels as PyTorch custom ops, and three ready ones that change none of their arguments. Needs PyTorch.
 
-Each one's gradient is another of these ops, so they can be differentiated any number of times.
+A kernel needs none of this for gradients. An op adds that `torch.compile` keeps it inside the graph.
 """
 
 from __future__ import annotations
 
+import inspect
 import math
+import re
+import uuid
+from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -15,16 +20,62 @@ try:
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError("hybrid.torch needs PyTorch: pip install torch", name="torch") from error
 from torch import Tensor
-from torch.library import custom_op
 
-from hybrid import ops
+from hybrid import hybrid, ops
+from hybrid.api.kernel import Kernel, versions_of
 from hybrid.ops import sparse
 from hybrid.ops.adapters.arguments import Array, as_array, as_int
 from hybrid.ops.adapters.indices import as_indices
+from hybrid.ops.adapters.tensors import tensors_for_tensors
 from hybrid.ops.rulebooks import Rulebook
-from hybrid.ops.windows import Geometry, Padding, PerAxis, as_shape, geometry, per_axis
+from hybrid.ops.windows import Padding, PerAxis, as_shape, geometry, per_axis
+from hybrid.runtime.tensors.calls import tracked_call
 
-__all__ = ["fold", "scatter_add", "sparse_conv"]
+__all__ = ["fold", "op", "scatter_add", "sparse_conv"]
+
+_library = torch.library.Library("hybrid", "FRAGMENT")  # type: ignore[no-untyped-call]
+_ops: WeakKeyDictionary[Kernel[..., Any], Any] = WeakKeyDictionary()
+_INDICES, _FLOATS = (torch.int64, torch.int32), (torch.float32, torch.float64)
+
+
+def op(kernel: Kernel[..., Any]) -> Any:
+    """The kernel as a custom op, with its derivatives. A number comes back as a 0-d tensor.
+
+    For a parameter that has a default, None stands for that default.
+    """
+    if not isinstance(kernel, Kernel):
+        raise TypeError(f"`kernel` must be a function decorated with @hybrid, not {kernel!r}")
+    versions, signature = versions_of(kernel), kernel.__signature__
+    parameters = signature.parameters.values()
+    if any(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in parameters):
+        raise TypeError(f"a custom op has fixed parameters, so `{kernel.__name__}` cannot have *args or **kwargs")
+
+    def call(*values: Any) -> Any:
+        pairs = zip(parameters, values, strict=False)
+        given = {each.name: value for each, value in pairs if value is not None or each.default is each.empty}
+        bound = inspect.BoundArguments(signature, given)  # type: ignore[arg-type]
+        return tracked_call(versions, versions.bind(bound.args, bound.kwargs)).run(only_tensors=True)
+
+    if kernel not in _ops:
+        # A schema's defaults come last. What is missing is found by `bind`.
+        first = next((at for at, each in enumerate(parameters) if each.default is not each.empty), len(parameters))
+        names = [_spelled(name) for name in signature.parameters]
+        schema = ", ".join(f"Any {name}" if at < first else f"Any? {name}=None" for at, name in enumerate(names))
+        # PyTorch's cache on disk knows a graph by the names of its ops, and the kernel's code may have changed.
+        _ops[kernel] = _define(f"{_spelled(kernel.__name__)}_{uuid.uuid4().hex[:12]}({schema}) -> Any", call)
+    return _ops[kernel]
+
+
+def _spelled(name: str) -> str:
+    return re.sub(r"\W", lambda other: f"_{ord(other[0]):x}", name, flags=re.ASCII)
+
+
+def _define(schema: str, function: Callable[..., Any]) -> Any:
+    """An op that is made of what `function` calls, from which it gets its shapes and derivatives."""
+    name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))  # type: ignore[no-untyped-call]
+    for key in "CompositeImplicitAutograd", "FuncTorchDynamicLayerFrontMode":  # or `torch.func` would give zeros
+        _library.impl(name, function, key)  # type: ignore[no-untyped-call]
+    return getattr(torch.ops.hybrid, name).default
 
 
 def fold(
@@ -53,9 +104,19 @@ def fold(
 
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor, *, wraparound: bool = False) -> Tensor:
     """As `torch.scatter_add` for an index of the shape of `src`, and as `torch.index_add` for a 1-D one."""
+    are_tensors = isinstance(input, Tensor) and isinstance(index, Tensor) and isinstance(src, Tensor)
+    if are_tensors and type(dim) is int and not torch.compiler.is_compiling():
+        is_usual = input.dtype is src.dtype and input.dtype in _FLOATS and index.dtype in _INDICES
+        if is_usual and index.ndim == 1 and 0 <= dim < input.ndim == src.ndim <= 2:
+            try:
+                return _with_slices_added(input, index, src, dim)  # type: ignore[arg-type,return-value]
+            except (IndexError, TypeError, ValueError):  # the operator will say why, or wrap around
+                pass
     if isinstance(index, list | tuple | np.ndarray):
         index = torch.from_numpy(as_indices("index", index).copy())
     _require_tensors(input=input, index=index, src=src)
+    if torch.is_autocast_enabled("cpu") and input.is_floating_point():
+        input, src = _autocast(torch.promote_types(input.dtype, src.dtype), input, src)
     _require_dtype("input", input, src=src)
     if not -input.ndim <= as_int("dim", dim) < input.ndim:
         raise IndexError(f"`dim` is {dim}, but `input` has shape {tuple(input.shape)}")
@@ -65,6 +126,8 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor, *, wraparou
 def sparse_conv(features: Tensor, weight: Tensor, rules: Rulebook, bias: Tensor | None = None) -> Tensor:
     """As `hybrid.ops.sparse_conv`, with `rules` from `hybrid.ops.rulebook`."""
     _require_tensors(features=features, weight=weight, **({} if bias is None else {"bias": bias}))
+    if torch.is_autocast_enabled("cpu"):
+        features, weight, bias = _autocast(torch.get_autocast_dtype("cpu"), features, weight, bias)
     _require_dtype("features", features, weight=weight, bias=bias)
     sparse.require_operands(tuple(features.shape), tuple(weight.shape), rules)
     if bias is not None and bias.shape != weight.shape[:1]:
@@ -92,144 +155,75 @@ def _require_dtype(like: str, first: Tensor, /, **others: Tensor | None) -> None
             raise TypeError(f"`{name}` has dtype {tensor.dtype}, but `{like}` has {first.dtype}")
 
 
-def _array(name: str, tensor: Tensor) -> Array:
-    return as_array(name, tensor.detach().resolve_neg())
+def _autocast(dtype: torch.dtype, *tensors: Any) -> list[Any]:
+    """As PyTorch does, this leaves float64 alone."""
+    return [
+        each.to(dtype)
+        if isinstance(each, Tensor) and each.is_floating_point() and each.dtype != torch.float64
+        else each
+        for each in tensors
+    ]
 
 
-def _tensor(array: Array) -> Tensor:
-    """With the strides that PyTorch would give it, which for an empty array are not NumPy's."""
-    tensor = torch.from_numpy(array)
-    return tensor if array.size else tensor.new_empty(array.shape)
+@hybrid
+def _with_slices_added(input: Array, index: Array, src: Array, dim: int) -> Array:
+    """For the commonest call, which this spares the operator's preparations."""
+    if src.shape != (*input.shape[:dim], len(index), *input.shape[dim + 1 :]):
+        raise ValueError
+    out = input.copy()
+    for at in np.ndindex(src.shape):
+        out[(*at[:dim], index[at[dim]], *at[dim + 1 :])] += src[at]
+    return out
 
 
-@custom_op("hybrid::col2im", mutates_args=(), device_types="cpu")
-def _col2im(
-    cols: Tensor, size: list[int], stride: list[int], before: list[int], after: list[int], dilation: list[int]
-) -> Tensor:
+def _scatter_add_of(input: Tensor, dim: int, index: Tensor, src: Tensor, wraparound: bool) -> Tensor:
+    batched = (
+        input.new_zeros((), dtype=torch.bool)
+        | src.new_zeros((), dtype=torch.bool)
+        | index.new_zeros((), dtype=torch.bool)
+    )
+    out = batched.new_empty(input.shape, dtype=input.dtype).copy_(input)  # under `vmap`, if any of the three is
+    return ops.scatter(out, index, src.resolve_neg(), axis=dim, wraparound=wraparound)
+
+
+def _col2im_of(cols: Tensor, size: Any, stride: Any, before: Any, after: Any, dilation: Any) -> Any:
     padding = list(zip(before, after, strict=True))
-    return _tensor(ops.col2im(_array("input", cols), size, stride=stride, padding=padding, dilation=dilation))
+    return ops.col2im(cols.resolve_neg(), size, stride=stride, padding=padding, dilation=dilation)
 
 
-@custom_op("hybrid::im2col", mutates_args=(), device_types="cpu")
-def _im2col(
-    x: Tensor, window: list[int], stride: list[int], before: list[int], after: list[int], dilation: list[int]
-) -> Tensor:
-    padding = list(zip(before, after, strict=True))
-    return _tensor(ops.im2col(_array("x", x), window, stride=stride, padding=padding, dilation=dilation))
+def _im2col_of(x: Tensor, window: Any, stride: Any, before: Any, after: Any, dilation: Any) -> Any:
+    return ops.im2col(x, window, stride=stride, padding=list(zip(before, after, strict=True)), dilation=dilation)
 
 
-@_col2im.register_fake
-def _col2im_shape(cols: Tensor, size: list[int], *_: list[int]) -> Tensor:
-    return cols.new_empty((*cols.shape[:2], *size))
+def _gather_of(x: Tensor, dim: int, index: Tensor, wraparound: bool) -> Any:
+    return (ops.take if index.ndim == 1 else ops.gather)(x, index, axis=dim, wraparound=wraparound)
 
 
-@_im2col.register_fake
-def _im2col_shape(x: Tensor, window: list[int], *steps: list[int]) -> Tensor:
-    blocks = Geometry(tuple(window), *map(tuple, steps)).blocks("x", tuple(x.shape[2:]))
-    return x.new_empty((*x.shape[:2], *window, *blocks))
+@tensors_for_tensors
+def _sparse_conv_of(features: Any, weight: Any, starts: Any, source: Any, target: Any, outputs: int) -> Any:
+    """`weight` is [K, taps, C]. An op cannot take the rulebook itself, so it takes its arrays."""
+    rows, filters = as_array("features", features), as_array("weight", weight)
+    return sparse.convolve(rows, filters, starts, source, target, outputs).astype(rows.dtype, copy=False)
 
 
-def _keep_geometry(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    """The axes after N and C are the window of the columns, or the size of the image."""
-    ctx.geometry = list(inputs[0].shape[2 : 2 + len(inputs[1])]), *inputs[2:]
+@tensors_for_tensors
+def _weight_gradient_of(features: Any, grad_out: Any, starts: Any, source: Any, target: Any) -> Any:
+    rows, grad = as_array("features", features), as_array("grad_out", grad_out)
+    return sparse.weight_gradient(rows, grad, starts, source, target).astype(rows.dtype, copy=False)
 
 
-_col2im.register_autograd(lambda ctx, grad: (_im2col(grad, *ctx.geometry), *[None] * 5), setup_context=_keep_geometry)
-_im2col.register_autograd(lambda ctx, grad: (_col2im(grad, *ctx.geometry), *[None] * 5), setup_context=_keep_geometry)
-
-
-@custom_op("hybrid::scatter_add", mutates_args=(), device_types="cpu")
-def _scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor, wraparound: bool) -> Tensor:
-    out = _array("input", input).copy()
-    return _tensor(ops.scatter(out, _array("index", index), _array("src", src), axis=dim, wraparound=wraparound))
-
-
-@custom_op("hybrid::gather", mutates_args=(), device_types="cpu")
-def _gather(x: Tensor, dim: int, index: Tensor, wraparound: bool) -> Tensor:
-    pick = ops.take if index.ndim == 1 else ops.gather
-    return _tensor(pick(_array("x", x), _array("index", index), axis=dim, wraparound=wraparound))
-
-
-@_scatter_add.register_fake
-def _scatter_add_shape(input: Tensor, *_: Any) -> Tensor:
-    return input.new_empty(input.shape)
-
-
-@_gather.register_fake
-def _gather_shape(x: Tensor, dim: int, index: Tensor, wraparound: bool) -> Tensor:
-    return x.new_empty((*x.shape[:dim], *index.shape, *x.shape[dim + 1 :]) if index.ndim == 1 else index.shape)
-
-
-def _keep_index(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.shape, ctx.dim, ctx.wraparound = inputs[0].shape, inputs[1], inputs[-1]
-    ctx.save_for_backward(inputs[2])
-
-
-def _scatter_add_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    grad_src = _gather(grad, ctx.dim, *ctx.saved_tensors, ctx.wraparound) if ctx.needs_input_grad[3] else None
-    return grad, None, None, grad_src, None
-
-
-def _gather_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    return _scatter_add(grad.new_zeros(ctx.shape), ctx.dim, *ctx.saved_tensors, grad, ctx.wraparound), None, None, None
-
-
-_scatter_add.register_autograd(_scatter_add_backward, setup_context=_keep_index)
-_gather.register_autograd(_gather_backward, setup_context=_keep_index)
-
-
-@custom_op("hybrid::sparse_conv", mutates_args=(), device_types="cpu")
-def _sparse_conv(
-    features: Tensor, weight: Tensor, starts: Tensor, source: Tensor, target: Tensor, outputs: int
-) -> Tensor:
-    """`weight` is [K, taps, C]. A custom op cannot take the rulebook itself, so it takes its arrays."""
-    pairs = _array("starts", starts), _array("source", source), _array("target", target)
-    out = sparse.convolve(_array("features", features), _array("weight", weight), *pairs, outputs)
-    return _tensor(out).to(features.dtype)
-
-
-@custom_op("hybrid::sparse_conv_weight_gradient", mutates_args=(), device_types="cpu")
-def _weight_gradient(features: Tensor, grad_out: Tensor, starts: Tensor, source: Tensor, target: Tensor) -> Tensor:
-    pairs = _array("starts", starts), _array("source", source), _array("target", target)
-    out = sparse.weight_gradient(_array("features", features), _array("grad_out", grad_out), *pairs)
-    return _tensor(out).to(features.dtype)
-
-
-@_sparse_conv.register_fake
-def _sparse_conv_shape(
-    features: Tensor, weight: Tensor, starts: Tensor, source: Tensor, target: Tensor, outputs: int
-) -> Tensor:
-    return features.new_empty((outputs, weight.shape[0]))
-
-
-@_weight_gradient.register_fake
-def _weight_gradient_shape(features: Tensor, grad_out: Tensor, starts: Tensor, *_: Tensor) -> Tensor:
-    return features.new_empty((grad_out.shape[1], starts.shape[0] - 1, features.shape[1]))
-
-
-def _keep_operands(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:5])
-
-
-def _transposed_conv(grad: Tensor, weight: Tensor, starts: Tensor, source: Tensor, target: Tensor, inputs: int) -> Any:
-    return _sparse_conv(grad, weight.transpose(0, 2), starts, target, source, inputs)
-
-
-def _sparse_conv_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    features, weight, starts, source, target = ctx.saved_tensors
-    pairs, needed = (starts, source, target), ctx.needs_input_grad
-    grad_features = _transposed_conv(grad, weight, *pairs, features.shape[0]) if needed[0] else None
-    grad_weight = _weight_gradient(features, grad, *pairs) if needed[1] else None
-    return grad_features, grad_weight, None, None, None, None
-
-
-def _weight_gradient_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    features, grad_out, starts, source, target = ctx.saved_tensors
-    pairs, needed = (starts, source, target), ctx.needs_input_grad
-    of_features = _transposed_conv(grad_out, grad, *pairs, features.shape[0]) if needed[0] else None
-    of_grad_out = _sparse_conv(features, grad, *pairs, grad_out.shape[0]) if needed[1] else None
-    return of_features, of_grad_out, None, None, None
-
-
-_sparse_conv.register_autograd(_sparse_conv_backward, setup_context=_keep_operands)
-_weight_gradient.register_autograd(_weight_gradient_backward, setup_context=_keep_operands)
+_WINDOWS, _PAIRS = (
+    "SymInt[] stride, SymInt[] before, SymInt[] after, SymInt[] dilation",
+    "Tensor starts, Tensor source, Tensor target",
+)
+_col2im = _define(f"col2im(Tensor cols, SymInt[] size, {_WINDOWS}) -> Tensor", _col2im_of)
+_scatter_add = _define(
+    "scatter_add(Tensor input, SymInt dim, Tensor index, Tensor src, bool wraparound) -> Tensor", _scatter_add_of
+)
+_sparse_conv = _define(
+    f"sparse_conv(Tensor features, Tensor weight, {_PAIRS}, SymInt outputs) -> Tensor", _sparse_conv_of
+)
+# Exported graphs may name these too.
+_define(f"im2col(Tensor x, SymInt[] window, {_WINDOWS}) -> Tensor", _im2col_of)
+_define("gather(Tensor x, SymInt dim, Tensor index, bool wraparound) -> Tensor", _gather_of)
+_define(f"sparse_conv_weight_gradient(Tensor features, Tensor grad_out, {_PAIRS}) -> Tensor", _weight_gradient_of)

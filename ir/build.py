@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import reduce
 
 from hybrid.ir import nodes as n
@@ -120,6 +121,10 @@ def over(extents: Sequence[n.Expr], body: Callable[[list[n.Var]], n.Stmt], span:
     for counter, extent in reversed(list(zip(counters, extents, strict=True))):
         stmt = loop(counter, 0, extent, stmt, span=span)
     return stmt
+
+
+def copy(target: n.Array, source: n.Array, extents: Sequence[n.Expr], span: Span = NOWHERE) -> n.Stmt:
+    return over(extents, lambda at: replace(store(load(target, *at), load(source, *at)), span=span), span)
 
 
 def alias(array: n.Array, base: n.Array, span: Span = NOWHERE) -> n.View:

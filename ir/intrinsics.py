@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from hybrid.ir.types import ScalarType
+from hybrid.ir.types import ScalarType, kind_of
 
 
 class Faults(Enum):
@@ -30,7 +30,7 @@ class Faults(Enum):
 @dataclass(frozen=True)
 class Intrinsic:
     name: str
-    kinds: str  # the `dtype.kind`s that it works in
+    kinds: str  # the `kind_of(dtype)`s that it works in
     reference: Callable[..., Any]  # on NumPy scalars, with warnings off; never raises
     spellings: tuple[str, ...] = ()  # an operator's symbol, or a dotted name
     arity: int = 1
@@ -56,7 +56,7 @@ def _routine(name: str) -> Callable[..., Any]:
 
 
 def _power(base: Any, exponent: Any) -> Any:
-    if base.dtype.kind == "f":
+    if kind_of(base.dtype) == "f":
         return _routine("pow")(base, exponent)
     return np.power(base, max(exponent, type(exponent)(0)))
 
@@ -128,6 +128,8 @@ _TABLE = (
     Intrinsic("erf", "f", _routine("erf"), ("math.erf",), transcendental=True),
     Intrinsic("erfc", "f", _routine("erfc"), ("math.erfc",), transcendental=True),
     Intrinsic("sigmoid", "f", _routine("sigmoid"), ("hybrid.sigmoid",), transcendental=True),
+    # A product in which zero wins over infinity and NaN. It never leaves `ir/derive`.
+    Intrinsic("times", "f", lambda a, b: a * b if a != 0 and b != 0 else type(a)(0), arity=2),
     # 0 <= a < b, for a `b` that is not negative.
     Intrinsic("in_range", "i", lambda a, b: 0 <= a < b, arity=2, tests=True),
     # The condition itself. The scheduler may assume it, and leave the other case to the serial version.

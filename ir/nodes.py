@@ -245,6 +245,17 @@ SURE_BYTES = 1 << 14
 
 
 @dataclass(frozen=True, slots=True)
+class Reserve(Stmt):
+    """Gives an allocated array at least so many `rows`. It keeps its contents, and new rows are zeros.
+
+    Its first extent may not be read, and views of it must be taken again. It never leaves `ir/derive`.
+    """
+
+    array: Array
+    rows: Expr
+
+
+@dataclass(frozen=True, slots=True)
 class Subscript(Stmt):
     """`array = base[items]`, checked; None adds an axis. The other items number the base's rank."""
 
@@ -261,6 +272,7 @@ class View(Stmt):
     base: Array
     origin: tuple[Expr, ...]
     axes: tuple[Axis, ...]
+    opaque: bool = False  # stays an array of its own, which a guard can tell apart from the base's other views
 
 
 @dataclass(frozen=True, slots=True)
@@ -389,7 +401,7 @@ class Placeholder(Stmt):
 
 # Every kind. `traverse` knows the parts of each, and `analysis.effects` what it does.
 Statement = (
-    Assign | Store | Allocate | Subscript | View
+    Assign | Store | Allocate | Reserve | Subscript | View
     | If | For | While | Break | Continue | Return | Call
     | Raise | Check | Print | Breakpoint | Prefetch | Tally | Pick | Placeholder
 )  # fmt: skip
@@ -404,3 +416,4 @@ class Function:
     body: Block
     results: tuple[Type, ...]
     span: Span = field(default=NOWHERE, compare=False, repr=False)
+    is_derived: bool = False  # written by `ir/derive`, so it may save memory that was never written, or wrap around

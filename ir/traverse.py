@@ -40,6 +40,7 @@ PARTS: dict[type, Parts] = {
     n.Assign: Parts(("value",), sets=("var",)),
     n.Store: Parts(("value", "target")),
     n.Allocate: Parts(("shape",), sets=("array",)),
+    n.Reserve: Parts(("array", "rows")),
     n.Subscript: Parts(("base", "items"), sets=("array",)),
     n.View: Parts(("base", "origin", "axes"), sets=("array",)),
     n.If: Parts(("condition",), blocks=("then", "otherwise")),

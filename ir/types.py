@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -131,3 +133,44 @@ FLOAT = ScalarType("float64", weak=True)
 OF_DTYPE = {traits.dtype: ScalarType(name) for name, traits in DTYPES.items()}  # in this machine's byte order only
 # NumPy has a class for each of C's integers, so two classes may be one dtype.
 OF_NUMPY_CLASS = {dtype.type: OF_DTYPE[dtype] for dtype in (*OF_DTYPE, *map(np.dtype, np.typecodes["AllInteger"]))}
+BFLOAT16 = ScalarType("bfloat16")
+
+
+@cache
+def load_bfloat16() -> ScalarType:
+    """Adds it to the tables. That waits until it is needed, since `ml_dtypes` is optional and slow to import."""
+    try:
+        import ml_dtypes
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError("bfloat16 needs ml_dtypes: pip install ml_dtypes", name=error.name) from None
+    # Registers hold its bits, since LLVM's own conversions flush small numbers on some CPUs.
+    DTYPES[BFLOAT16.name] = Traits(
+        np.dtype(ml_dtypes.bfloat16), "f", "i16", "i16", "uint16_t", 4, computed_in="float32"
+    )
+    OF_DTYPE[BFLOAT16.dtype] = OF_NUMPY_CLASS[BFLOAT16.dtype.type] = BFLOAT16
+    return BFLOAT16
+
+
+def notice_bfloat16() -> None:
+    """A program can only have such values once it has imported their package."""
+    if hasattr(sys.modules.get("ml_dtypes"), "bfloat16"):
+        load_bfloat16()
+
+
+def kind_of(dtype: np.dtype[Any]) -> str:
+    """NumPy takes bfloat16 for no float."""
+    return "f" if dtype.kind == "V" and dtype.name == BFLOAT16.name else dtype.kind
+
+
+def float_info(dtype: np.dtype[Any]) -> Any:
+    return (sys.modules["ml_dtypes"] if dtype.kind == "V" else np).finfo(dtype)
+
+
+def common_dtype(*given: Any) -> np.dtype[Any]:
+    """As `np.result_type` of dtypes and Python numbers. That lacks the rules of bfloat16, which its ufuncs have."""
+    dtypes = [each for each in given if isinstance(each, np.dtype)]
+    if (common := next((dtype for dtype in dtypes if dtype.kind == "V"), None)) is None:
+        return np.result_type(*given)
+    for dtype in dtypes:
+        common = np.add.resolve_dtypes((common, dtype, None))[-1]
+    return common

@@ -17,6 +17,7 @@ MOST_MODULES = 12  # in one folder
 # Lowest first. A module lies in the layer with the longest prefix of its name. "" is `hybrid` and its loose modules.
 LAYERS = (
     *("ir.maths", "ir", "ir.analysis", "ir.verify", "ir.passes"),
+    *("ir.derive", "ir.derive.reverse", "ir.derive.gradient"),
     *("ir.schedule", "ir.schedule.loops", "ir.schedule.threads", "ir.schedule.vectors"),
     *("ir.schedule.manual", "ir.schedule.driver", "ir.pipeline"),
     *("codegen", "codegen.instructions", "codegen.llvm", "codegen.loading", "codegen.export"),
@@ -28,6 +29,14 @@ LAYERS = (
 )
 # Private names of CPython, NumPy, Numba and llvmlite, for which they have nothing public.
 BORROWED = {"_replace", "_make", "_fields", "_at_fork_reinit", "_ARRAY_API", "_lock", "_dispose", "_overload_func"}
+# And of PyTorch.
+BORROWED |= {
+    "_C",
+    "_are_functorch_transforms_active",
+    "_current_level",
+    "_len_torch_dispatch_stack",
+    "_to_dlpack_versioned",
+}
 PUBLIC = {
     "hybrid": ("hybrid", "script", "from_source", "CompileError", "emulation", "Const", "kernel", "keywords"),
     "hybrid.command": ("main",),

@@ -13,12 +13,13 @@ from hybrid.codegen.export.interface import Interface, Parameter
 from hybrid.codegen.image import ENTRY, Site
 from hybrid.codegen.instructions.builder import Builder, Value, literal, word
 from hybrid.codegen.instructions.memory import Descriptor, stored_type
+from hybrid.codegen.instructions.short_floats import widened
 from hybrid.codegen.llvm.emit import Module
 from hybrid.codegen.sources import runtime_source
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import CompileError
 from hybrid.ir.target import Target
-from hybrid.ir.types import ArrayType, ScalarType, Type
+from hybrid.ir.types import ArrayType, ScalarType, Type, float_info
 
 # As in runtime/export.h and runtime/core.ll.
 _OK, _BAD_ARGUMENT, _KERNEL_ERROR, _NO_MEMORY = range(4)
@@ -230,7 +231,7 @@ class _Wrapper:
         if type.is_bool:
             return "%s", b.select(b.compare("ne", value, 0), self.string("True"), self.string("False"))
         if type.is_float:
-            return f"%.{np.finfo(type.dtype).precision + 1}g", b.convert("fpext", value, "double")
+            return f"%.{float_info(type.dtype).precision + 1}g", b.convert("fpext", widened(b, value, type), "double")
         if type.is_signed:
             return "%lld", b.convert("sext", value, "i64")
         return "%llu", b.convert("zext", value, "i64")

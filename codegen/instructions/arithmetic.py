@@ -7,9 +7,10 @@ from collections.abc import Callable
 from functools import partial
 
 from hybrid.codegen.instructions.builder import Builder, Value, literal, llvm_type, word
+from hybrid.codegen.instructions.short_floats import narrowed, widened
 from hybrid.ir.intrinsics import INTRINSICS
 from hybrid.ir.target import Target
-from hybrid.ir.types import ScalarType
+from hybrid.ir.types import BFLOAT16, FLOAT, ScalarType
 
 # Short, and often all that a loop does. The other functions are called, which keeps compilation quick.
 _INLINED = {"double": ("exp", "log", "sin", "cos"), "float": ("exp", "log", "sin", "cos", "tanh", "sigmoid")}
@@ -26,9 +27,8 @@ class Arithmetic:
     def apply(self, name: str, *args: Value) -> Value:
         if self.type.working == self.type or name == "nextafter":
             return LOWERINGS[name](self, *args)
-        stored, working = llvm_type(self.type), llvm_type(self.type.working)
-        result = LOWERINGS[name](self, *(self.b.convert("fpext", arg, working) for arg in args))
-        return self.b.convert("fptrunc", result, stored) if result.is_float else result
+        result = LOWERINGS[name](self, *(widened(self.b, arg, self.type) for arg in args))
+        return narrowed(self.b, result, self.type) if result.is_float else result
 
     def basic(self, x: Value, y: Value, name: str, on_bools: str = "") -> Value:
         return self.b.binary(f"f{name}{self.flags}" if x.is_float else on_bools if self.type.is_bool else name, x, y)
@@ -144,16 +144,18 @@ class Arithmetic:
     def as_bits(self, x: Value) -> Value:
         return self.b.convert("bitcast", x, f"i{x.bits}")
 
-    def nextafter(self, x: Value, y: Value) -> Value:
+    def nextafter(self, first: Value, second: Value) -> Value:
         b = self.b
+        x, y = (widened(b, each, self.type) for each in (first, second))
+        bits, other = (b.convert("bitcast", each, f"i{8 * self.type.size}") for each in (first, second))
         outwards = b.binary("xor", b.compare("olt", x, y), b.compare("olt", x, 0))
-        bits = self.as_bits(x)
-        moved = b.convert("bitcast", b.binary("add", bits, b.select(outwards, b.like(bits, 1), -1)), x.element)
-        least = b.intrinsic("copysign", b.convert("bitcast", b.like(bits, 1), x.element), y)
+        moved = b.binary("add", bits, b.select(outwards, b.like(bits, 1), -1))
+        least = b.binary("or", b.binary("and", other, 1 << 8 * self.type.size - 1), 1)
         moved = b.select(b.compare("oeq", x, 0), least, moved)
-        # Of two equal operands C keeps the second, and NumPy, for the types that C lacks, the first.
-        moved = b.select(b.compare("oeq", x, y), y if self.type.working == self.type else x, moved)
-        return b.select(b.compare("ord", x, y), moved, math.nan)
+        # Of two equal operands C keeps the second, and NumPy, for float16, the first.
+        moved = b.select(b.compare("oeq", x, y), bits if first.element == "half" else other, moved)
+        missing = narrowed(b, b.like(x, math.nan), self.type)
+        return b.select(b.compare("ord", x, y), b.convert("bitcast", moved, first.element), missing)
 
 
 def _power_of_two(value: Value, type: ScalarType) -> int:
@@ -213,6 +215,11 @@ def cast(b: Builder, value: Value, source: ScalarType, target: ScalarType, machi
     element = llvm_type(target)
     if source.name == target.name:
         return value
+    if source == BFLOAT16:
+        return cast(b, widened(b, value, source), source.working, target, machine)
+    if target == BFLOAT16:
+        is_exact = source.size <= 2 or source == target.working
+        return narrowed(b, cast(b, value, source, target.working if is_exact else FLOAT, machine), target)
     if target.is_bool:
         return b.compare("une" if source.is_float else "ne", value, 0)
     if source.is_float and target.is_float:

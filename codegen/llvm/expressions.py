@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from hybrid.codegen.image import Site
-from hybrid.codegen.instructions import arithmetic
+from hybrid.codegen.instructions import arithmetic, short_floats
 from hybrid.codegen.instructions.access import Access
-from hybrid.codegen.instructions.builder import Value, literal, llvm_type, word
+from hybrid.codegen.instructions.builder import Value, llvm_type, word
 from hybrid.codegen.instructions.masks import MaskBuilder
 from hybrid.codegen.instructions.memory import Descriptor, Operand, Ramp, as_value, known
 from hybrid.ir import nodes as n
@@ -125,7 +125,7 @@ class Scope:
             case n.Var():
                 return self.values.get(expr) or b.load(self.slot(expr), llvm_type(expr.type), self.width(expr))
             case n.Const(number, type):
-                return literal(number, llvm_type(type))
+                return short_floats.number(number, type)
             case n.Op(name, args, checked=False):
                 operands = [self.operand(arg) for arg in args]
                 special = self.ramp(name, operands) or self.ramp_test(name, operands)

@@ -4,7 +4,7 @@
 %Ndarray = type { %Object, ptr, i32, ptr, ptr, ptr, ptr, i32, ptr, ptr, ptr }
                  ; 1 data, 2 rank, 3 shape, 4 strides, 5 base, 6 dtype, 7 flags, 10 memory handler
 %Dtype = type { %Object, ptr, i8, i8, i8, i8, i32, i64, i64 }     ; 2 kind, 4 byte order, 8 item size
-%Settings = type { i64, i64 }                                     ; threads, whether anybody is emulating
+%Settings = type { i64, i64, i64 }  ; threads, whether anybody is emulating, the most of PyTorch's that we follow
 
 %Code = type {
   ptr,   ; 0 the kernel's entry; null if it is not compiled yet
@@ -33,6 +33,9 @@
 
 ; Filled in by gate.py.
 @hybrid_settings = global ptr null
+@hybrid_modules = global ptr null         ; sys.modules, until PyTorch has been found in it
+@hybrid_torch_name = global ptr null
+@hybrid_ask_torch = global ptr null       ; gives its thread count, or 0
 @hybrid_main_thread = global i64 0
 @hybrid_missing = global ptr null
 @hybrid_ndarray_type = global ptr null
@@ -62,6 +65,7 @@ declare ptr @_PyType_Lookup(ptr, ptr)
 declare i32 @PyObject_RichCompareBool(ptr, ptr, i32)
 declare ptr @PyObject_Vectorcall(ptr, ptr, i64, ptr)
 declare ptr @PyObject_CallOneArg(ptr, ptr)
+declare ptr @PyObject_CallNoArgs(ptr)
 declare ptr @PyObject_CallFunction(ptr, ptr, ...)
 declare i64 @PyLong_AsLongLongAndOverflow(ptr, ptr)
 declare ptr @PyLong_FromLongLong(i64)
@@ -220,7 +224,10 @@ copy:
   %elements.1 = mul i64 %elements, %extent
   br label %next
 judge:
-  %kind = zext i8 %kind.short to i64
+  %code = extractvalue %Dtype %dtype, 3
+  %is.foreign = icmp eq i8 %kind.short, 86  ; 'V', which bfloat16 shares with records
+  %kind.exact = select i1 %is.foreign, i8 %code, i8 %kind.short
+  %kind = zext i8 %kind.exact to i64
   %size.placed = shl i64 %size, 8
   %unit.placed = select i1 %unit, i64 65536, i64 0
   %element = or i64 %kind, %size.placed
@@ -755,6 +762,47 @@ define internal i1 @print(ptr %call, i64 %site, ptr %values) nounwind {
 
 ; ---- The call
 
+; The code of a plan that only tests its probes.
+define i64 @hybrid_nothing(ptr %context, ptr %arguments, ptr %results) nounwind {
+  ret i64 0
+}
+
+; How many threads a call may use, or 0 with an exception set. See hybrid/base/sharing.py.
+define internal i64 @thread_count() nounwind noinline {
+entry:
+  %overflow = alloca i32
+  %settings.at = load ptr, ptr @hybrid_settings
+  %modules = load ptr, ptr @hybrid_modules
+  %was.found = icmp eq ptr %modules, null
+  br i1 %was.found, label %ask, label %look
+look:
+  %name = load ptr, ptr @hybrid_torch_name
+  %torch = call ptr @PyDict_GetItemWithError(ptr %modules, ptr %name)
+  %is.absent = icmp eq ptr %torch, null
+  br i1 %is.absent, label %choose, label %ask
+ask:
+  %asker = load ptr, ptr @hybrid_ask_torch
+  %answer = call ptr @PyObject_CallNoArgs(ptr %asker)
+  %raised = icmp eq ptr %answer, null
+  br i1 %raised, label %failed, label %answered
+failed:
+  ret i64 0
+answered:
+  %number = call i64 @PyLong_AsLongLongAndOverflow(ptr %answer, ptr %overflow)
+  call void @Py_DecRef(ptr %answer)
+  store atomic i64 %number, ptr @team_size monotonic, align 8
+  br label %choose
+choose:
+  %theirs = phi i64 [ 0, %look ], [ %number, %answered ]
+  %settings = load %Settings, ptr %settings.at
+  %own = extractvalue %Settings %settings, 0
+  %most = extractvalue %Settings %settings, 2
+  %followed = call i64 @llvm.smin.i64(i64 %theirs, i64 %most)
+  %follows = icmp sgt i64 %followed, 0
+  %threads = select i1 %follows, i64 %followed, i64 %own
+  ret i64 %threads
+}
+
 ; Runs the kernel without the GIL. Returns false, with an exception set, if it did not finish.
 define internal i1 @run(ptr %code.at, ptr %arguments, ptr %results) nounwind alwaysinline {
   %call = alloca %Call, align 64
@@ -762,8 +810,12 @@ define internal i1 @run(ptr %code.at, ptr %arguments, ptr %results) nounwind alw
   %kernel = extractvalue %Code %code, 0
   %raiser = extractvalue %Code %code, 1
   %tallies = extractvalue %Code %code, 2
-  %settings = load ptr, ptr @hybrid_settings
-  %threads = load i64, ptr %settings
+  %threads = call i64 @thread_count()
+  %is.known = icmp sgt i64 %threads, 0
+  br i1 %is.known, label %start, label %failed
+failed:
+  ret i1 false
+start:
   %self = call i64 @pthread_self()
   %state = call ptr @PyEval_SaveThread()
   %with.threads = insertvalue { i64, i64, ptr, ptr, ptr } { i64 0, i64 0, ptr null, ptr @interrupted, ptr @print }, i64 %threads, 1

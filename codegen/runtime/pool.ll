@@ -19,6 +19,11 @@
 @workers = internal global [1024 x %Worker] zeroinitializer, align 64
 @hybrid_jobs = global i64 0               ; how many jobs were offered to workers
 
+; An OpenMP team that stands in for the workers, in calls that ask for just as many threads as it has.
+@hybrid_team_start = global ptr null      ; GOMP_parallel
+@hybrid_team_member = global ptr null     ; omp_get_thread_num
+@team_size = internal global i64 0
+
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare i32 @pthread_detach(i64)
 declare i32 @pthread_mutex_init(ptr, ptr)
@@ -35,6 +40,7 @@ declare i32 @clock_gettime(i32, ptr)
 
 ; For the child of a fork, which has no workers.
 define void @hybrid_reset_pool() nounwind {
+  store ptr null, ptr @hybrid_team_start
   store i64 0, ptr @started
   store i64 0, ptr @unclaimed
   store i64 0, ptr @busy
@@ -238,6 +244,45 @@ done:
   ret void
 }
 
+; The caller's part of a job.
+define internal void @lead(ptr %context) nounwind noinline {
+  call void @help(i64 0)
+  br label %join
+join:
+  %joined = call i1 @spin(ptr @unfinished, i1 false)
+  br i1 %joined, label %done, label %rest
+rest:
+  call i64 @hybrid_poll(ptr %context)
+  call i32 @usleep(i32 20)
+  br label %join
+done:
+  ret void
+}
+
+; What each thread of the team runs. The caller is its first.
+define internal void @join_in(ptr %context) nounwind {
+  %rounding = alloca [8 x i64]
+  %member = load ptr, ptr @hybrid_team_member
+  %short = call i32 %member()
+  %thread = zext i32 %short to i64
+  %is.caller = icmp eq i64 %thread, 0
+  br i1 %is.caller, label %lead, label %other
+lead:
+  call void @lead(ptr %context)
+  ret void
+other:
+  %wanted = load atomic i64, ptr @wanted monotonic, align 8
+  %is.wanted = icmp ule i64 %thread, %wanted
+  br i1 %is.wanted, label %help, label %done
+help:
+  call i32 @fegetenv(ptr %rounding)
+  call void @help(i64 %thread)
+  call i32 @fesetenv(ptr %rounding)
+  br label %done
+done:
+  ret void
+}
+
 ; Calls %function(context, closure, task) for each task below %count. Returns the status, once all have ended.
 define i64 @hybrid_run_tasks(ptr %context, ptr %function, ptr %closure, i64 %count) nounwind {
 entry:
@@ -273,16 +318,20 @@ offer:
   store atomic i64 %helpers, ptr @wanted monotonic, align 8
   store atomic i64 %count, ptr @unfinished monotonic, align 8
   store atomic i64 %count, ptr @unclaimed seq_cst, align 8
+  %start = load ptr, ptr @hybrid_team_start
+  %size = load atomic i64, ptr @team_size monotonic, align 8
+  %has.team = icmp ne ptr %start, null
+  %fits = icmp eq i64 %size, %threads
+  %borrows = and i1 %has.team, %fits
+  br i1 %borrows, label %team, label %workers
+team:
+  %members = trunc i64 %threads to i32
+  call void %start(ptr @join_in, ptr %context, i32 %members, i32 0)
+  br label %done
+workers:
   call void @wake(i64 %helpers)
-  call void @help(i64 0)
-  br label %join
-join:
-  %joined = call i1 @spin(ptr @unfinished, i1 false)
-  br i1 %joined, label %done, label %rest
-rest:
-  call i64 @hybrid_poll(ptr %context)
-  call i32 @usleep(i32 20)
-  br label %join
+  call void @lead(ptr %context)
+  br label %done
 done:
   store atomic i64 0, ptr @busy release, align 8
   br label %report

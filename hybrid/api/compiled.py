@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, Generic, NoReturn, ParamSpec, TypeVar
 
 from hybrid.codegen import machine
+from hybrid.runtime.foreign import is_seen_by_dynamo
 from hybrid.runtime.gate import direct_call, dispatcher, plan_for
 from hybrid.runtime.locks import compile_lock
 from hybrid.runtime.version import Call, Version
@@ -27,7 +29,13 @@ def _outdated(version: Version) -> TypeError:
 
 
 def _serve(versions: Versions, version: Version, run_native: Callable[[list[Any]], Any], *bound: Any) -> Any:
-    if call := version.accept(*versions.borrow(bound)):
+    if tracked := versions.tracked_call(bound):
+        return tracked.run()
+    arguments, borrowed = versions.borrow(bound)
+    call = version.accept(arguments, borrowed)
+    if not call and borrowed and (numbers := borrowed.as_numbers()):
+        call = version.accept(numbers, borrowed)
+    if call:
         return call.run(run_native=run_native)
     raise _outdated(version)
 
@@ -41,11 +49,13 @@ class Compiled(Generic[P, R]):
         self._code = versions.function.__code__
         with compile_lock:
             routes = version.variants.closed_routes()
-            plan = plan_for(version.translation, version.written, routes, versions.parameter_count)
+            plan = plan_for(version.translation, version.written, routes, len(versions.parameters))
             run_native = direct_call(version.translation, version.written, routes)
             self._gate = dispatcher([plan] if plan else [], partial(_serve, versions, version, run_native))
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        if (torch := sys.modules.get("torch")) and is_seen_by_dynamo(torch):
+            return torch.compiler.disable(self.__call__)(*args, **kwargs)  # type: ignore[no-any-return]
         return self._gate(*self._versions.bind(args, kwargs))  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:

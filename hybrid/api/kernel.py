@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
 from hybrid.api.schedule import Schedule
 from hybrid.base.kernels import Recipe, recipe_of
+from hybrid.base.settings import emulation
 from hybrid.ir.errors import CompileError
 from hybrid.ir.target import Options, Step
 from hybrid.runtime.locks import compile_lock
@@ -63,7 +64,7 @@ class Kernel(Generic[P, R]):
         return self if instance is None else MethodType(self, instance)
 
     def __repr__(self) -> str:
-        return f"<hybrid kernel {self.__wrapped__.__qualname__}>"
+        return f"<hybrid kernel {'gradient of ' * len(recipe_of(self).gradients)}{self.__wrapped__.__qualname__}>"
 
     def _repr_markdown_(self) -> str | None:
         """Notebooks show the source, highlighted."""
@@ -96,6 +97,8 @@ class Kernel(Generic[P, R]):
     @property
     def py_func(self) -> Callable[P, R]:
         """The function as CPython runs it, with the keywords in reach."""
+        if recipe_of(self).gradients:
+            raise AttributeError("a gradient has no Python function, but `emulate` runs it in Python")
         with compile_lock:
             from hybrid.frontend import python_function
 
@@ -103,6 +106,9 @@ class Kernel(Generic[P, R]):
 
     def emulate(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Runs the typed IR in Python: the same answer as a call, and pdb works."""
+        if tracked := self.__hybrid__.tracked_call(self.__hybrid__.bind(args, kwargs)):
+            with emulation():
+                return tracked.run()  # type: ignore[no-any-return]
         return self.__hybrid__.call_for(args, kwargs).run(emulated=True)  # type: ignore[no-any-return]
 
     def trace(self, /, *args: P.args, **kwargs: P.kwargs) -> Trace[R]:
@@ -124,9 +130,11 @@ class Kernel(Generic[P, R]):
         """What is done to each loop for these arguments or, given none, in each version compiled so far."""
         compiled = [] if args or kwargs else self.__hybrid__.compiled()
         if not compiled:
+            if tracked := self.__hybrid__.tracked_call(self.__hybrid__.bind(args, kwargs)):
+                return tracked.explain()
             call = self.__hybrid__.call_for(args, kwargs, native=True)
             return call.version.explain(call.native)
-        return "\n\n".join(each.explain(native) for each in compiled for native in [*each.variants.made.values()])
+        return "\n\n".join(text for each in compiled for text in each.explain_all())
 
     def with_options(self, **options: bool) -> Kernel[P, R]:
         """The same function with other options."""
@@ -134,6 +142,8 @@ class Kernel(Generic[P, R]):
 
     def schedule(self) -> Schedule[P, R]:
         """Starts a manual schedule. This kernel stays as it is."""
+        if recipe_of(self).gradients:
+            raise TypeError("a gradient is scheduled automatically")
         return Schedule(self._with_steps, recipe_of(self).steps)
 
     def _with_steps(self, steps: tuple[Step, ...]) -> Kernel[P, R]:

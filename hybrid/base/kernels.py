@@ -9,12 +9,21 @@ from hybrid.ir.target import Options, Step, Target
 
 
 @dataclass(frozen=True)
+class Gradient:
+    """Stands for `grad` or `value_and_grad`."""
+
+    argnums: int | tuple[int, ...]
+    with_value: bool
+
+
+@dataclass(frozen=True)
 class Recipe:
     """How a function is to be compiled."""
 
     options: Options = field(default_factory=Options)
     target: Target | None = None  # this machine, unless a test says otherwise
     steps: tuple[Step, ...] = ()
+    gradients: tuple[Gradient, ...] = ()  # taken one of the other, to get the kernel from the function
 
 
 def is_kernel(value: object) -> bool:

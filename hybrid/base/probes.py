@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hybrid.ir.types import BOOL, FLOAT, INT, OF_DTYPE, OF_NUMPY_CLASS, ArrayType, ScalarType
+from hybrid.ir.types import BOOL, FLOAT, INT, OF_DTYPE, OF_NUMPY_CLASS, ArrayType, ScalarType, kind_of
 
 MISSING: Any = type("Missing", (), {"__repr__": lambda _: "<missing>"})()
 
@@ -132,11 +132,11 @@ class Probe:
     expectation: Expectation
 
 
-_SCALAR_TYPES: dict[type, ScalarType] = {bool: BOOL, int: INT, float: FLOAT, **OF_NUMPY_CLASS}
+_SCALAR_TYPES: dict[type, ScalarType] = {bool: BOOL, int: INT, float: FLOAT}
 
 
 def scalar_type(value: object) -> ScalarType | None:
-    return _SCALAR_TYPES.get(type(value))
+    return _SCALAR_TYPES.get(type(value)) or OF_NUMPY_CLASS.get(type(value))
 
 
 def class_member(cls: type, name: str) -> Any:
@@ -203,7 +203,7 @@ def same_constant(value: Any, expected: Any) -> bool:
     if isinstance(value, tuple):
         value, expected = plain_items(value), plain_items(expected)
         return len(value) == len(expected) and all(map(same_constant, value, expected))
-    if isinstance(value, float | np.floating):
+    if isinstance(value, float) or (isinstance(value, np.generic) and kind_of(value.dtype) == "f"):
         return float(value).hex() == float(expected).hex()
     return isinstance(value, int | str | np.generic | np.dtype) and bool(value == expected)
 

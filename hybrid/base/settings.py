@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import operator
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ MAX_THREADS = 1024
 class _Shared(ctypes.Structure):
     """Read by the native call gate, as `%Settings` in gate.ll."""
 
-    _fields_ = (("threads", ctypes.c_int64), ("emulating", ctypes.c_int64))
+    _fields_ = tuple((name, ctypes.c_int64) for name in ("threads", "emulating", "most_followed"))
 
 
 def _cpu_quota(path: str = "/sys/fs/cgroup/cpu.max") -> int:
@@ -27,7 +28,7 @@ def _cpu_quota(path: str = "/sys/fs/cgroup/cpu.max") -> int:
             quota, period = map(int, file.read().split())
     except (OSError, ValueError):
         return MAX_THREADS
-    return -(-quota // period)
+    return min(-(-quota // period), MAX_THREADS)
 
 
 def usable_cpus() -> int:
@@ -49,7 +50,8 @@ def _initial_threads() -> int:
 _ALWAYS = os.environ.get("HYBRID_EMULATE", "").strip().lower() not in ("", "0", "false", "no", "off")
 _emulating: ContextVar[_Emulating | None] = ContextVar("hybrid_emulating", default=None)
 _lock = threading.RLock()
-shared = _Shared(_initial_threads(), _ALWAYS)
+# PyTorch's count is followed up to `most_followed`, which is 0 once we have a setting of our own.
+shared = _Shared(_initial_threads(), _ALWAYS, 0 if os.environ.get("HYBRID_NUM_THREADS", "").strip() else _cpu_quota())
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
 
@@ -80,16 +82,31 @@ def _inside(block: _Emulating) -> Iterator[None]:
 
 
 def set_num_threads(count: int) -> None:
-    """Sets how many threads a kernel may use. Results do not depend on it, except under `fastmath`."""
+    """Sets how many threads a kernel may use. Results do not depend on it, except under `fastmath`.
+
+    Until this is called, kernels follow `torch.set_num_threads` if PyTorch is loaded.
+    """
     count = operator.index(count)
     if not 1 <= count <= MAX_THREADS:
         raise ValueError(f"the number of threads must be from 1 to {MAX_THREADS}, not {count}")
-    shared.threads = count
+    shared.threads, shared.most_followed = count, 0
 
 
 def get_num_threads() -> int:
     """How many threads a kernel may use."""
+    if shared.most_followed and (ask := getattr(sys.modules.get("torch"), "get_num_threads", None)):
+        return int(min(ask(), shared.most_followed))
     return int(shared.threads)
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    before = shared.threads, shared.most_followed
+    set_num_threads(count)
+    try:
+        yield
+    finally:
+        shared.threads, shared.most_followed = before
 
 
 @contextmanager

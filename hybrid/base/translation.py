@@ -57,3 +57,5 @@ class Translation:
     probes: tuple[Probe, ...]
     layout: Layout
     warnings: tuple[tuple[str, Span], ...] = ()
+    source: Function | None = None  # of a derivative: the form in which it is differentiated again
+    notes: tuple[str, ...] = ()  # for `explain()`

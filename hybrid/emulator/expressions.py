@@ -63,9 +63,11 @@ _NAMED = {name: getattr(math, name) for name in ("isnan", "isinf", "isfinite", "
 class Expressions:
     """Spells the expressions of one function."""
 
-    def __init__(self, templates: Templates, names: Mapping[Variable, str], masks: Mapping[n.Array, ast.expr]) -> None:
+    def __init__(
+        self, templates: Templates, names: Mapping[Variable, str], masks: Mapping[n.Array, ast.expr], warns: bool
+    ) -> None:
         """A mask is a bool array that says which of an array's elements have been written."""
-        self.templates, self.names, self.masks = templates, names, masks
+        self.templates, self.names, self.masks, self._warns = templates, names, masks, warns
         self.fill = templates.expression
         self.span = NOWHERE  # of the statement at hand
         self._sites: dict[tuple[Span, str], runtime.Site] = {}
@@ -212,4 +214,4 @@ class Expressions:
         return {"yes": True, "no": False} if type == BOOL else {"yes": np.True_, "no": np.False_}
 
     def _site(self, span: Span, problem: str) -> runtime.Site:
-        return self._sites.setdefault((span, problem), runtime.Site(span, problem))
+        return self._sites.setdefault((span, problem), runtime.Site(span, problem, self._warns))

@@ -25,6 +25,7 @@ from hybrid.emulator.statements import Builder, Program
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import InternalError
 from hybrid.ir.traverse import bound_in, find, variables
+from hybrid.ir.types import kind_of
 
 
 def _in_range(array: NDArray, index: tuple[int, ...]) -> tuple[int, ...]:
@@ -50,7 +51,11 @@ def _view(base: NDArray, origin: Sequence[int], axes: Sequence[tuple[int | None,
 def _new(shape: tuple[int, ...], dtype: np.dtype[Any], zeroed: bool, limit: int) -> NDArray:
     if 0 < limit < math.prod(max(int(extent), 1) for extent in shape) * dtype.itemsize:
         shape = (0,) * len(shape)
-    return np.zeros(shape, dtype) if zeroed else np.full(shape, {"f": -12345.0, "b": True}.get(dtype.kind, 0x5A), dtype)
+    return (
+        np.zeros(shape, dtype)
+        if zeroed
+        else np.full(shape, {"f": -12345.0, "b": True}.get(kind_of(dtype), 0x5A), dtype)
+    )
 
 
 class _Expressions(Expressions):

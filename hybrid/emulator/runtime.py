@@ -27,13 +27,13 @@ warned: ContextVar[set[Site]] = ContextVar("warned")
 class Site:
     """A place in the user's code that may warn."""
 
-    def __init__(self, span: Span, problem: str) -> None:
-        self.span = span
+    def __init__(self, span: Span, problem: str, is_heard: bool) -> None:
+        self.span, self._is_heard = span, is_heard
         self.message = f"`{span.text}` {problem}" if span.text else f"this line {problem}"
         self._registry: dict[Any, Any] = {}
 
     def warn(self, result: Any) -> Any:
-        if self not in (seen := warned.get()):
+        if self._is_heard and self not in (seen := warned.get()):
             seen.add(self)
             warnings.warn_explicit(self.message, HybridWarning, self.span.file, self.span.line, registry=self._registry)
         return result

@@ -66,7 +66,7 @@ class Builder:
         self.names = self.choose_names()
         watched = [v for v in self.names if isinstance(v, n.Array) and v in program.watched]
         self.masks: dict[n.Array, ast.expr] = {a: ast.Name(f".written{k}", ast.Load()) for k, a in enumerate(watched)}
-        self.expressions = self.spelling(program.templates, self.names, self.masks)
+        self.expressions = self.spelling(program.templates, self.names, self.masks, not function.is_derived)
         self.value = self.expressions.value
         self.fill, self.line = program.templates.expression, program.templates.statement
         self.span = function.span

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from hybrid.frontend.source.hooks import unchecked
 from hybrid.frontend.source.namespace import function_from_source, python_function
 from hybrid.frontend.source.snapshots import remember_source
+from hybrid.ir.types import notice_bfloat16
 
 if TYPE_CHECKING:
     from hybrid.base.translation import Translation
@@ -25,6 +26,7 @@ def translate(function: FunctionType, args: tuple[Any, ...], options: Options) -
     from hybrid.frontend.syntax import interpreter  # late, to keep `import hybrid` quick
     from hybrid.ir.verify import Form, is_verifying, verify
 
+    notice_bfloat16()
     translation = interpreter.translate(function, args, options)
     if is_verifying():
         verify(translation.function, "the front end", {Form.UNSCHEDULED})

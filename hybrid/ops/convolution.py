@@ -22,6 +22,7 @@ from hybrid.ops.adapters.arguments import (
 from hybrid.ops.adapters.tensors import tensors_for_tensors
 from hybrid.ops.padding import extend
 from hybrid.ops.windows import Padding, PerAxis, geometry
+from hybrid.runtime.tensors.tracked import made_beside
 
 
 @hybrid
@@ -59,7 +60,10 @@ def conv2d(
         )
     g = geometry(2, filters.shape[2:], stride, padding, dilation)
     shape = (len(image), len(filters), *g.blocks("x", image.shape[2:]))
-    target = np.zeros(shape, np.result_type(image, filters)) if add_to is None else as_target("add_to", add_to)
+    if add_to is None:
+        target: Array = made_beside([image, filters, bias], np.zeros, shape, np.result_type(image, filters))
+    else:
+        target = as_target("add_to", add_to)
     require_shape("add_to", target, shape, "that of the result")
     dtype = working_dtype(target.dtype)
     image = apart_from(target, converted("x", image, dtype))

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from hybrid import hybrid
 from hybrid.ops.adapters.arguments import Array, as_array, as_axis, lowest, merged_around, sum_dtype
 from hybrid.ops.adapters.tensors import tensors_for_tensors
+from hybrid.runtime.tensors.tracked import Tracked, made_beside
 
 Combine = Callable[[Any, Any], Any]
 
@@ -47,7 +48,9 @@ def cummax(x: ArrayLike, axis: int, *, exclusive: bool = False, reverse: bool = 
 
 def _running(x: Array, axis: int, combine: Combine, identity: Any, exclusive: bool, reverse: bool) -> Array:
     axis = as_axis(axis, "x", x)
-    result = np.empty(x.shape, identity.dtype)
+    if reverse and isinstance(x, Tracked):  # no tensor is a flipped view of another
+        return np.flip(_running(np.flip(x, axis), axis, combine, identity, exclusive, False), axis)
+    result: Array = made_beside([x], np.empty, x.shape, identity.dtype)
     axis, (x, out) = merged_around(axis, x, result)
     if reverse:
         x, out = np.flip(x, axis), np.flip(out, axis)

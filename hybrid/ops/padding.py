@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hybrid import hybrid
+from hybrid.ir.types import kind_of
 from hybrid.ops.adapters.arguments import LARGEST, Array, Shape, as_array, as_int, first_of
 from hybrid.ops.adapters.tensors import tensors_for_tensors
 
@@ -103,6 +104,6 @@ def _constants(values: ArrayLike, dtype: np.dtype[Any]) -> Array:
     given = as_array("constant_values", values)
     with np.errstate(invalid="ignore"):
         constants = given.astype(dtype)
-    if dtype.kind != "f" and (changed := constants != given).any():
+    if kind_of(dtype) != "f" and (changed := constants != given).any():
         raise ValueError(f"{first_of('constant_values', given, changed)}, which `x` of {dtype} cannot hold")
     return constants

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from hybrid import Const, const_range, hybrid
 from hybrid.ops.adapters.arguments import Array, Shape
+from hybrid.ops.adapters.tensors import tensors_for_tensors
 from hybrid.ops.sites import MOST, as_sites, numbered, slot_of
 from hybrid.ops.windows import Geometry, Padding, PerAxis, as_shape, geometry
 
@@ -85,6 +86,7 @@ def blocks_reached(sites: Array, offsets: Array, stride: Const, starts: Array, s
     return blocks
 
 
+@tensors_for_tensors
 def rulebook(
     coords: ArrayLike,
     spatial_shape: Sequence[int],

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hybrid import hybrid
+from hybrid.ir.types import kind_of
 from hybrid.ops.adapters.arguments import (
     Array,
     Shape,
@@ -30,6 +32,7 @@ from hybrid.ops.adapters.arguments import (
 from hybrid.ops.adapters.indices import as_indices, checked_coordinates, checked_index, require_within
 from hybrid.ops.adapters.tensors import tensors_for_tensors
 from hybrid.ops.rounding import lost_in_sum
+from hybrid.runtime.tensors.tracked import Tracked, made_beside
 
 Out = TypeVar("Out")
 Reduction = Literal["sum", "prod", "min", "max", "mean", "assign"]
@@ -86,6 +89,7 @@ def find_winners(index: Array, values: Array, size: int) -> Array:
     return winner
 
 
+@tensors_for_tensors
 def scatter(
     out: Out,
     index: ArrayLike,
@@ -128,7 +132,8 @@ def scatter(
     if picks.ndim == 1:
         ones = (1,) * target.ndim
         shapes = replaced(ones, axis, target.shape[axis]), replaced(ones, axis, len(picks))
-    if target.flags.c_contiguous and source.size and 8 * target.nbytes < picks.nbytes and not wraparound:
+    is_plain = not any(isinstance(array, Tracked) for array in (target, source, picks))
+    if is_plain and target.flags.c_contiguous and source.size and 8 * target.nbytes < picks.nbytes and not wraparound:
         # As in a histogram, trying on a copy of the target costs less than reading the index twice.
         with suppress(IndexError):
             before, bits = target.copy(), f"u{target.itemsize}"
@@ -140,6 +145,7 @@ def scatter(
     return out
 
 
+@tensors_for_tensors
 def scatter_nd(
     out: Out,
     indices: ArrayLike,
@@ -209,17 +215,19 @@ def _reduce(
         update(target, source, _latest, None)
     elif reduce == "mean":
         # A mean always fits in the dtype of its terms, but their sum may not, or may stop growing.
-        is_float = target.dtype.kind == "f"
+        is_float = kind_of(target.dtype) == "f"
         wide = np.dtype(np.float64) if is_float else sum_dtype(target.dtype)
-        totals = target.astype(wide) if include_self else np.zeros(target.shape, wide)
-        counts = np.zeros(counts_shape, np.int64)
-        lost = np.zeros(target.shape) if target.dtype == np.float64 else None
+        zeros = partial(made_beside, [target], np.zeros)
+        totals = target.astype(wide) if include_self else zeros(target.shape, wide)
+        counts = zeros(counts_shape, np.int64)
+        lost = zeros(target.shape, wide) if target.dtype == np.float64 else None
         update(totals, source, np.add, lost)
         update(counts, np.broadcast_to(np.int64(1), picks_shape), np.add, None)
         if lost is not None:
             np.add(totals, lost, out=totals, where=np.isfinite(lost))
         divide: Any = np.divide if is_float else np.floor_divide
-        divide(totals, (counts + bool(include_self)).astype(wide), out=target, where=counts > 0, casting="unsafe")
+        terms = counts + 1 if include_self else np.maximum(counts, 1)
+        divide(totals, terms.astype(wide), out=target, where=counts > 0, casting="unsafe")
     else:
         combine, identity = _REDUCTIONS[reduce]
         if not include_self:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hybrid import hybrid
-from hybrid.ops.adapters.arguments import Array, Shape
+from hybrid.ops.adapters.arguments import Array, Shape, values_of
 from hybrid.ops.adapters.indices import all_below, as_indices
 
 MOST = 2**31 - 1  # sites and pairs are numbered in int32, which halves the memory that a convolution walks
@@ -60,7 +60,7 @@ def numbered(rows: Array, slots_per_row: int = 2) -> tuple[Array, Array, Array]:
 
 def as_sites(coords: object, shape: Shape) -> tuple[Array, Array]:
     """A copy of the caller's coordinates once they are known to be distinct and on the grid, and its table."""
-    rows = as_indices("coords", coords)
+    rows = values_of("coords", as_indices("coords", coords))
     if rows.shape == (0,):
         rows = rows.reshape(0, 1 + len(shape))
     if rows.ndim != 2 or rows.shape[1] != 1 + len(shape):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +15,7 @@ from hybrid.ops.adapters.tensors import tensors_for_tensors
 from hybrid.ops.rulebooks import Rulebook
 from hybrid.ops.sites import as_sites, row_at
 from hybrid.ops.windows import as_shape
+from hybrid.runtime.tensors.tracked import Tracked, made_beside
 
 
 @hybrid
@@ -57,7 +59,7 @@ def sparse_conv(features: ArrayLike, weight: ArrayLike, rules: Rulebook, bias: A
         require_shape("bias", bias, (len(filters),), "one number for each filter")
     out = convolve(rows, filters, rules.starts, rules.source, rules.target, rules.outputs)
     if bias is not None:
-        out += bias
+        out = np.add(out, bias, out=None if isinstance(bias, Tracked) else out)  # it alone may be a batch
     return out.astype(dtype, copy=False)
 
 
@@ -89,23 +91,27 @@ def to_dense(
     if batch_size < needed:
         i = sites[:, 0].argmax()
         raise IndexError(f"`coords[{i}]` is {sites[i].tolist()}, but `batch_size` is {batch_size}")
-    dense = np.zeros((batch_size, rows.shape[1], *shape), rows.dtype)
+    dense: Array = made_beside([rows], np.zeros, (batch_size, rows.shape[1], *shape), rows.dtype)
     place_sites(rows, sites, dense)
     return dense
 
 
 def convolve(features: Array, weight: Array, starts: Array, source: Array, target: Array, outputs: int) -> Array:
     dtype = working_dtype(np.result_type(features, weight))
-    by_tap = weight.reshape(len(weight), math.prod(weight.shape[1:-1]), weight.shape[-1]).transpose(1, 2, 0)
-    rows, filters = np.ascontiguousarray(features, dtype), np.ascontiguousarray(by_tap, dtype)
+    by_tap = weight.reshape(weight.shape[0], math.prod(weight.shape[1:-1]), weight.shape[-1]).transpose(1, 2, 0)
+    rows, filters = _packed(features, dtype), _packed(by_tap, dtype)
     return convolve_pairs(rows, filters, starts, source, target, outputs)
 
 
 def weight_gradient(features: Array, grad_out: Array, starts: Array, source: Array, target: Array) -> Array:
     """As [K, taps, C]."""
     dtype = working_dtype(np.result_type(features, grad_out))
-    rows, grad = np.ascontiguousarray(features, dtype), np.ascontiguousarray(grad_out, dtype)
-    return np.ascontiguousarray(correlate_pairs(rows, grad, starts, source, target).transpose(2, 0, 1))
+    rows, grad = _packed(features, dtype), _packed(grad_out, dtype)
+    return _packed(correlate_pairs(rows, grad, starts, source, target).transpose(2, 0, 1), dtype)
+
+
+def _packed(array: Array, dtype: np.dtype[Any]) -> Array:
+    return array.astype(dtype, order="C", copy=False)
 
 
 def require_operands(features: tuple[int, ...], weight: tuple[int, ...], rules: Rulebook) -> None:

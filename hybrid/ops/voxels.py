@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hybrid import hybrid
-from hybrid.ops.adapters.arguments import Array, as_array, first_of, require_rank
+from hybrid.ir.types import kind_of
+from hybrid.ops.adapters.arguments import Array, as_array, first_of, require_rank, values_of
 from hybrid.ops.adapters.tensors import tensors_for_tensors
 from hybrid.ops.rounding import lost_in_sum
 from hybrid.ops.sites import numbered
@@ -54,10 +55,10 @@ def voxelize(
     A point lies in `np.floor((point - origin) / voxel_size)`, and voxels come in the order that points first hit them.
     `origin` defaults to the points' least value on each axis, and `features` to the points themselves.
     """
-    cloud = as_array("points", points)
+    cloud = values_of("points", values := as_array("points", points))
     require_rank("points", cloud, "[n, dims]")
     _require_finite("points", cloud)
-    values = cloud if features is None else as_array("features", features)
+    values = values if features is None else as_array("features", features)
     if values.shape[:1] != cloud.shape[:1]:
         raise ValueError(f"`features` has shape {values.shape}, but must have a row for each of {len(cloud)} points")
     if cloud.dtype != np.float32:
@@ -76,13 +77,13 @@ def voxelize(
         raise OverflowError(f"{first_of('points', cloud, far)}, more than 2**63 voxels from the origin") from None
     coords, voxel, _ = numbered(cells)
     means = mean_by_voxel(values.reshape(len(values), math.prod(values.shape[1:])), voxel, len(coords))
-    dtype = values.dtype if values.dtype.kind == "f" else means.dtype
+    dtype = values.dtype if kind_of(values.dtype) == "f" else means.dtype
     return coords, means.astype(dtype, copy=False).reshape(len(coords), *values.shape[1:]), voxel.astype(np.int64)
 
 
 def _per_column(name: str, value: ArrayLike, points: Array, dtype: np.dtype[Any]) -> Array:
     """In the dtype that NumPy would compute in, so that a point on a border falls on the same side."""
-    array = as_array(name, value)
+    array = values_of(name, as_array(name, value))
     if array.shape not in ((), points.shape[1:]):
         raise ValueError(
             f"`{name}` is {array.tolist()}, but must be one number, or one for each of the {points.shape[1]} columns "

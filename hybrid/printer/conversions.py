@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import product
 
-import numpy as np
-
 from hybrid.ir import nodes as n
-from hybrid.ir.types import BOOL, FLOAT, INT, ScalarType
+from hybrid.ir.types import BOOL, FLOAT, INT, ScalarType, common_dtype, kind_of
 from hybrid.printer.vocabulary import shortest
 
 
@@ -56,8 +54,8 @@ def _working_type(name: str, types: Sequence[ScalarType]) -> ScalarType | None:
     if all(type.weak for type in types):
         widest = max(types, key=(BOOL, INT, FLOAT).index)
         return FLOAT if name == "div" else widest
-    dtype = np.result_type(*(type.python_class() if type.weak else type.dtype for type in types))
-    if dtype.kind != "f" and name == "div":
+    dtype = common_dtype(*(type.python_class() if type.weak else type.dtype for type in types))
+    if kind_of(dtype) != "f" and name == "div":
         return ScalarType("float64")
-    mixes_signs = dtype.kind == "f" and not any(type.is_float for type in types)
+    mixes_signs = kind_of(dtype) == "f" and not any(type.is_float for type in types)
     return None if mixes_signs else ScalarType(dtype.name)

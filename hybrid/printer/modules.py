@@ -18,6 +18,7 @@ from hybrid.emulator.naming import Liveness, Variable, choose_names
 from hybrid.ir import build
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.effects import never_ends
+from hybrid.ir.derive.lowering import lowered
 from hybrid.ir.errors import CompileError
 from hybrid.ir.traverse import find, read_in, rewrite_statements, variables, walk
 from hybrid.printer.expressions import Expressions, never_negative
@@ -29,7 +30,8 @@ from hybrid.printer.vocabulary import RESERVED, Unprintable, Vocabulary, assign,
 def script_of(translation: Translation, function: FunctionType, args: tuple[Any, ...]) -> str:
     """Source that `from_source` reads back as this version of the kernel. `args` has a value for each parameter."""
     signature = inspect.signature(function, follow_wrapped=False)
-    script = _Script(translation.function, Statements, fixed=tuple(signature.parameters))
+    entry = lowered(translation.source, for_script=True) if translation.source else translation.function
+    script = _Script(entry, Statements, fixed=tuple(signature.parameters))
     inputs = _Inputs(script, translation, signature, args)
     try:
         kernel = script.definition(script.entry, lambda values: _result(script.words, translation.layout, values))

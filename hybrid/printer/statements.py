@@ -9,6 +9,7 @@ from hybrid.ir import build
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import InternalError
 from hybrid.ir.traverse import find
+from hybrid.ir.types import BFLOAT16
 from hybrid.printer.conversions import unconverted
 from hybrid.printer.expressions import Expressions
 from hybrid.printer.vocabulary import assign, call, name, subscript
@@ -47,9 +48,8 @@ class Statements:
                     array.type.element,
                 )
                 if zeroed:
-                    return [
-                        assign(value(array), call(self.words["output_tensor"], extents, ast.Constant(element.name)))
-                    ]
+                    dtype = self.words.scalar_class(element) if element == BFLOAT16 else ast.Constant(element.name)
+                    return [assign(value(array), call(self.words["output_tensor"], extents, dtype))]
                 return [assign(value(array), call(self.words["np.empty"], extents, self.words.scalar_class(element)))]
             case n.Subscript(array):
                 return [assign(value(array), self._subscript(stmt))]

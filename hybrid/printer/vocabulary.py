@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from hybrid.frontend.objects.named_tuples import is_generated
-from hybrid.ir.types import ScalarType
+from hybrid.ir.types import BFLOAT16, ScalarType, kind_of
 
 _MODULES = {"math": "math", "np": "numpy"}
 _KEYWORDS = ("hybrid", "output_tensor", "parallel", "popcount", "sigmoid", "unroll", "vectorize")
@@ -82,6 +82,8 @@ class Vocabulary:
         return [*ast.parse("\n".join(lines)).body, *self._definitions]
 
     def scalar_class(self, type: ScalarType) -> ast.expr:
+        if type == BFLOAT16:
+            return self._imported("ml_dtypes", type.name, type.name)
         return self[str(type) if type.weak else "np.bool_" if type.is_bool else f"np.{type.name}"]
 
     def class_of(self, cls: type) -> ast.expr:
@@ -111,7 +113,7 @@ class Vocabulary:
         return call(new, self.class_of(cls), ast.Tuple(items, ast.Load()))
 
     def literal(self, value: Any) -> ast.expr:
-        if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+        if isinstance(value, np.generic) and kind_of(value.dtype) in "biuf":
             return call(self.scalar_class(ScalarType(value.dtype.name)), self.literal(shortest(value)))
         if type(value) in (int, float):
             if value != value:
@@ -122,13 +124,15 @@ class Vocabulary:
             return ast.Constant(value)
         if isinstance(value, tuple | list):
             return self.sequence(type(value), [self.literal(item) for item in value])
+        if isinstance(value, np.dtype) and value.name == BFLOAT16.name:
+            return call(self["np.dtype"], self.scalar_class(BFLOAT16))
         if isinstance(value, np.dtype):
             return call(self["np.dtype"], ast.Constant(value.name))
         if isinstance(value, type) and issubclass(value, np.generic):
-            return self[f"np.{value.__name__}"]
+            return self.scalar_class(BFLOAT16) if value.__name__ == BFLOAT16.name else self[f"np.{value.__name__}"]
         if any(value is cls for cls in (bool, int, float)):
             return self[value.__name__]
-        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        if isinstance(value, np.ndarray) and kind_of(value.dtype) in "biuf":
             dtype = self.scalar_class(ScalarType(value.dtype.name))
             if not value.size:
                 return call(self["np.zeros"], self.literal(value.shape), dtype)

@@ -18,3 +18,11 @@ def is_positional(function: FunctionType) -> bool:
     """Whether a call that gives as many arguments as there are parameters needs no matching."""
     code = function.__code__
     return not code.co_kwonlyargcount and not code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+
+
+def place_of_positional(function: FunctionType, position: int) -> tuple[int, int | None]:
+    """The parameter that gets this argument and, if that is `*args`, its place there."""
+    code = function.__code__
+    if position >= code.co_argcount and code.co_flags & inspect.CO_VARARGS:
+        return code.co_argcount, position - code.co_argcount
+    return position, None

@@ -5,15 +5,19 @@ from __future__ import annotations
 import sys
 from array import array as PythonArray
 from collections.abc import Callable, Iterable
+from functools import cache
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+from hybrid.ir.types import load_bfloat16
+
 NDArray = np.ndarray[Any, Any]
 
 _PLAIN = frozenset({np.ndarray, int, float, bool, str, type(None)})
 _DLPACK_CPU, _DLPACK_PINNED = 1, 3
+_DLPACK_CAN_WRITE = np.lib.NumpyVersion(np.__version__) >= "2.3.0"
 _MAX_DEPTH = 8  # lists may contain themselves
 
 
@@ -22,20 +26,25 @@ def are_plain(values: Iterable[Any]) -> bool:
     return _PLAIN.issuperset(map(type, values))
 
 
-def _mapped(value: Any, name: str, convert: Callable[[Any, str], Any], depth: int = 0) -> Any:
+def is_seen_by_dynamo(torch: Any) -> bool:
+    """Whether `torch.compile` is reading the caller's code, which must then step out of its sight."""
+    return hasattr(torch, "compiler") and torch.compiler.is_dynamo_compiling()
+
+
+def mapped(value: Any, name: str, convert: Callable[[Any, str], Any], depth: int = 0) -> Any:
     """Converts the leaves of tuples, named tuples and lists. Gives the same object where nothing changes."""
     if type(value) not in (tuple, list) and not (isinstance(value, tuple) and hasattr(type(value), "_make")):
         return convert(value, name)
     held = value if type(value) is list else tuple(tuple.__iter__(value))  # past the class's own methods
     if depth > _MAX_DEPTH or {int, float, bool}.issuperset(map(type, held)):
         return value
-    items = [_mapped(item, f"{name}[{position}]", convert, depth + 1) for position, item in enumerate(held)]
+    items = [mapped(item, f"{name}[{position}]", convert, depth + 1) for position, item in enumerate(held)]
     if all(new is old for new, old in zip(items, held, strict=True)):
         return value
     return items if type(value) is list else tuple.__new__(type(value), items)
 
 
-def _refuse_own_indexing(value: Any, name: str, base: type) -> None:
+def refuse_own_indexing(value: Any, name: str, base: type) -> None:
     """A view of the memory would bypass it."""
     for cls in type(value).__mro__[: type(value).__mro__.index(base)]:
         for method in "__getitem__", "__setitem__", "__torch_function__":
@@ -46,27 +55,62 @@ def _refuse_own_indexing(value: Any, name: str, base: type) -> None:
                 )
 
 
+StandIn = Callable[[Any, str], tuple[Any, Any] | None]  # gives what the front end is to see, and for which tensor
+
+
 class Borrowed:
     """The arguments of one call, with a view in place of each foreign array."""
 
-    def __init__(self, names: Iterable[str], values: Iterable[Any]) -> None:
-        self._tensors: dict[int, tuple[NDArray, Any]] = {}  # by the id of the view
-        self._only_tensors = True
-        self.values = tuple(_mapped(value, name, self._view) for name, value in zip(names, values, strict=True))
+    def __init__(self, names: Iterable[str], values: Iterable[Any], stand_in: StandIn | None = None) -> None:
+        self._tensors: dict[int, tuple[Any, Any, str]] = {}  # the view, its tensor and its name, by the id of the view
+        self._only_tensors, self._stand_in = True, stand_in
+        self.values = tuple(mapped(value, name, self._view) for name, value in zip(names, values, strict=True))
 
     def _view(self, value: Any, name: str) -> Any:
         tensor = getattr(sys.modules.get("torch"), "Tensor", None)
+        if self._stand_in and (found := self._stand_in(value, name)):
+            if found[1] is not None:
+                self._tensors[id(found[0])] = *found, name
+            return found[0]
+        if type(value) in _PLAIN:
+            self._only_tensors &= type(value) is not np.ndarray
+            return value
         for base in bytearray, PythonArray, tensor:
             if base and isinstance(value, base) and type(value) is not base:
-                _refuse_own_indexing(value, name, base)
+                refuse_own_indexing(value, name, base)
         if tensor and isinstance(value, tensor):
-            view = _tensor_view(value, name)
-            self._tensors[id(view)] = view, value
+            if value.requires_grad and sys.modules["torch"].is_grad_enabled():
+                raise TypeError(
+                    f"`{name}` requires grad, which only a call of the kernel keeps: pass `{name}.detach()`"
+                )
+            view = tensor_view(value, name)
+            self._tensors[id(view)] = view, value, name
             return view
         if not isinstance(value, np.ndarray | np.generic | str):
             value = _dlpack_view(value, name) if hasattr(type(value), "__dlpack__") else _buffer_view(value)
         self._only_tensors &= not isinstance(value, np.ndarray)
         return value
+
+    def as_numbers(self) -> tuple[Any, ...] | None:
+        """The values with a number for each 0-d tensor, if there is one."""
+
+        def number(value: Any, name: str) -> Any:
+            if id(value) not in self._tensors or value.ndim:
+                return value
+            scalar = value[()]
+            self._tensors[id(scalar)] = scalar, *self._tensors[id(value)][1:]
+            return scalar
+
+        values = mapped(self.values, "", number)
+        return None if values is self.values else values
+
+    def original(self, value: Any) -> Any:
+        return self._tensors[id(value)][1] if id(value) in self._tensors else value
+
+    def first_unused(self, inputs: Iterable[Any]) -> str:
+        """The name of a tensor that is not among these."""
+        used = {id(self.original(value)) for value in inputs}
+        return next((name for _, tensor, name in self._tensors.values() if id(tensor) not in used), "")
 
     def mark_written(self, arrays: Iterable[NDArray]) -> None:
         """Tells autograd, which would otherwise compute gradients from the new contents."""
@@ -75,36 +119,85 @@ class Borrowed:
                 sys.modules["torch"].autograd.graph.increment_version(self._tensors[id(array)][1])
 
     def give_back(self, result: Any) -> Any:
-        return _mapped(result, "", self._as_tensor) if self._tensors and self._only_tensors else result
+        if not self._tensors or not self._only_tensors:
+            return result
+        return with_tensors(result, {key: entry[:2] for key, entry in self._tensors.items()})
 
-    def _as_tensor(self, value: Any, _: str) -> Any:
+
+def with_tensors(result: Any, lent: dict[int, tuple[NDArray, Any]]) -> Any:
+    """With a tensor for each array. `lent` has each view and its tensor, by the id of the view."""
+
+    def convert(value: Any, _: str) -> Any:
         if not isinstance(value, np.ndarray):
             return value
-        if id(value) in self._tensors:
-            return self._tensors[id(value)][1]
+        if id(value) in lent:
+            return lent[id(value)][1]
         if min(value.strides, default=0) < 0 or not value.flags.writeable:  # no tensor can be either
-            return sys.modules["torch"].from_numpy(value.copy())
-        if id(value.base) in self._tensors and value.size:  # a real view, so that the two share a version counter
-            base, tensor = self._tensors[id(value.base)]
+            return as_tensor(value.copy())
+        if id(value.base) in lent and value.size:  # a real view, so that the two share a version counter
+            base, tensor = lent[id(value.base)]
             offset = tensor.storage_offset() + (value.ctypes.data - base.ctypes.data) // value.itemsize
             return tensor.as_strided(value.shape, [stride // value.itemsize for stride in value.strides], offset)
-        return sys.modules["torch"].from_numpy(value)
+        return as_tensor(value)
+
+    return convert(result, "") if type(result) is np.ndarray else mapped(result, "", convert)
 
 
-def _tensor_view(tensor: Any, name: str) -> NDArray:
+def as_tensor(array: NDArray) -> Any:
+    """Of the same memory, or with the strides that PyTorch gives an empty one."""
+    torch = sys.modules["torch"]
+    tensor = (
+        torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+        if array.dtype.kind == "V"
+        else torch.from_numpy(array)
+    )
+    return tensor if array.size else tensor.new_empty(array.shape)
+
+
+def dtype_of(tensor: Any, name: str) -> np.dtype[Any]:
+    """Refuses a tensor that no kernel can take."""
     if not tensor.is_cpu:
         raise TypeError(f"`{name}` is on the device {tensor.device}, but kernels run on the CPU: pass `{name}.cpu()`")
-    if tensor.requires_grad:
-        raise TypeError(
-            f"`{name}` requires grad, which a kernel would lose: pass `{name}.detach()`, "
-            "or use the operators of hybrid.torch"
-        )
-    if tensor.is_neg():  # DLPack would drop the sign
+    if (dtype := _dtype_for(tensor.dtype)) is None or tensor.layout is not sys.modules["torch"].strided:
+        raise TypeError(f"`{name}`, a Tensor of {tensor.dtype} in {tensor.layout}, cannot be used in place")
+    return dtype
+
+
+@cache
+def _dtype_for(dtype: Any) -> np.dtype[Any] | None:
+    name = str(dtype).removeprefix("torch.")
+    if name == "bfloat16":
+        return load_bfloat16().dtype
+    return np.dtype(name) if name in np.sctypeDict else None
+
+
+class _Capsule:
+    """`tensor.numpy()` would keep the tensor from ever being resized, and `tensor.__dlpack__` is slow."""
+
+    __slots__ = ("held",)
+
+    def __dlpack__(self, **_: Any) -> Any:
+        return self.held  # type: ignore[attr-defined]
+
+
+def tensor_view(tensor: Any, name: str) -> NDArray:
+    dtype, torch = dtype_of(tensor, name), sys.modules["torch"]
+    if tensor.is_neg() or tensor.is_conj():  # DLPack would drop the sign
         raise TypeError(f"`{name}` is negated lazily, so its memory holds other values: pass `{name}.resolve_neg()`")
-    view = _dlpack_view(tensor, name)
-    if view.size and view.ctypes.data != tensor.data_ptr():
+    if dtype.kind == "V":
+        return tensor_view(tensor.detach().view(torch.int16), name).view(dtype)
+    if not tensor.data_ptr() and tensor.numel():
         raise TypeError(f"`{name}` has no memory of its own: pass `{name}.clone()`")
-    return view if view.flags.writeable else tensor.numpy()  # early NumPy 2 takes all DLPack as read-only
+    return quick_view(tensor)
+
+
+def quick_view(tensor: Any) -> NDArray:
+    """For a tensor that `tensor_view` would take as it is."""
+    if not _DLPACK_CAN_WRITE:
+        return tensor.detach().numpy()  # type: ignore[no-any-return]
+    capsule: Any = _Capsule()
+    capsule.held = sys.modules["torch"]._C._to_dlpack_versioned(tensor)
+    return np.from_dlpack(capsule)
 
 
 def _dlpack_view(array: Any, name: str) -> NDArray:

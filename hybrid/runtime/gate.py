@@ -10,12 +10,14 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from hybrid.base import probes as p
 from hybrid.base import settings
+from hybrid.base.sharing import openmp_of
 from hybrid.base.translation import Fixed, Returned, Translation, assemble
 from hybrid.codegen.loading import jit
 from hybrid.ir import nodes as n
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 _ALIGNED, _WRITEABLE = 0x100, 0x400
 _FASTCALL_WITH_KEYWORDS = 0x82
 _NUMPY_API = {"new_scalar": 60, "new_array": 94, "set_base": 282}
+NEVER_LARGE = 1 << 62  # elements
 _MAX_PROBES = 4096  # the gate keeps them on the stack
 
 
@@ -76,6 +79,17 @@ def _functions() -> dict[str, Callable[[tuple[Any, ...]], Any]]:
         ctypes.CFUNCTYPE(None)(runtime["hybrid_reset_pool"])()
         define("main_thread", threading.get_ident())
 
+    def meet_torch() -> int:
+        """The gate asks this until PyTorch has been imported to the end, and from then on asks PyTorch."""
+        if not (ask := getattr(torch := sys.modules.get("torch"), "get_num_threads", None)):
+            return 0
+        start, member = openmp_of(torch)
+        define("team_member", member)
+        define("team_start", start)
+        define("ask_torch", id(_forever(ask)))
+        define("modules", 0)
+        return int(ask())
+
     capsule: Any = sys.modules["numpy._core._multiarray_umath"]._ARRAY_API
     table = _python_api("PyCapsule_GetPointer", ctypes.POINTER(pointer), ctypes.py_object, pointer)(capsule, None)
     for name, position in _NUMPY_API.items():
@@ -83,6 +97,9 @@ def _functions() -> dict[str, Callable[[tuple[Any, ...]], Any]]:
     new_capsule = _python_api("PyCapsule_New", ctypes.py_object, pointer, ctypes.c_char_p, pointer)
     define("handler_capsule", id(_forever(new_capsule(runtime["hybrid_handler"], _forever(b"mem_handler"), None))))
     define("settings", ctypes.addressof(_forever(settings.shared)))
+    define("modules", id(_forever(sys.modules)))
+    define("torch_name", id(_forever(sys.intern("torch"))))
+    define("ask_torch", id(_forever(meet_torch)))
     define("missing", id(_forever(p.MISSING)))
     define("ndarray_type", id(np.ndarray))
     define("byte_dtype", id(np.dtype(np.uint8)))
@@ -121,7 +138,13 @@ def _words(type: Type) -> int:
 
 
 def _format(array: ArrayType) -> int:
-    return ord(array.element.dtype.kind) | array.element.size << 8 | array.unit_stride << 16 | array.rank << 24
+    dtype = array.element.dtype
+    return (
+        ord(dtype.char if dtype.kind == "V" else dtype.kind)
+        | array.element.size << 8
+        | array.unit_stride << 16
+        | array.rank << 24
+    )
 
 
 class Routes(NamedTuple):
@@ -233,6 +256,17 @@ def plan_for(translation: Translation, written: Sequence[int], routes: Routes, p
     if any(isinstance(probe.expectation, p.IsTable) or isinstance(probe.source, p.Derived) for probe in probes):
         return None
     return _Writer().plan(translation, written, routes, parameters, vetted=False)
+
+
+def matching_plan(translation: Translation, written: Sequence[int], parameters: int, answer: object) -> bytes | None:
+    """A plan that runs nothing, and gives `answer` for the calls that the translation serves."""
+    idle = replace(translation, function=replace(translation.function, results=()), layout=Fixed(answer))
+    code: Any = SimpleNamespace(
+        library=SimpleNamespace(address=jit.runtime()["hybrid_nothing"]),
+        counters=ctypes.c_int64(),
+        image=SimpleNamespace(sites=()),
+    )
+    return plan_for(idle, written, Routes(code, NEVER_LARGE, {}, is_closed=True), parameters)
 
 
 def dispatcher(plans: Sequence[bytes], fallback: Callable[..., Any]) -> Callable[..., Any]:

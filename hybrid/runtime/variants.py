@@ -13,11 +13,10 @@ from hybrid.ir import nodes as n
 from hybrid.ir.errors import Span
 from hybrid.ir.types import Layouts
 from hybrid.runtime.fingerprints import Fingerprints, fingerprints, layouts_of
-from hybrid.runtime.gate import Routes
+from hybrid.runtime.gate import NEVER_LARGE, Routes
 
 LARGE = 2048  # elements. The layout of a smaller array is not worth a compilation
 MAX_ROUTES = 64  # the gate tries them one by one
-_NEVER_LARGE = 1 << 62
 
 
 class Variants:
@@ -26,7 +25,7 @@ class Variants:
     def __init__(self, function: n.Function, written: Collection[int], recipe: Recipe) -> None:
         self._function, self._written, self._recipe = function, written, recipe
         self._target = target = recipe.target or machine.host()
-        self._large = _NEVER_LARGE if recipe.options.debug or not target.max_layouts else 1 if target.eager else LARGE
+        self._large = NEVER_LARGE if recipe.options.debug or not target.max_layouts else 1 if target.eager else LARGE
         self.made: dict[Layouts, Native] = {}
         self._known: dict[Fingerprints, Native] = {}
         self._warned: set[tuple[str, Span]] = set()
@@ -59,7 +58,7 @@ class Variants:
         """Routes that serve every layout, with no more compiling."""
         general = self.general()
         known = {words: native for words, native in self._known.items() if native is not general}
-        return Routes(general, self._large if known else _NEVER_LARGE, known, is_closed=True)
+        return Routes(general, self._large if known else NEVER_LARGE, known, is_closed=True)
 
     def tallies(self) -> dict[str, int]:
         total = Counter[str]()

@@ -21,18 +21,20 @@ if TYPE_CHECKING:
 
 
 class Version:
-    def __init__(self, translation: Translation, recipe: Recipe) -> None:
+    def __init__(self, translation: Translation, recipe: Recipe, twin: Version | None = None) -> None:
+        """A `twin` has the same function, and shares its native code."""
         self.translation, self.recipe = translation, recipe
         self.written = written_parameters(translation.function)
         self.plans: tuple[bytes, ...] = ()  # one, if the gate can serve this version unaided
         self.run_native: Callable[[list[Any]], Any]
-        self._variants: Variants | None = None
+        self.routine: Any = None  # see `routines.routine_of`
+        self._variants = twin.variants if twin else None
         self._routes: Routes | None = None  # those that `plans` and `run_native` follow
         self._emulator: Callable[..., Sequence[Any]] | None = None
 
     @property
     def is_compiled(self) -> bool:
-        return bool(self._routes)
+        return bool(self._variants and self._variants.made)
 
     @property
     def variants(self) -> Variants:
@@ -95,7 +97,13 @@ class Version:
             from hybrid.ir.schedule.explain import explain
 
             report, by_llvm = native.lowered.report, native.vectorised_by_llvm()
-            return explain(self.signature, report, self.variants.tallies(), by_llvm, is_library_file)
+            loops = explain(self.signature, report, self.variants.tallies(), by_llvm, is_library_file)
+            return "\n".join((loops, *self.translation.notes))
+
+    def explain_all(self) -> list[str]:
+        """Each variant so far, and each derivative."""
+        own = [self.explain(native) for native in [*self.variants.made.values()]]
+        return own + (self.routine.explain_derivatives() if self.routine else [])
 
 
 class Call(NamedTuple):

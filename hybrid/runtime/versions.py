@@ -7,22 +7,39 @@ A call goes one way: `bind` gives each parameter a value, `resolve` finds or mak
 from __future__ import annotations
 
 import inspect
+import sys
 import warnings
 from collections.abc import Callable, Iterable
-from types import FunctionType
+from functools import cache
+from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from hybrid.base import settings
 from hybrid.base.kernels import Recipe
+from hybrid.base.probes import MISSING
 from hybrid.ir.errors import CompileError, HybridWarning, InternalError, Span
 from hybrid.runtime.binding import binder_for, is_positional
-from hybrid.runtime.foreign import Borrowed, are_plain
+from hybrid.runtime.foreign import Borrowed, are_plain, is_seen_by_dynamo
 from hybrid.runtime.locks import compile_lock
 
 if TYPE_CHECKING:
+    from hybrid.runtime.tensors.calls import TrackedCall
     from hybrid.runtime.version import Call, Version
 
 MAX_VERSIONS = 1000
+
+
+@cache
+def _tensor_calls() -> ModuleType:
+    with compile_lock:
+        from hybrid.runtime.tensors import calls
+
+        return calls
+
+
+def tensor_calls() -> ModuleType | None:
+    """None until the program has imported PyTorch."""
+    return _tensor_calls() if hasattr(sys.modules.get("torch"), "compiler") else None
 
 
 def _warn(found: Iterable[tuple[str, Span]]) -> None:
@@ -40,9 +57,12 @@ class Versions:
         """Forgets all that was made for the function's earlier code."""
         self.recipe, self._code = recipe, self.function.__code__
         self.made: list[Version] = []
-        self._gate: Callable[..., Any] = self._serve  # takes one value for each parameter
+        self._takes_numbers = False
+        self._quick: Callable[[tuple[Any, ...]], Any] | None = None  # for tensors, and for so many versions
+        self._quick_count = 0
+        self.gate: Callable[..., Any] = self._serve  # takes one value for each parameter
         self._binder: FunctionType | None = None
-        self._parameters: tuple[str, ...] = ()
+        self.parameters: tuple[str, ...] = ()
         self._install(self._call)
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
@@ -58,7 +78,7 @@ class Versions:
         """The values with a view in place of each foreign array, and the record of those."""
         if are_plain(bound):
             return bound, None
-        borrowed = Borrowed(self._parameters, bound)
+        borrowed = Borrowed(self.parameters, bound)
         return borrowed.values, borrowed
 
     def resolve(self, bound: tuple[Any, ...], *, native: bool = False) -> Call:
@@ -66,17 +86,33 @@ class Versions:
         arguments, borrowed = self.borrow(bound)
         if native and not self.made:
             self._start_llvm()
-        call = self._find(arguments, borrowed) or self._translate(arguments, borrowed)
+        call = self.find(arguments, borrowed)
         if native and not call.version.native_for(call.inputs):
             self._compile(call)
         return call
 
+    def find(self, arguments: tuple[Any, ...], borrowed: Borrowed | None) -> Call:
+        """A 0-d tensor is an array, unless the kernel can only take it as a number."""
+        if call := self._find(arguments, borrowed):
+            return call
+        if not borrowed or not (numbers := borrowed.as_numbers()):
+            return self._translate(arguments, borrowed)
+        if self._takes_numbers and (call := self._find(numbers, borrowed)):
+            return call
+        try:
+            return self._translate(arguments, borrowed)
+        except CompileError:
+            self._takes_numbers = True
+        return self._translate(numbers, borrowed)
+
+    def tracked_call(self, bound: tuple[Any, ...]) -> TrackedCall | None:
+        """If PyTorch is following one of the arguments."""
+        if are_plain(bound) or not (calls := tensor_calls()) or not calls.any_tracked(bound):
+            return None
+        return calls.tracked_call(self, bound)  # type: ignore[no-any-return]
+
     def call_for(self, args: tuple[Any, ...], kwargs: dict[str, Any], *, native: bool = False) -> Call:
         return self.resolve(self.bind(args, kwargs), native=native)
-
-    @property
-    def parameter_count(self) -> int:
-        return len(self._parameters)
 
     def compiled(self) -> list[Version]:
         """Those that have native code for the function as it now is."""
@@ -84,11 +120,30 @@ class Versions:
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         """Serves a call whose arguments the gate cannot take as they stand."""
+        if (torch := sys.modules.get("torch")) and is_seen_by_dynamo(torch):
+            return torch.compiler.disable(self._call)(*args, **kwargs)
         bound = self.bind(args, kwargs)
-        return self._gate(*bound)
+        if self._quick and (result := self._quick(bound)) is not MISSING:
+            return result
+        return self.gate(*bound)
 
     def _serve(self, /, *bound: Any) -> Any:
         """Serves every call that the gate does not."""
+        result = tracked.run() if (tracked := self.tracked_call(bound)) else self._serve_plainly(bound)
+        if self._quick_count != len(self.made):
+            self._prepare_for_tensors(bound)
+        return result
+
+    def _prepare_for_tensors(self, bound: tuple[Any, ...]) -> None:
+        tensor = getattr(sys.modules.get("torch"), "Tensor", ())
+        if not settings.is_emulating() and any(isinstance(value, tensor) for value in bound) and self.compiled():
+            with compile_lock:
+                from hybrid.runtime.tensors.quick import quick_call
+
+                self._quick = quick_call(self)
+                self._quick_count = len(self.made)
+
+    def _serve_plainly(self, bound: tuple[Any, ...]) -> Any:
         emulated = settings.is_emulating()
         call = self.resolve(bound, native=not emulated)
         if emulated:
@@ -100,7 +155,7 @@ class Versions:
             if self.function.__code__ is not self._code:
                 self.start_afresh(self.recipe)
             binder = binder_for(self.function)
-            self._parameters, self._binder = tuple(inspect.signature(binder).parameters), binder
+            self.parameters, self._binder = tuple(inspect.signature(binder).parameters), binder
             return binder
 
     def _find(self, arguments: tuple[Any, ...], borrowed: Borrowed | None) -> Call | None:
@@ -125,7 +180,12 @@ class Versions:
                 )
             translation = translate(self.function, arguments, self.recipe.options)
             _warn(translation.warnings)
-            self.made.append(version := Version(translation, self.recipe))
+            recipe = self.recipe
+            if recipe.gradients:
+                from hybrid.runtime.derived.gradients import differentiated
+
+                translation, recipe = differentiated(translation, recipe, self.function)
+            self.made.append(version := Version(translation, recipe))
         if call := version.accept(arguments, borrowed):
             return call
         raise InternalError(f"`{name}` does not accept the arguments it was made for")
@@ -143,9 +203,9 @@ class Versions:
 
             if call.version.native_for(call.inputs):
                 return
-            call.version.compile(call.inputs, len(self._parameters))
+            call.version.compile(call.inputs, len(self.parameters))
             plans = [plan for each in reversed(self.made) for plan in each.plans]
-            self._gate = dispatcher(plans, self._serve)
+            self.gate = dispatcher(plans, self._serve)
             if is_positional(self.function):
                 self._install(dispatcher(plans, self._call))
             _warn(call.version.variants.new_warnings())

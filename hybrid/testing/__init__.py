@@ -1,6 +1,6 @@
-"""Cross-checks for your own kernels. `arguments` and `check` need Hypothesis."""
+"""Cross-checks for your own kernels. `arguments`, `check` and `check_gradients` need Hypothesis."""
 
-from hybrid.testing.agreement import assert_agree
-from hybrid.testing.properties import arguments, check
+from hybrid.testing.agreement import assert_agree, assert_gradients
+from hybrid.testing.properties import arguments, check, check_gradients
 
-__all__ = ["arguments", "assert_agree", "check"]
+__all__ = ["arguments", "assert_agree", "assert_gradients", "check", "check_gradients"]

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -17,14 +16,17 @@ from hybrid.base import settings
 from hybrid.base.copies import NDArray, arrays_in, fresh_copy
 from hybrid.base.kernels import recipe_of
 from hybrid.base.probes import input_probes
+from hybrid.base.settings import using_threads
 from hybrid.base.translation import assemble
 from hybrid.emulator import emulator_for
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import HybridWarning, InternalError
 from hybrid.ir.passes.inline import inline_calls
 from hybrid.ir.traverse import find
-from hybrid.ir.types import ScalarType
+from hybrid.ir.types import ScalarType, float_info
+from hybrid.runtime.derived.routines import routine_of
 from hybrid.testing.departures import Departure, possible_departures, possible_joins, transcendental_types
+from hybrid.testing.gradients import GradientTrial
 from hybrid.testing.outcomes import Outcome, Tolerance, difference, differing, observe
 
 _THREAD_COUNTS = (1, 2, 3, 5)
@@ -41,14 +43,16 @@ def assert_agree(kernel: Kernel[..., Any], /, *args: Any, **kwargs: Any) -> None
     Trial(kernel, args, kwargs).assert_agree()
 
 
-@contextmanager
-def using_threads(count: int) -> Iterator[None]:
-    before = settings.get_num_threads()
-    settings.set_num_threads(count)
-    try:
-        yield
-    finally:
-        settings.set_num_threads(before)
+def assert_gradients(kernel: Kernel[..., Any], /, *args: Any, **kwargs: Any) -> None:
+    """Asserts that the derivatives of this call match finite differences in both modes, and do not depend on threads.
+
+    All floats that the kernel takes vary, and all that it returns or writes count. The arguments stay as they are.
+    """
+    __tracebackhide__ = True
+    trial = Trial(kernel, args, kwargs)
+    if trial.emulated.error:
+        raise trial.emulated.error
+    trial.assert_gradients()
 
 
 class Trial:
@@ -140,7 +144,7 @@ class Trial:
         from hybrid.codegen.machine import host
         from hybrid.ir.pipeline import stages
 
-        recipe = recipe_of(kernel)
+        recipe = versions_of(kernel).call_for(*self._call).version.recipe
         return stages(self.function, recipe.options, recipe.target or host(), recipe.steps)
 
     def blame(self, kernel: Kernel[..., Any], threads: int) -> str:
@@ -159,12 +163,27 @@ class Trial:
         departures = possible_departures(self.function, self.emulated)
         return found, departures or (possible_joins(self.function) if only_types else [])
 
+    def gradients(self) -> GradientTrial:
+        return GradientTrial(routine_of(self._version), self._versions.call_for(*self._call).inputs)
+
+    def assert_gradients(self) -> None:
+        __tracebackhide__ = True
+        trial = self.gradients()
+        if found := trial.wrong_slope():
+            raise AssertionError(
+                f"{self.kernel.__name__}: {found}\nUnless rounding swallows small changes here, this is a bug in hybrid."
+            )
+        if found := trial.other_bits(_THREAD_COUNTS):
+            raise AssertionError(f"{self.kernel.__name__}: {found}\nThis is a bug in hybrid.")
+
     def assert_agree(self) -> None:
         __tracebackhide__ = True
         name = self.kernel.__name__
         for warning in self.emulated.warnings:
             warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
-        found, departures = self.python_difference()
+        if gradients := recipe_of(self.kernel).gradients:  # it has no plain Python, but what it comes from has slopes
+            Trial(variant(self.kernel, gradients=gradients[:-1]), *self._call).assert_gradients()
+        found, departures = (None, []) if gradients else self.python_difference()
         if found and not departures:
             raise AssertionError(f"{name}: {found}\nNo listed departure explains this, so it may be a bug in hybrid.")
         for departure in departures:
@@ -181,7 +200,7 @@ class Trial:
 
 def _half_the_digits(types: set[ScalarType]) -> Tolerance | None:
     """Of the narrowest type in which results may differ at all."""
-    return Tolerance(max(float(np.finfo(type.dtype).eps) for type in types) ** 0.5) if types else None
+    return Tolerance(max(float(float_info(type.dtype).eps) for type in types) ** 0.5) if types else None
 
 
 def _eager_twin(kernel: Kernel[..., Any]) -> Kernel[..., Any]:

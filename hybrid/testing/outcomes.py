@@ -13,6 +13,7 @@ import numpy as np
 
 from hybrid.base.copies import NDArray
 from hybrid.ir.errors import CompileError
+from hybrid.ir.types import kind_of
 
 
 @dataclass
@@ -111,7 +112,7 @@ def _type_name(value: Any) -> str:
 def differing(expected: NDArray, actual: NDArray, tolerance: Tolerance | None = None) -> NDArray:
     """Without a tolerance: bit for bit, except that one NaN is as good as another."""
     same = np.asarray(expected == actual)
-    if "f" not in (expected.dtype.kind, actual.dtype.kind):
+    if "f" not in (kind_of(expected.dtype), kind_of(actual.dtype)):
         return ~same
     with np.errstate(all="ignore"):
         wanted, got = expected.astype(float), actual.astype(float)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hybrid.api.kernel import Kernel, versions_of
+from hybrid.ir.types import float_info, kind_of
 from hybrid.testing.agreement import Trial
 from hybrid.testing.outcomes import Tolerance, difference
 
@@ -46,12 +47,25 @@ def check(
     """
     __tracebackhide__ = True
     strategy = arguments(**specs)
-    if not isinstance(kernel, Kernel):
-        raise TypeError(f"the first argument must be a function decorated with @hybrid, not {kernel!r}")
-    _call_with(kernel, specs)
+    _require_call(kernel, specs)
     # The kernel's own mistakes are sought first and alone, since shrinking them needs no compilation.
     _search(kernel, strategy, max_examples, lambda trial: _assert_matches(trial, reference, rtol, atol))
     _search(kernel, strategy, max_examples, Trial.assert_agree)
+
+
+def check_gradients(kernel: Kernel[..., Any], /, *, max_examples: int = 20, **specs: Any) -> None:
+    """Runs `assert_gradients` on arguments drawn from `specs`, as `check` does `assert_agree`."""
+    __tracebackhide__ = True
+    strategy = arguments(**specs)
+    _require_call(kernel, specs)
+    _search(kernel, strategy, max_examples, lambda trial: _assert_matches(trial, None, None, None))
+    _search(kernel, strategy, max_examples, Trial.assert_gradients)
+
+
+def _require_call(kernel: Kernel[..., Any], specs: dict[str, Any]) -> None:
+    if not isinstance(kernel, Kernel):
+        raise TypeError(f"the first argument must be a function decorated with @hybrid, not {kernel!r}")
+    _call_with(kernel, specs)
 
 
 def _search(
@@ -110,7 +124,7 @@ def _assert_matches(trial: Trial, reference: Callable[..., Any] | None, rtol: fl
         expected.values["result"] = None
     if rtol is None:
         dtypes: list[Any] = [np.asarray(value).dtype for value in (*actual.values.values(), 0.0)]
-        rtol = max(float(np.finfo(dtype).eps) for dtype in dtypes if dtype.kind == "f") ** 0.5
+        rtol = max(float(float_info(dtype).eps) for dtype in dtypes if kind_of(dtype) == "f") ** 0.5
     if found := difference(expected, actual, Tolerance(rtol, atol), trial.undefined, same_types=False):
         raise AssertionError(f"{trial.kernel.__name__}: {found}")
 

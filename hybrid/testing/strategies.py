@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from hybrid.base.copies import NDArray
-from hybrid.ir.types import ScalarType
+from hybrid.ir.types import ScalarType, kind_of
 from hybrid.testing.specs import Spec, evaluate, parse
 
 # Mostly small, and sometimes just past the width of a vector.
@@ -129,7 +129,7 @@ def _array(draw: st.DrawFn, name: str, spec: Spec, values: Mapping[str, Any], sp
 
 def _noise(random: np.random.Generator, array: NDArray, low: Any, high: Any) -> NDArray:
     """Replaces the finite elements."""
-    if array.dtype.kind != "f":
+    if kind_of(array.dtype) != "f":
         if high - low >= 1 << 16:
             centre = min(max(0, low), high)
             low, high = max(low, centre - _MODERATE), min(high, centre + _MODERATE)

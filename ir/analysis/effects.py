@@ -61,6 +61,8 @@ def effects(stmt: n.Stmt) -> Effects:
             return Effects(Effect.STALL)
         case n.Allocate():
             return Effects(Effect.ALLOCATE if known.limit else Effect.ALLOCATE | Effect.FAULT)
+        case n.Reserve():
+            return Effects(Effect.WRITE | Effect.FAULT, writes=(known.array,))
         case n.View():
             return Effects(Effect.REBIND, shares=(known.base,))
         case n.Subscript():

@@ -28,13 +28,13 @@ def inline_calls(function: n.Function) -> n.Function:
 def remove_continues(function: n.Function) -> n.Function:
     def restructure(stmt: n.Stmt) -> n.Stmt:
         if isinstance(stmt, n.For | n.While) and may(stmt.body, Effect.CONTINUE):
-            return replace(stmt, body=_without_jumps(stmt.body, Effect.CONTINUE, lambda _: ()))
+            return replace(stmt, body=without_jumps(stmt.body, Effect.CONTINUE, lambda _: ()))
         return stmt
 
     return replace(function, body=rewrite_statements(function.body, restructure))
 
 
-def _bind(targets: tuple[n.Var | n.Array, ...], values: tuple[n.Expr | n.Array, ...], span: Span) -> n.Block:
+def bindings(targets: tuple[n.Var | n.Array, ...], values: tuple[n.Expr | n.Array, ...], span: Span) -> n.Block:
     def bind(target: Any, value: Any) -> n.Stmt:
         return b.alias(target, value, span) if isinstance(target, n.Array) else n.Assign(target, value, span=span)
 
@@ -56,14 +56,14 @@ def _inlined(call: n.Stmt) -> n.Stmt | n.Block:
 
     helper = call.function
     helper = rewrite(substitute(helper, {old: replace(old, temporary=True) for old in variables(helper)}), add_caller)
-    body = _without_jumps(helper.body, Effect.RETURN, lambda stmt: _bind(call.results, stmt.values, stmt.span))
+    body = without_jumps(helper.body, Effect.RETURN, lambda stmt: bindings(call.results, stmt.values, stmt.span))
     # Or it would seem that a result which is set under a flag might be left over from an earlier call.
     scalars = [result for result in call.results if isinstance(result, n.Var)]
     cleared = [n.Assign(result, b.constant(0, result.type), span=call.span) for result in scalars]
-    return *_bind(helper.params, call.args, call.span), *cleared, *rewrite_statements(body, _inlined)
+    return *bindings(helper.params, call.args, call.span), *cleared, *rewrite_statements(body, _inlined)
 
 
-def _without_jumps(body: n.Block, jump: Effect, instead: Callable[[Any], n.Block]) -> n.Block:
+def without_jumps(body: n.Block, jump: Effect, instead: Callable[[Any], n.Block]) -> n.Block:
     """`body`, where each jump to its end runs `instead(jump)` and skips the rest."""
     done = b.temporary("done", BOOL)
 

@@ -59,7 +59,7 @@ def resolve_views(function: n.Function) -> n.Function:
 
         for position, stmt in enumerate(block):
             stmt = map_operands(stmt, lambda part: rewrite(part, resolve))
-            if isinstance(stmt, n.View) and stmt.array not in changing:
+            if isinstance(stmt, n.View) and stmt.array not in changing and not stmt.opaque:
                 base = root(stmt.base)
                 if base not in changing or base not in bound_in(block[position + 1 :]):
                     axes = tuple(n.Axis(axis.along, frozen(axis.extent), frozen(axis.step)) for axis in stmt.axes)

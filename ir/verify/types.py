@@ -94,6 +94,8 @@ def _statement(stmt: n.Statement, function: n.Function) -> Problems:
         case n.Allocate(array, shape):
             yield from _integers(f"the shape of `{array.name}`", shape, array.type.rank)
             yield from _packed(array, shape)
+        case n.Reserve(array, rows):
+            yield from _integers(f"the rows of `{array.name}`", [rows], 1)
         case n.Subscript(array, base, items):
             ranks = sum(item is not None for item in items), sum(not isinstance(item, n.Index) for item in items)
             yield from _view(array, base, *ranks)

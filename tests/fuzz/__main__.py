@@ -8,8 +8,9 @@ import time
 from contextlib import suppress
 from itertools import count, islice
 
-from tests.fuzz.campaign import Campaign
-from tests.fuzz.programs import program_from
+from tests.fuzz.campaign import Campaign, SlopeCampaign
+from tests.fuzz.judge import judge
+from tests.fuzz.slopes import judge_slopes
 from tests.fuzz.worker import Worker
 
 ENOUGH_TO_JUDGE_THE_FUZZER = 1000
@@ -24,13 +25,14 @@ def main():
     parser.add_argument(
         "--max-lines", type=int, default=math.inf, help="skip longer kernels, which take most of the time"
     )
+    parser.add_argument("--derivatives", action="store_true", help="check derivatives, and not values")
     options = parser.parse_args()
     limit = 1000 if options.programs is None and options.minutes == math.inf else options.programs
     deadline = time.monotonic() + 60 * options.minutes
     print(f"Starting at seed {options.seed}", flush=True)
-    with Worker() as worker, suppress(KeyboardInterrupt):
-        campaign = Campaign(worker, options.shrink_seconds)
-        seeds = (seed for seed in count(options.seed) if program_from(seed).kernel_lines <= options.max_lines)
+    with Worker(judge=judge_slopes if options.derivatives else judge) as worker, suppress(KeyboardInterrupt):
+        campaign = (SlopeCampaign if options.derivatives else Campaign)(worker, options.shrink_seconds)
+        seeds = (seed for seed in count(options.seed) if campaign.program_from(seed).kernel_lines <= options.max_lines)
         for seed in islice(seeds, limit):
             if story := campaign.try_seed(seed):
                 print(story, flush=True)

@@ -11,6 +11,7 @@ from tests.fuzz.idioms import IDIOMS, SENSITIVE_IDIOMS
 from tests.fuzz.lane_idioms import LANE_IDIOMS
 from tests.fuzz.scratch_idioms import SCRATCH_IDIOMS
 from tests.fuzz.shapes import SHAPES
+from tests.fuzz.tangles import Tangle
 from tests.fuzz.window_idioms import WINDOW_IDIOMS
 
 
@@ -127,3 +128,8 @@ def program_from(seed):
 
 
 programs = st.randoms(use_true_random=False).map(write_program)
+
+
+def tangle_from(seed):
+    w = Writer(Random(seed))
+    return Program(Tangle(w).text(), target={"vector_bytes": w.pick(16, 32, 64), "races": w.chance(0.5)})

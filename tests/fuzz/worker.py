@@ -9,7 +9,7 @@ import signal
 from tests.fuzz.judge import Verdict, judge
 
 
-def _serve(connection):
+def _serve(connection, judge):
     faulthandler.disable()
     os.environ["HYBRID_VERIFY"] = "1"
     gc.set_threshold(50_000)  # syntax trees are many small objects
@@ -19,8 +19,8 @@ def _serve(connection):
 
 
 class Worker:
-    def __init__(self, patience=120):
-        self.patience, self._process = patience, None
+    def __init__(self, patience=120, judge=judge):
+        self.patience, self._judge, self._process = patience, judge, None
 
     def __enter__(self):
         return self
@@ -36,7 +36,7 @@ class Worker:
         if not self._process:
             context = multiprocessing.get_context("spawn")
             self._connection, theirs = context.Pipe()
-            self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
+            self._process = context.Process(target=_serve, args=(theirs, self._judge), daemon=True)
             self._process.start()
             theirs.close()
         self._connection.send(program)

@@ -29,6 +29,7 @@ from hybrid.frontend.state.values import (
     python_value,
 )
 from hybrid.ir.errors import CompileError
+from hybrid.ir.types import OF_NUMPY_CLASS
 
 __all__ = [
     "call",
@@ -62,6 +63,8 @@ def call(cx: Context, function: object, args: Sequence[Value], keywords: dict[st
     """None if this is no library function."""
     if package_of(function) == "numba" and getattr(function, "__name__", "") == "prange":
         return iterables.make_range(cx, "parallel", args)
+    if type(function) is type and function in OF_NUMPY_CLASS and id(function) not in FUNCTIONS:
+        numpy_maths.register_scalar_type(function)  # bfloat16 joins late
     if id(function) not in FUNCTIONS and id(function) not in _FOLDED:
         return None
     name, is_numpy = (

@@ -35,7 +35,7 @@ from hybrid.frontend.state.values import (
 )
 from hybrid.ir import build
 from hybrid.ir import nodes as n
-from hybrid.ir.types import FLOAT, INT, ScalarType
+from hybrid.ir.types import FLOAT, INT, ScalarType, common_dtype
 
 C_ORDER, SINGLE, ZERO, ONE = Known("C"), Known("float32"), Known(0), Known(1)
 FLOAT64 = strong(FLOAT)
@@ -124,7 +124,7 @@ def _identity(cx: Context, n: Value, dtype: Value = NONE) -> Value:
 def _arange(cx: Context, start: Value, stop: Value = NONE, step: Value = ONE, dtype: Value = NONE) -> Value:
     given = (ZERO, start, step) if stop == NONE else (start, stop, step)
     first, end, stride = bounds = [scalars.evaluated(cx, scalars.as_number(cx, bound)) for bound in given]
-    natural = ScalarType(np.result_type(np.int64, *(type_of(bound).dtype for bound in bounds)).name)
+    natural = ScalarType(common_dtype(INT.dtype, *(type_of(bound).dtype for bound in bounds)).name)
     element = _dtype(cx, dtype, natural)
     if element.is_bool or element.working != element:
         raise cx.error(f"np.arange cannot make {element} in a kernel", "Convert the result with `.astype()`.")

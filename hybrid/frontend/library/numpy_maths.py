@@ -44,7 +44,7 @@ from hybrid.frontend.state.values import (
 )
 from hybrid.ir import build
 from hybrid.ir import nodes as n
-from hybrid.ir.types import BOOL, FLOAT, INT, OF_NUMPY_CLASS, ScalarType
+from hybrid.ir.types import BOOL, FLOAT, INT, OF_NUMPY_CLASS, ScalarType, float_info
 
 RELATIVE, ABSOLUTE = Known(1e-5), Known(1e-8)
 
@@ -62,14 +62,19 @@ def _composed(ufunc: np.ufunc, formula: Callable[..., n.Expr], widened: bool = F
     register(ufunc, ufunc.nin, rule)
 
 
+def _above_larger(f: Formulas, a: n.Expr, b: n.Expr, excess: Callable[[n.Expr], n.Expr]) -> n.Expr:
+    """A tie takes the general formula too, or its derivative would be wrong."""
+    larger, smaller = (f.cx.let(f.where(f("gt", a, b), *pair)) for pair in ((a, b), (b, a)))
+    gap = f.where(f("eq", a, b), f.where(f("isinf", a), 0, f("sub", smaller, larger)), f("sub", smaller, larger))
+    return f("add", larger, excess(gap))
+
+
 def _logaddexp(f: Formulas, a: n.Expr, b: n.Expr) -> n.Expr:
-    general = f("add", f("maximum", a, b), f("log1p", f("exp", f("neg", f("abs", f("sub", a, b))))))
-    return f.where(f("eq", a, b), f("add", a, math.log(2)), general)
+    return _above_larger(f, a, b, lambda gap: f("log1p", f("exp", gap)))
 
 
 def _logaddexp2(f: Formulas, a: n.Expr, b: n.Expr) -> n.Expr:
-    rest = f("mul", f("log1p", f("exp2", f("neg", f("abs", f("sub", a, b))))), math.log2(math.e))
-    return f.where(f("eq", a, b), f("add", a, 1), f("add", f("maximum", a, b), rest))
+    return _above_larger(f, a, b, lambda gap: f("mul", f("log1p", f("exp2", gap)), math.log2(math.e)))
 
 
 def _heaviside(f: Formulas, x: n.Expr, at_zero: n.Expr) -> n.Expr:
@@ -109,7 +114,7 @@ register(np.isneginf, 1, lambda cx, x: numpy_operation(cx, np.equal, x, Known(-m
 register(np.fix, 1, ufunc_rule(np.trunc))
 
 
-def _register_scalar_type(cls: type) -> None:
+def register_scalar_type(cls: type) -> None:
     @implements(cls)
     def handler(cx: Context, value: Value = ZERO, /) -> Value:
         type = ScalarType(np.dtype(cls).name)
@@ -119,7 +124,7 @@ def _register_scalar_type(cls: type) -> None:
 
 
 for _cls in OF_NUMPY_CLASS:
-    _register_scalar_type(_cls)
+    register_scalar_type(_cls)
 
 
 @implements(np.where)
@@ -236,7 +241,7 @@ def _nan_to_num(cx: Context, x: Value, *, nan: Value = ZERO, posinf: Value = NON
     type = array.element if isinstance(array, Stored | Lazy) else strong(type_of(array))
     if not type.is_float:
         return arrays.astype(cx, array, type)
-    largest = float(np.finfo(type.dtype).max)
+    largest = float(float_info(type.dtype).max)
 
     def rule(*numbers: Number) -> Number:
         f = Formulas(cx, type)

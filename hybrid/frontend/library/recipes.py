@@ -158,17 +158,27 @@ def _sin_pi(x: float) -> float:
     return -sine if whole == 1 else sine
 
 
+def _log_gamma(x: float) -> float:
+    g = 6.024680040776729583740234375
+    return math.log(_lanczos_sum(x)) - g + (x - 0.5) * (math.log(x + g - 0.5) - 1)
+
+
+def _zero_with_slope_of(x: float) -> float:
+    """Gives an exact special case its derivative. For an `x` that is 0, or has no digit below 2**-200."""
+    return x - x // 6.223015277861142e-61 * 6.223015277861142e-61
+
+
 def lgamma(x: float) -> float:
     if not math.isfinite(x):
         return abs(x)
-    if x <= 2.0 and math.fmod(x, 1.0) == 0:
-        if x <= 0.0:
-            raise ValueError("math domain error")
-        return 0.0
-    size, g = abs(x), 6.024680040776729583740234375
+    is_special, size = x <= 2.0 and math.fmod(x, 1.0) == 0, abs(x)
+    if is_special and x <= 0.0:
+        raise ValueError("math domain error")
     if size < 1e-20:
         return -math.log(size)
-    result = math.log(_lanczos_sum(size)) - g + (size - 0.5) * (math.log(size + g - 0.5) - 1)
+    result = _log_gamma(size)
+    if is_special:
+        return _zero_with_slope_of(result)
     if x < 0.0:
         result = math.log(math.pi) - math.log(abs(_sin_pi(size))) - math.log(size) - result
     if math.isinf(result):
@@ -183,7 +193,7 @@ def gamma(x: float) -> float:
     if whole and x <= 0.0:
         raise ValueError("math domain error")
     if whole and x <= 23.0:
-        result = 1.0
+        result = math.exp(_zero_with_slope_of(_log_gamma(x)))
         for factor in range(2, int(x)):
             result *= factor
     elif size < 1e-20:

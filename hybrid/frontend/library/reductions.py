@@ -44,7 +44,7 @@ from hybrid.frontend.state.values import (
 from hybrid.ir import build
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import CompileError
-from hybrid.ir.types import INT, ScalarType
+from hybrid.ir.types import INT, ScalarType, common_dtype
 
 ZERO, ONE = Known(0), Known(1)
 INT64 = ScalarType("int64")
@@ -369,7 +369,7 @@ def _matmul(cx: Context, x1: Value, x2: Value, /) -> Value:
         if not operand.shape:
             cx.misfit(ValueError, "matmul: an operand has no dimensions")
     arrays.require_equal(cx, left.shape[-1], right.shape[0], "the inner dimensions of a matrix product differ")
-    type = ScalarType(np.promote_types(left.element.dtype, right.element.dtype).name)
+    type = ScalarType(common_dtype(left.element.dtype, right.element.dtype).name)
     shape, rows = (*shape_of(left)[:-1], *shape_of(right)[1:]), len(left.shape) - 1
     if shape:  # each element is read more than once
         left, right = arrays.stored(cx, left), arrays.stored(cx, right)

@@ -32,7 +32,7 @@ from hybrid.ir import build
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.polynomials import constant_of, minus
 from hybrid.ir.analysis.symbols import Symbols
-from hybrid.ir.types import INT, ArrayType, ScalarType
+from hybrid.ir.types import INT, ArrayType, ScalarType, common_dtype
 
 Operand = Number | ArrayValue
 IndexMap = Callable[[n.Expr], n.Expr]
@@ -82,7 +82,7 @@ def as_array(cx: Context, value: Value, element: ScalarType | None = None) -> Ar
     outer = _gather(cx, value, (), parts)
     if element is None:
         dtypes = [_default_dtype(part) for part in parts.values()]
-        element = ScalarType(np.result_type(*dtypes).name) if dtypes else ScalarType("float64")
+        element = ScalarType(common_dtype(*dtypes).name) if dtypes else ScalarType("float64")
     rows = [part for part in parts.values() if isinstance(part, Stored | Lazy)]
     inner = shape_of(rows[0]) if rows else ()
     if any(len(part.shape if isinstance(part, Stored | Lazy) else ()) != len(inner) for part in parts.values()):

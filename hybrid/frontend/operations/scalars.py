@@ -35,7 +35,7 @@ from hybrid.frontend.state.values import (
 from hybrid.ir import build, intrinsics
 from hybrid.ir import nodes as n
 from hybrid.ir.intrinsics import INTRINSICS, Faults
-from hybrid.ir.types import BOOL, DTYPES, FLOAT, INT, OF_DTYPE, ScalarType
+from hybrid.ir.types import BOOL, DTYPES, FLOAT, INT, OF_DTYPE, ScalarType, common_dtype
 
 V = TypeVar("V", bound=Value)
 NUMPY_BOOL = ScalarType("bool")
@@ -88,7 +88,7 @@ def known_integer(cx: Context, value: Value, role: str) -> int:
 
 def result_type(*types: ScalarType) -> ScalarType:
     """As `np.result_type`, in which a Python number gives way to a NumPy type of its kind."""
-    return ScalarType(np.result_type(*(type.python_class() if type.weak else type.dtype for type in types)).name)
+    return ScalarType(common_dtype(*(type.python_class() if type.weak else type.dtype for type in types)).name)
 
 
 def fits(number: Number, type: ScalarType) -> bool:
@@ -237,7 +237,7 @@ def arithmetic(cx: Context, name: str, *operands: Number) -> Number:
         common = FLOAT
     elif common == BOOL and name not in ("and", "or", "xor"):
         common = INT
-    if common.dtype.kind not in INTRINSICS[name].kinds:
+    if common.traits.kind not in INTRINSICS[name].kinds:
         raise cx.error(f"`{INTRINSICS[name].spellings[0]}` needs integers, but is given a float", "Use int().")
     return from_expr(_apply(cx, name, [convert(cx, operand, common) for operand in operands], checked=True))
 
@@ -300,7 +300,7 @@ def numpy_operation(cx: Context, ufunc: np.ufunc, *operands: Number) -> Number:
         return from_expr(op(cx, name, convert(cx, operands[0], NUMPY_BOOL)))
     args = promoted(cx, ufunc, operands)
     type = args[0].type
-    if type.dtype.kind in INTRINSICS[name].kinds:
+    if type.traits.kind in INTRINSICS[name].kinds:
         return from_expr(_apply(cx, name, args, checked=type.is_integer and name in ("floordiv", "mod", "pow")))
     if name == "invert":
         return from_expr(op(cx, "not", args[0]))

@@ -12,7 +12,7 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from hybrid import keywords
-from hybrid.base.kernels import is_kernel
+from hybrid.base.kernels import is_kernel, recipe_of
 from hybrid.frontend.source.snapshots import remember_text
 from hybrid.ir.errors import CompileError, Span
 
@@ -37,7 +37,7 @@ class _Globals(dict[str, Any]):
         if name not in self.namespace:
             return KEYWORDS[name]
         value = self.namespace[name]
-        if is_kernel(value):
+        if is_kernel(value) and not recipe_of(value).gradients:
             return python_function(value.__wrapped__)
         return python_function(value) if isinstance(value, FunctionType) and _needs_keywords(value, set()) else value
 

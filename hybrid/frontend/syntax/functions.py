@@ -104,6 +104,8 @@ def call(cx: Context, function: Value, args: Sequence[Value], keywords: Keywords
         return named_tuples.from_fields(cx, function, args, keywords)
     wraparound, probe = cx.scope.home.wraparound or cx.getters > 0, function.probe
     if is_kernel(target):
+        if recipe_of(target).gradients:
+            raise cx.error("a kernel cannot call a gradient", "Call it from Python, and pass its result in.")
         wraparound = recipe_of(target).options.wraparound
         function = cx.inputs.attribute(cx.inputs.position_of(function), "__wrapped__")
         assert isinstance(function, Known)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hybrid.ir.types import DTYPES, OF_DTYPE
+from hybrid.ir.types import DTYPES, OF_DTYPE, kind_of, notice_bfloat16
 from hybrid.runtime.foreign import Borrowed
+from hybrid.runtime.tensors.tracked import Tracked
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -23,12 +24,23 @@ def as_array(name: str, value: object) -> Array:
     if type(value) is np.ndarray and value.dtype in OF_DTYPE and value.flags.aligned:
         return value
     array = viewed(name, value)
-    if (native := array.dtype.newbyteorder("=")) not in OF_DTYPE:
+    notice_bfloat16()
+    if (native := array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")) not in OF_DTYPE:
         raise TypeError(f"`{name}` has dtype {array.dtype}; it must be one of {', '.join(DTYPES)}")
-    return np.require(array, native, "A")
+    return array if isinstance(array, Tracked) else np.require(array, native, "A")
 
 
-def viewed(name: str, value: object) -> Array:
+def values_of(name: str, array: Array) -> Array:
+    """For what decides a shape, and has no derivative."""
+    values = array.values() if isinstance(array, Tracked) else array
+    if values is None:
+        raise TypeError(f"the values of `{name}` decide the shape of the result, so it cannot be batched or traced")
+    return values
+
+
+def viewed(name: str, value: Any) -> Array:
+    if isinstance(value, Tracked):
+        return cast(Array, value)
     if isinstance(value, np.ndarray) and hasattr(value, "mask"):
         raise TypeError(f"`{name}` is a masked array, whose mask would be ignored; pass `{name}.filled(...)`")
     try:
@@ -39,6 +51,8 @@ def viewed(name: str, value: object) -> Array:
 
 def as_target(name: str, value: object) -> Array:
     """An array that is updated in place."""
+    if isinstance(value, Tracked):
+        return as_array(name, value)
     borrowed = Borrowed([name], [value])
     if not isinstance(borrowed.values[0], np.ndarray):
         raise TypeError(f"`{name}` is updated in place, so it must be an array, not {type(value).__name__}")
@@ -55,16 +69,17 @@ def converted(name: str, array: Array, dtype: np.dtype[Any]) -> Array:
     """Floats may round, but nothing is truncated or wrapped."""
     if array.dtype == dtype:
         return array
-    if dtype.kind != "f" and array.dtype.kind == "f" and array.size:
+    if kind_of(dtype) != "f" and kind_of(array.dtype) == "f" and array.size:
         raise TypeError(f"`{name}` has dtype {array.dtype}, which a result of {dtype} cannot hold")
     result = array.astype(dtype)
-    if dtype.kind != "f" and not np.can_cast(array.dtype, dtype) and (changed := result != array).any():
+    if kind_of(dtype) != "f" and not np.can_cast(array.dtype, dtype) and (changed := result != array).any():
         raise OverflowError(f"{first_of(name, array, changed)}, which a result of {dtype} cannot hold")
     return result
 
 
 def first_of(name: str, array: Array, marked: Array) -> str:
     """Such as "`index[3, 1]` is 7"."""
+    array, marked = values_of(name, array), values_of(name, marked)
     at = np.unravel_index(marked.argmax(), marked.shape)
     subscript = f"[{', '.join(map(str, at))}]" if at else ""
     return f"`{name}{subscript}` is {array[at]}"
@@ -124,16 +139,16 @@ def merged_around(axis: int, *arrays: Array) -> tuple[int, list[Array]]:
 
 
 def lowest(dtype: np.dtype[Any]) -> Any:
-    return dtype.type(-np.inf if dtype.kind == "f" else 0 if dtype.kind == "b" else np.iinfo(dtype).min)
+    return dtype.type(-np.inf if kind_of(dtype) == "f" else 0 if kind_of(dtype) == "b" else np.iinfo(dtype).min)
 
 
 def highest(dtype: np.dtype[Any]) -> Any:
-    return dtype.type(np.inf if dtype.kind == "f" else 1 if dtype.kind == "b" else np.iinfo(dtype).max)
+    return dtype.type(np.inf if kind_of(dtype) == "f" else 1 if kind_of(dtype) == "b" else np.iinfo(dtype).max)
 
 
 def sum_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """That of `np.sum`."""
-    return dtype if dtype.kind == "f" else np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
+    return dtype if kind_of(dtype) == "f" else np.dtype(np.uint64 if kind_of(dtype) == "u" else np.int64)
 
 
 def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from hybrid.ops.adapters.arguments import Array, Shape, as_array, first_of, viewed
+from hybrid.runtime.tensors.tracked import Tracked
 
 
 def as_indices(name: str, value: object) -> Array:
@@ -13,7 +14,7 @@ def as_indices(name: str, value: object) -> Array:
     if array.size == 0 and isinstance(value, list | tuple | range):
         return array.astype(np.int64)
     if array.dtype.kind not in "iu":
-        example = f", such as {array.flat[0]}" if array.size else ""
+        example = f", such as {array.flat[0]}" if array.size and not isinstance(array, Tracked) else ""
         raise TypeError(f"`{name}` must hold integers of at most 64 bits, not {array.dtype}{example}")
     array = as_array(name, array)
     if array.dtype == np.uint64 and (huge := array >= 1 << 63).any():
@@ -23,20 +24,27 @@ def as_indices(name: str, value: object) -> Array:
 
 def checked_index(index: Array, size: int, where: str, wraparound: bool) -> Array:
     """The index with every element in range(size). `where` is such as "axis 0 of `out`"."""
-    if all_below(index, size):
-        return index
-    _refuse_strays("index", index, np.array(size), [where], wraparound)
-    return np.where(index < 0, index + np.int64(size), index)
+    if (values := _known(index)) is not None:
+        if all_below(values, size):
+            return index
+        _refuse_strays("index", values, np.array(size), [where], wraparound)
+    return np.where(index < 0, index + np.int64(size), index) if wraparound else index
 
 
 def checked_coordinates(indices: Array, name: str, shape: Shape, first_axis: int, wraparound: bool) -> Array:
     """The same for indices whose last axis runs over the axes of the array `name`, from `first_axis` on."""
     axes = range(first_axis, first_axis + indices.shape[-1])
     sizes = np.array([shape[axis] for axis in axes], np.int64)
-    if all(all_below(indices[..., column], shape[axis]) for column, axis in enumerate(axes)):
-        return indices
-    _refuse_strays("indices", indices, sizes, [f"axis {axis} of `{name}`" for axis in axes], wraparound)
-    return np.where(indices < 0, indices + sizes, indices)
+    if (values := _known(indices)) is not None:
+        if all(all_below(values[..., column], shape[axis]) for column, axis in enumerate(axes)):
+            return indices
+        _refuse_strays("indices", values, sizes, [f"axis {axis} of `{name}`" for axis in axes], wraparound)
+    return np.where(indices < 0, indices + sizes, indices) if wraparound else indices
+
+
+def _known(index: Array) -> Array | None:
+    """An index whose values are not known yet is left for the kernel to check."""
+    return index.values() if isinstance(index, Tracked) else index
 
 
 def all_below(index: Array, size: int) -> bool:

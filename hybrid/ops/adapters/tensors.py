@@ -1,26 +1,43 @@
-"""Give an operator's results as PyTorch tensors where its array arguments were."""
+"""Let an operator take PyTorch's tensors: with derivatives, under its transforms, and with tensors for results."""
 
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from hybrid.runtime.foreign import Borrowed
+from hybrid.runtime.foreign import Borrowed, are_plain, is_seen_by_dynamo, mapped, with_tensors
+from hybrid.runtime.tensors.tracked import Tracked
+from hybrid.runtime.versions import tensor_calls
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
 def tensors_for_tensors(operator: Callable[P, R]) -> Callable[P, R]:
+    names = operator.__code__.co_varnames
+
     @functools.wraps(operator)
-    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if (torch := sys.modules.get("torch")) and is_seen_by_dynamo(torch):
+            return torch.compiler.disable(call)(*args, **kwargs)
+        if are_plain(values := (*args, *kwargs.values())):
+            return operator(*args, **kwargs)
+        if (calls := tensor_calls()) and calls.any_tracked(values):
+            positional = map(_wrapped, args, (*names, *[""] * len(args)))
+            result = operator(*positional, **{name: _wrapped(value, name) for name, value in kwargs.items()})
+            return with_tensors(mapped(result, "", lambda each, _: each.tensor if type(each) is Tracked else each), {})
         result = operator(*args, **kwargs)
-        if args and type(args[0]) is np.ndarray:
+        if (args and type(args[0]) is np.ndarray) or any(result is value for value in values):
             return result
-        arrays = [value for value in (*args, *kwargs.values()) if hasattr(value, "__dlpack__")]
-        return Borrowed([""] * len(arrays), arrays).give_back(result)  # type: ignore[no-any-return]
+        arrays = [value for value in values if hasattr(value, "__dlpack__")]
+        return Borrowed([""] * len(arrays), arrays).give_back(result)
 
     return call
+
+
+def _wrapped(value: Any, name: str) -> Any:
+    return Tracked(value, name) if isinstance(value, sys.modules["torch"].Tensor) else value

@@ -1,0 +1,1 @@
+"""Derivatives of a version: as a kernel in `gradients`, and as functions of its inputs in `routines`."""

@@ -1,0 +1,152 @@
+"""The form that is differentiated: one body, with no effect but on its own variables, that runs to its end.
+
+A derivative is only ever run on inputs for which the kernel has just succeeded. So checks go, and so does printing.
+Arguments that the kernel writes are copied, and their final contents count as further results.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from hybrid.ir import build as b
+from hybrid.ir import nodes as n
+from hybrid.ir.analysis.aliases import written_parameters
+from hybrid.ir.analysis.effects import Effect, may
+from hybrid.ir.analysis.variables import Variable, reassigned
+from hybrid.ir.derive.memory import Memory
+from hybrid.ir.derive.prune import pruned
+from hybrid.ir.errors import NOWHERE, Span
+from hybrid.ir.intrinsics import INTRINSICS
+from hybrid.ir.passes.expose_checks import expose_checks
+from hybrid.ir.passes.inline import inline_calls, remove_continues, without_jumps
+from hybrid.ir.passes.simplify import simplify
+from hybrid.ir.passes.split_variables import split_variables
+from hybrid.ir.passes.views import resolve_views
+from hybrid.ir.traverse import (
+    bound_in,
+    find,
+    map_blocks,
+    map_operands,
+    rewrite,
+    rewrite_statements,
+    substitute,
+    variables,
+)
+from hybrid.ir.types import BOOL, Type
+
+Deliver = Callable[[Sequence[n.Expr | n.Array], Span], n.Block]
+
+
+def output_types(function: n.Function) -> tuple[Type, ...]:
+    """Of its results, and then of the parameters that it writes."""
+    return (*function.results, *(function.params[position].type for position in written_parameters(function)))
+
+
+def normal_form(
+    function: n.Function, deliver: Deliver, filled: Sequence[n.Array] = (), returned: Sequence[Variable] = ()
+) -> n.Function:
+    """`deliver` writes what stands for a `Return` of all outputs.
+
+    It stores into the further parameters `filled`, or sets the variables that are `returned` at the very end.
+    """
+    written = [param for at in written_parameters(function) if isinstance(param := function.params[at], n.Array)]
+    copies = {param: replace(param, type=replace(param.type, unit_stride=True)) for param in written}
+    body = remove_continues(inline_calls(expose_checks(function))).body
+    rebound = {p: replace(p) for p in bound_in(body) if p in function.params and isinstance(p, n.Array)}
+    body = (*(b.alias(own, copies.get(p, p)) for p, own in rebound.items()), *substitute(body, copies | rebound))
+    body += () if function.results else (n.Return(span=function.span),)
+    body = without_jumps(body, Effect.RETURN, lambda stmt: deliver((*stmt.values, *copies.values()), stmt.span))
+    for param, copy in copies.items():
+        body = (n.Allocate(copy, b.shape(param), False), b.copy(copy, param, b.shape(param), function.span), *body)
+    body = (*transparent(body), *[n.Return(tuple(returned))] * bool(returned))
+    function = replace(function, params=(*function.params, *filled), body=body, results=())
+    function = _simplified(function)  # which also turns `if ...: raise` into checks
+    body = rewrite_statements(function.body, _without_effects)
+    function = _simplified(replace(function, body=_without_overlap_tests(body, Memory(body))))
+    return split_variables(replace(function, body=pruned(function.body, filled)))
+
+
+def _simplified(function: n.Function) -> n.Function:
+    return simplify(resolve_views(split_variables(function)))
+
+
+def transparent(body: n.Block) -> n.Block:
+    return rewrite_statements(body, lambda stmt: replace(stmt, opaque=False) if isinstance(stmt, n.View) else stmt)
+
+
+def _without_effects(stmt: n.Stmt) -> n.Stmt | n.Block:
+    if isinstance(stmt, n.For) and stmt.request and not stmt.var.temporary:
+        return replace(stmt, request="")  # what suits a loop need not suit its derivative
+    return () if isinstance(stmt, n.Check | n.Raise | n.Print | n.Breakpoint) else stmt
+
+
+def _without_overlap_tests(body: n.Block, memory: Memory) -> n.Block:
+    """Whatever is written is now the function's own."""
+
+    def settled(node: Any) -> Any:
+        if isinstance(node, n.Disjoint):
+            return b.constant(len(set(map(memory, node.arrays))) == len(node.arrays), BOOL)
+        return node
+
+    return rewrite(body, settled)
+
+
+def reversible(function: n.Function) -> n.Function:
+    """Adds what the reverse sweep relies on.
+
+    A loop is left only by an `if ...: break` at its end. Conditions, bounds, shapes and the subscripts of stores keep
+    their values until their block ends. A costly operation has a variable, so that its derivative can use the result.
+    """
+    function = split_variables(replace(function, body=rewrite_statements(function.body, _with_one_exit)))
+    return replace(function, body=_named(function.body, reassigned(function.body, function.params)))
+
+
+def final_exit(loop: n.For | n.While) -> n.Block:
+    """The `if ...: break` of a reversible loop, if it has one."""
+    return loop.body[-1:] if may(loop.body[-1:], Effect.BREAK) else ()
+
+
+def _with_one_exit(loop: n.Stmt) -> n.Stmt:
+    if not isinstance(loop, n.For | n.While) or not may(loop.body, Effect.BREAK):
+        return loop
+    stop, span = b.temporary("stop", BOOL), loop.span
+    body = without_jumps(loop.body, Effect.BREAK, lambda stmt: (n.Assign(stop, b.TRUE, span=stmt.span),))
+    return replace(loop, body=(n.Assign(stop, b.FALSE, span=span), *body, n.If(stop, (n.Break(span=span),), span=span)))
+
+
+def _is_costly(node: object) -> bool:
+    if not isinstance(node, n.Op) or not node.type.is_float:
+        return False
+    return node.name in ("div", "sqrt") or INTRINSICS[node.name].transcendental
+
+
+def _named(block: n.Block, changing: set[Variable]) -> n.Block:
+    result: list[n.Stmt] = []
+    span = NOWHERE
+
+    def name(expr: n.Expr) -> n.Var:
+        result.append(n.Assign(var := b.temporary("value", expr.type), expr, span=span))
+        return var
+
+    def steady(part: Any) -> Any:
+        if isinstance(part, tuple):
+            return tuple(map(steady, part))
+        if isinstance(part, n.Axis):
+            return n.Axis(part.along, steady(part.extent), steady(part.step))
+        is_steady = not find(part, n.Load) and changing.isdisjoint(variables(part))
+        return part if is_steady or isinstance(part, n.Array) else name(part)
+
+    for stmt in block:
+        span = stmt.span
+        if isinstance(stmt, n.Assign | n.Store):
+            whole = stmt.value if isinstance(stmt, n.Assign) else None
+            value = rewrite(stmt.value, lambda e, whole=whole: name(e) if _is_costly(e) and e is not whole else e)  # type: ignore[misc]
+            stmt = replace(stmt, value=value)
+            if isinstance(stmt, n.Store):
+                stmt = substitute(stmt, {stmt.target: replace(stmt.target, indices=steady(stmt.target.indices))})
+        elif isinstance(stmt, n.For | n.Allocate | n.View) or (type(stmt) is n.If and not may((stmt,), Effect.BREAK)):
+            stmt = map_operands(stmt, steady)
+        result.append(map_blocks(stmt, lambda inner: _named(inner, changing)))
+    return tuple(result)

@@ -1,0 +1,1 @@
+"""Reverse mode. Start at `adjoint`."""

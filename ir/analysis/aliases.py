@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import product
+
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.effects import Effect, effects, having
+from hybrid.ir.analysis.effects import JUMP, Effect, effects, having
 from hybrid.ir.traverse import bound_by, bound_in, find, statements
 
 
@@ -46,6 +50,53 @@ def _returned_arguments(call: n.Call) -> list[tuple[n.Array, n.Array]]:
     ]
 
 
+Pairs = frozenset[tuple[n.Array, n.Array]]
+
+
+class Sharing:
+    """Which variables may stand for the same memory as each statement begins. Two buffers that are swapped never do."""
+
+    def __init__(self, body: n.Block, params: Iterable[n.Var | n.Array]) -> None:
+        # What was passed, under a name that nothing rebinds.
+        self._passed = {replace(param): param for param in params if isinstance(param, n.Array)}
+        self._before: dict[int, Pairs] = {}
+        self._jumps: list[set[tuple[n.Array, n.Array]]] = []  # for each open loop, what its jumps carry
+        self._follow(body, frozenset(pair for each in self._passed.items() for pair in (each, each[::-1])))
+
+    def partners(self, stmt: n.Stmt, array: n.Array) -> set[n.Array]:
+        return {other for own, other in self._before[id(stmt)] if own is array}
+
+    def arguments(self, stmt: n.Stmt, array: n.Array) -> set[n.Array]:
+        """The parameters whose memory it may be."""
+        return {self._passed[other] for other in self.partners(stmt, array) if other in self._passed}
+
+    def _follow(self, block: n.Block, pairs: Pairs) -> Pairs:
+        for stmt in block:
+            known = self._before[id(stmt)] = pairs | self._before.get(id(stmt), pairs)
+            if isinstance(stmt, n.If):
+                pairs = self._follow(stmt.then, pairs) | self._follow(stmt.otherwise, pairs)
+            elif isinstance(stmt, n.For | n.While):
+                self._jumps.append(set())
+                while not (end := self._follow(stmt.body, known) | self._jumps[-1]) <= known:
+                    known |= end
+                self._jumps.pop()
+                pairs = self._before[id(stmt)] = known
+            elif effects(stmt).does & JUMP:
+                self._jumps[-1] |= pairs
+            elif bound := {array for array in bound_by(stmt) if isinstance(array, n.Array)}:
+                pairs = _rebound(pairs, bound, stmt)
+        return pairs
+
+
+def _rebound(pairs: Pairs, bound: set[n.Array], stmt: n.Stmt) -> Pairs:
+    links = _returned_arguments(stmt) if isinstance(stmt, n.Call) else product(bound, effects(stmt).shares)
+    new = set(product(bound, bound))  # a helper's results may be views of each other
+    for array, base in links:
+        for other in {base, *(other for own, other in pairs if own is base)} - bound:
+            new |= {(array, other), (other, array)}
+    return frozenset({*(pair for pair in pairs if bound.isdisjoint(pair)), *((x, y) for x, y in new if x is not y)})
+
+
 def borrowed(block: n.Block) -> set[n.Array]:
     """The arrays from outside `block` of which it takes views, and its variables that may stand for those."""
     views = find(block, n.View)
@@ -57,13 +108,15 @@ def borrowed(block: n.Block) -> set[n.Array]:
 
 def written_parameters(function: n.Function) -> list[int]:
     """The positions of the parameters that the function may store into."""
-    origins = sources(function)
+    origins, sharing = sources(function), None
+    if any(len(blocks) > 1 and not blocks.isdisjoint(function.params) for blocks in origins.values()):
+        sharing = Sharing(function.body, function.params)  # `u = x`, and then `u = u + 1`, does not write `x`
     written: set[n.Array] = set()
     for stmt in having(function.body, Effect.WRITE):
         places = effects(stmt).writes
         if isinstance(stmt, n.Call):
             passed = [stmt.args[position] for position in written_parameters(stmt.function)]
             places = tuple(place for place in places if place in passed)
-        for place in places:
-            written |= origins.get(place.array if isinstance(place, n.Load) else place, set())
+        for array in (place.array if isinstance(place, n.Load) else place for place in places):
+            written |= sharing.arguments(stmt, array) if sharing else origins.get(array, set())
     return [position for position, param in enumerate(function.params) if param in written]

@@ -14,7 +14,10 @@ V = TypeVar("V", n.Var, n.Array, Variable)
 
 
 class Memory:
-    """Names one array for all those that views connect: the base, if they have only one."""
+    """Names one array for all those that views connect: the base, if they have only one.
+
+    Opaque views that were taken outside the block share nothing, as `arenas` sees to.
+    """
 
     def __init__(self, block: n.Block) -> None:
         self._bases: dict[Variable, Variable] = {}

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from hybrid.ir import build as b
@@ -21,7 +22,7 @@ from hybrid.ir.errors import NOWHERE, Span
 from hybrid.ir.intrinsics import INTRINSICS
 from hybrid.ir.passes.expose_checks import expose_checks
 from hybrid.ir.passes.inline import inline_calls, remove_continues, without_jumps
-from hybrid.ir.passes.simplify import simplify
+from hybrid.ir.passes.simplify import simplified, simplify
 from hybrid.ir.passes.split_variables import split_variables
 from hybrid.ir.passes.views import resolve_views
 from hybrid.ir.traverse import (
@@ -37,6 +38,7 @@ from hybrid.ir.traverse import (
 from hybrid.ir.types import BOOL, Type
 
 Deliver = Callable[[Sequence[n.Expr | n.Array], Span], n.Block]
+Around = tuple[tuple[list[n.Stmt], dict[Variable, None]], ...]  # for each enclosing statement: what is before it, and set in it
 
 
 def output_types(function: n.Function) -> tuple[Type, ...]:
@@ -65,7 +67,9 @@ def normal_form(
     function = _simplified(function)  # which also turns `if ...: raise` into checks
     body = rewrite_statements(function.body, _without_effects)
     function = _simplified(replace(function, body=_without_overlap_tests(body, Memory(body))))
-    return split_variables(replace(function, body=pruned(function.body, filled)))
+    frozen = {param for param in function.params if isinstance(param, n.Array) and param not in filled}
+    body = simplified(function.body, reassigned(function.body, function.params), frozen)
+    return split_variables(replace(function, body=pruned(body, filled)))
 
 
 def _simplified(function: n.Function) -> n.Function:
@@ -122,12 +126,14 @@ def _is_costly(node: object) -> bool:
     return node.name in ("div", "sqrt") or INTRINSICS[node.name].transcendental
 
 
-def _named(block: n.Block, changing: set[Variable]) -> n.Block:
+def _named(block: n.Block, changing: set[Variable], around: Around = ()) -> n.Block:
     result: list[n.Stmt] = []
     span = NOWHERE
 
-    def name(expr: n.Expr) -> n.Var:
-        result.append(n.Assign(var := b.temporary("value", expr.type), expr, span=span))
+    def name(expr: n.Expr, outer: Around = ()) -> n.Var:
+        """As far out as it has the same value, so that a tape's shape is known there."""
+        place = next((before for before, bound in outer if bound.keys().isdisjoint(variables(expr))), result)
+        place.append(n.Assign(var := b.temporary("value", expr.type), expr, span=span))
         return var
 
     def steady(part: Any) -> Any:
@@ -136,7 +142,7 @@ def _named(block: n.Block, changing: set[Variable]) -> n.Block:
         if isinstance(part, n.Axis):
             return n.Axis(part.along, steady(part.extent), steady(part.step))
         is_steady = not find(part, n.Load) and changing.isdisjoint(variables(part))
-        return part if is_steady or isinstance(part, n.Array) else name(part)
+        return part if is_steady or isinstance(part, n.Array) else name(part, () if find(part, n.Load) else around)
 
     for stmt in block:
         span = stmt.span
@@ -148,5 +154,6 @@ def _named(block: n.Block, changing: set[Variable]) -> n.Block:
                 stmt = substitute(stmt, {stmt.target: replace(stmt.target, indices=steady(stmt.target.indices))})
         elif isinstance(stmt, n.For | n.Allocate | n.View) or (type(stmt) is n.If and not may((stmt,), Effect.BREAK)):
             stmt = map_operands(stmt, steady)
-        result.append(map_blocks(stmt, lambda inner: _named(inner, changing)))
+        stmt = map_blocks(stmt, partial(_named, changing=changing, around=(*around, (result, bound_in((stmt,))))))
+        result.append(stmt)
     return tuple(result)

@@ -104,9 +104,9 @@ def _needed(nodes: list[_Node]) -> n.Block:
     return tuple(rebuilt(node) for node in nodes if node.is_needed)
 
 
-def pruned(block: n.Block, wanted: Iterable[Variable] = (), memory: Memory | None = None) -> n.Block:
+def pruned(block: n.Block, wanted: Iterable[Variable] = ()) -> n.Block:
     """What is needed to compute the variables and arrays `wanted`, and what it returns."""
-    liveness = _Liveness(block, memory or Memory(block))
+    liveness = _Liveness(block, Memory(block))
     live: Live = set(wanted)
     live |= {liveness.contents(array) for array in live if isinstance(array, n.Array)}
     while liveness.grew:

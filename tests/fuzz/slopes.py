@@ -24,6 +24,7 @@ MECHANISMS = {
     "arena": lambda f: any(view.opaque for view in find(f.body, n.View)),
     "counted loop": lambda f: any(loop.var.name == "while_back" for loop in find(f.body, n.For)),
     "undone store": lambda f: any(each.array.name.startswith("old") for each in find(f.body, n.Allocate)),
+    "winners": lambda f: any(each.array.name == "winner" for each in find(f.body, n.Allocate)),
     "second order": lambda f: False,  # noted where it is tried
 }
 

@@ -17,6 +17,7 @@ from hybrid.ir.derive.reverse.orders import ascending, one_sum_per_nest
 from hybrid.ir.derive.reverse.seeds import read_in_place, with_plain_products
 from hybrid.ir.derive.reverse.sweeps import Reverser
 from hybrid.ir.derive.reverse.tapes import Ledger
+from hybrid.ir.derive.reverse.winners import with_winners
 from hybrid.ir.derive.slopes import change_type, nothing
 from hybrid.ir.errors import Span
 from hybrid.ir.passes.simplify import simplify
@@ -40,9 +41,10 @@ def adjoint_function(function: n.Function, varied: Sequence[int], outputs: Seque
     def deliver(values: Sequence[n.Expr | n.Array], span: Span) -> n.Block:
         return tuple(_added(total, values[at], span) for total, at in zip(sums, outputs, strict=True))
 
-    normal = reversible(in_arenas(normal_form(function, deliver, filled=sums)))
+    ledger = Ledger()
+    normal = reversible(with_winners(in_arenas(normal_form(function, deliver, filled=sums)), ledger))
     sources = [function.params[at] for at in varied]
-    reverser = Reverser(normal, active(normal.body, sources, sums))
+    reverser = Reverser(normal, active(normal.body, sources, sums), ledger)
     first, last = Steps(function.span), Steps(function.span)
     for param in function.params:
         if isinstance(param, n.Var) and param in reverser.active:
@@ -70,7 +72,7 @@ def adjoint_function(function: n.Function, varied: Sequence[int], outputs: Seque
     body = pruned((*forward, *first.block, *rewrite(reverse, seeded), *last.block, n.Return(results)))
     wholes = {total: seed for total, seed in zip(sums, seeds, strict=True) if isinstance(seed, n.Array)}
     body = pruned(read_in_place(body, normal.body, wholes, reverser))
-    tapes = _described(body, reverser.ledger)
+    tapes = _described(body, ledger)
     params, result_types = (*function.params, *seeds), tuple(result.type for result in results)
     adjoint = split_variables(n.Function(f"{function.name}_adjoint", params, body, result_types, function.span, True))
     adjoint = simplify(replace(adjoint, body=ascending(adjoint.body, reverser.mirrors)))

@@ -2,6 +2,7 @@
 
 The reverse sweep must know what each variable stood for at each time. As integers, that is saved like any other value.
 An arena never reuses memory, so `u = step(u)` in a loop leaves the very history that its derivative needs.
+A nest that rebinds none of them gets a view of each that shares no memory with the others, to treat as any array.
 """
 
 from __future__ import annotations
@@ -14,10 +15,13 @@ from typing import Any, NamedTuple
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.aliases import Sharing
 from hybrid.ir.analysis.variables import Variable, mentions, reassigned
 from hybrid.ir.derive.memory import Memory
 from hybrid.ir.errors import Span
-from hybrid.ir.traverse import blocks, bound_in, find, map_blocks, map_operands, rewrite, variables
+from hybrid.ir.fold import fold
+from hybrid.ir.traverse import blocks, bound_in, find, map_blocks, map_operands, rewrite, substitute, variables
+from hybrid.ir.types import ArrayType
 
 
 def in_arenas(function: n.Function) -> n.Function:
@@ -26,7 +30,8 @@ def in_arenas(function: n.Function) -> n.Function:
     moving = {*(view.array for view in find(body, n.View)), *reassigned(body)}
     arrays = [variable for variable in variables(body) if isinstance(variable, n.Array)]
     for root in dict.fromkeys(memory(array) for array in arrays if array in moving):
-        body = _Arena([array for array in arrays if memory(array) is root], function).placed(body)
+        members = [array for array in arrays if memory(array) is root]
+        body = _Arena(members, function, Sharing(body, ())).placed(body)
     return replace(function, body=body)
 
 
@@ -38,21 +43,39 @@ def position(offset: n.Expr, indices: Sequence[n.Expr], strides: Sequence[n.Expr
     return reduce(b.add, map(b.mul, indices, strides), offset)
 
 
+def _common_shape(arrays: list[n.Array], function: n.Function) -> tuple[n.Expr, ...] | None:
+    """That of all these arrays, if it is known from the start and each view is the whole of its base."""
+    body = function.body
+    shapes = [b.shape(array) for array in arrays if array in function.params]
+    shapes += [stmt.shape for stmt in find(body, n.Allocate) if stmt.array in arrays]
+    shape = shapes[0]
+    if any(array.type.rank != len(shape) for array in arrays) or not bound_in(body).keys().isdisjoint(variables(shape)):
+        return None
+    views = [view for view in find(body, n.View) if view.array in arrays]
+    known = {extent: shape[extent.axis] for array in arrays for extent in b.shape(array)}
+    given = rewrite(substitute((*shapes, *((view.origin, view.axes) for view in views)), known), fold)
+    whole = (b.ZERO,) * len(shape), tuple(n.Axis(axis, extent, b.ONE) for axis, extent in enumerate(shape))
+    return shape if given == (shape,) * len(shapes) + (whole,) * len(views) else None
+
+
 class _Place(NamedTuple):
     offset: n.Var
-    extents: list[n.Var]
+    extents: Sequence[n.Expr]
     strides: list[n.Expr]
 
 
 class _Arena:
-    def __init__(self, arrays: list[n.Array], function: n.Function) -> None:
-        self.span = function.span
+    def __init__(self, arrays: list[n.Array], function: n.Function, sharing: Sharing) -> None:
+        self.span, self.sharing = function.span, sharing
         self.given = [array for array in arrays if array in function.params]  # only read, so copied in for their views
         self.own = [array for array in arrays if array not in self.given]
-        name = next((array for array in self.own if not array.temporary), self.own[0]).name
-        self.array, self.top = b.scratch(name, arrays[0].type.element), b.temporary("top")
+        named = next((array for array in self.own if not array.temporary), self.own[0])
+        self.array, self.top = replace(named, type=ArrayType(named.type.element, 1)), b.temporary("top")
+        shape = _common_shape(arrays, function)
         self.places = {
-            array: _Place(
+            array: _Place(b.temporary("offset"), shape, strides_of(shape))
+            if shape is not None
+            else _Place(
                 b.temporary("offset"),
                 [b.temporary("extent") for _ in range(array.type.rank)],
                 [
@@ -62,6 +85,8 @@ class _Arena:
             )
             for array in arrays
         }
+        self.descriptors = {*find(tuple((place.offset, *place.extents, *place.strides) for place in self.places.values()), n.Var)}
+        self.descriptors -= {*function.params}
 
     def count(self, root: object) -> int:
         found: Counter[Variable] = mentions(root)
@@ -90,7 +115,7 @@ class _Arena:
     def bind(self, array: n.Array, offset: n.Expr, extents: Sequence[n.Expr], strides: Sequence[n.Expr]) -> n.Block:
         place = self.places[array]
         pairs = zip((place.offset, *place.extents, *place.strides), (offset, *extents, *strides), strict=True)
-        moves = [(var, b.temporary(var.name), value) for var, value in pairs if isinstance(var, n.Var)]
+        moves = [(var, b.temporary(var.name), value) for var, value in pairs if var in self.descriptors]
         return *(n.Assign(held, value) for _, held, value in moves), *(n.Assign(var, held) for var, held, _ in moves)
 
     def allocation(self, array: n.Array, shape: Sequence[n.Expr], span: Span) -> n.Block:
@@ -102,8 +127,8 @@ class _Arena:
 
     def statement(self, stmt: n.Stmt) -> n.Block:
         if isinstance(stmt, n.For | n.While) and bound_in((stmt,)).keys().isdisjoint(self.own):
-            used = [element.array for element in find(stmt, n.Load) if element.array in self.own]
-            views = {array: replace(array) for array in used}
+            used = dict.fromkeys(element.array for element in find(stmt, n.Load) if element.array in self.own)
+            views = {array: replace(array) for array in used if self.sharing.partners(stmt, array).isdisjoint(used)}
             return *(self.view(view, old, stmt.span) for old, view in views.items()), self.through(stmt, views)
         stmt = map_operands(stmt, lambda part: self.through(part, {}))
         if isinstance(stmt, n.Allocate) and stmt.array in self.places:
@@ -126,7 +151,7 @@ class _Arena:
         def change(node: Any) -> Any:
             match node:
                 case n.Load(array, indices) if array in self.own:
-                    return replace(node, array=views[array]) if views else self.element(array, indices)
+                    return replace(node, array=views[array]) if array in views else self.element(array, indices)
                 case n.Extent(array, axis) if array in self.own:
                     return self.places[array].extents[axis]
             return node

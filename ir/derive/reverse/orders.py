@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.effects import written_arrays
-from hybrid.ir.analysis.variables import Variable, mentions
+from hybrid.ir.analysis.variables import Variable, mentions, reassigned
 from hybrid.ir.derive.memory import Memory, only_added_to, private_to_iterations
 from hybrid.ir.derive.prune import pruned
 from hybrid.ir.intrinsics import INTRINSICS
@@ -17,14 +17,14 @@ class _Outputs:
     """What a loop leaves for the rest of a function whose variables are split."""
 
     def __init__(self, body: n.Block) -> None:
-        self.memory, self._everywhere = Memory(body), mentions(body)
+        self._everywhere = mentions(body)
 
     def of(self, loop: n.For) -> list[Variable]:
-        inside, own = mentions(loop), bound_in((loop,))
+        inside, own, memory = mentions(loop), bound_in((loop,)), Memory((loop,))
         counters = {inner.var for inner in find(loop, n.For)}
         escaping = [v for v in own if v not in counters and self._everywhere[v] > inside[v]]
-        written = {*map(self.memory, written_arrays((loop,)))}
-        return [*escaping, *(v for v in map(self.memory, dict.fromkeys(inside)) if v in written and v not in own)]
+        written = {*map(memory, written_arrays((loop,)))}
+        return [*escaping, *(v for v in map(memory, dict.fromkeys(inside)) if v in written and v not in own)]
 
 
 def ascending(body: n.Block, mirrors: set[n.Var]) -> n.Block:
@@ -37,7 +37,8 @@ def ascending(body: n.Block, mirrors: set[n.Var]) -> n.Block:
     def turned(loop: n.Stmt) -> n.Stmt:
         match loop:
             case n.For(var, body=(n.Assign(mirror, value), *rest)) if var in mirrors and var in find(value, n.Var):
-                free = only_added_to(loop.body, outputs.memory) | private_to_iterations(loop, outputs.memory)
+                memory = Memory((loop,))
+                free = only_added_to(loop.body, memory) | private_to_iterations(loop, memory)
                 if free.issuperset(outputs.of(loop)):
                     return replace(loop, body=substitute(tuple(rest), {mirror: var}))
         return loop
@@ -56,17 +57,17 @@ def one_sum_per_nest(body: n.Block) -> n.Block:
         if not isinstance(loop, n.For) or not find(loop.body, n.For):
             return ()
         sums = list(dict.fromkeys(outputs.of(loop)))
-        if len(sums) < 2 or not only_added_to(loop.body, outputs.memory).issuperset(sums):
+        if len(sums) < 2 or not only_added_to(loop.body, Memory((loop,))).issuperset(sums):
             return ()
         groups: list[tuple[list[Variable], set[n.Stmt]]] = []
         for total in sums:
-            work = _work(pruned((loop,), [total], outputs.memory))
+            work = _work(pruned((loop,), [total]))
             joined = [group for group in groups if group[1] & work]
             groups = [group for group in groups if not group[1] & work]
             groups.append(([total, *(v for each, _ in joined for v in each)], work.union(*(w for _, w in joined))))
         if len(groups) < 2:
             return ()
-        nests = [pruned((loop,), totals, outputs.memory) for totals, _ in groups]
+        nests = [pruned((loop,), totals) for totals, _ in groups]
         counters = {inner.var for inner in find(loop, n.For)}
         own = [variable for variable in bound_in((loop,)) if variable not in sums and variable not in counters]
         return tuple(stmt for nest in nests for stmt in renamed(nest, own))
@@ -76,12 +77,13 @@ def one_sum_per_nest(body: n.Block) -> n.Block:
 
 def _work(nest: n.Block) -> set[n.Stmt]:
     """The statements of its innermost loops that are more than loads and a little arithmetic."""
-    innermost = [loop.body for loop in find(nest, n.For) if not find(loop.body, n.For)]
-    found: set[n.Stmt] = {stmt for body in innermost for stmt in find(body, n.Store)}
-    for body in innermost:
-        for stmt in find(body, n.Assign):
-            if stmt.var in find(stmt.value, n.Var) or any(
-                INTRINSICS[op.name].transcendental for op in find(stmt.value, n.Op)
-            ):
-                found.add(stmt)
-    return found
+    innermost = tuple(stmt for loop in find(nest, n.For) if not find(loop.body, n.For) for stmt in loop.body)
+    carried = reassigned(nest)
+    return {
+        *find(innermost, n.Store),
+        *(
+            stmt
+            for stmt in find(innermost, n.Assign)
+            if stmt.var in carried or any(INTRINSICS[op.name].transcendental for op in find(stmt.value, n.Op))
+        ),
+    }

@@ -21,7 +21,8 @@ Keep = Callable[[n.Var, Span], tuple[n.Stmt, n.Stmt]]  # gives what saves a vari
 
 
 class Replay:
-    def __init__(self, block: n.Block, memory: Memory) -> None:
+    def __init__(self, block: n.Block) -> None:
+        memory = Memory(block)
         self._block, self._memory, self._mentions = block, memory, mentions(block)
         self._local = {stmt.array for stmt in find(block, n.Allocate)}
         self._outermost = [stmt.array for stmt in block if isinstance(stmt, n.Allocate)]

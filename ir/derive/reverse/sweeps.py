@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
@@ -32,15 +31,15 @@ _MOST_ROOM = 1 << 12  # iterations of a loop that may break, for which a tape ha
 class Reverser(Changes):
     """For a `reversible` function."""
 
-    def __init__(self, function: n.Function, active: set[Variable]) -> None:
+    def __init__(self, function: n.Function, active: set[Variable], ledger: Ledger) -> None:
         super().__init__(active, "grad")
         body = function.body
-        self.memory, self.ledger = Memory(body), Ledger()
+        self.ledger = ledger
         self.mirrors: set[n.Var] = set()  # of the reverse loops, whose first statement counts backwards
         self._params, self._changing = function.params, reassigned(body, function.params)
         self._mentions = mentions((function.params, body))
         self._rows = {stmt.array: b.temporary("rows") for stmt in find(body, n.Reserve)}
-        self._logs: dict[n.Array, n.Expr] = {}  # when stores to this memory save the old value, if not always
+        self._logs: dict[n.Array, n.Expr] = {}  # when stores to this array save the old value, if not always
 
     def sweeps(self, block: n.Block, outer: Sequence[Variable] = ()) -> Sweeps:
         """The adjoints of what is not `outer` start at zero."""
@@ -75,7 +74,7 @@ class Reverser(Changes):
             case n.Assign(var):
                 return self._assignment(stmt, var, b.constant(var in self._changing, BOOL))
             case n.Store(target):
-                return self._assignment(stmt, target, self._logs.get(self.memory(target.array), b.TRUE))
+                return self._assignment(stmt, target, self._logs.get(target.array, b.TRUE))
             case n.Allocate(array, shape) if array in self._rows:
                 self.ledger.shapes[array] = (self._rows[array], *shape[1:])
                 return (stmt, n.Assign(self._rows[array], shape[0], span=span)), ()
@@ -137,7 +136,7 @@ class Reverser(Changes):
         """One run of a loop's body or of a branch."""
         forward, reverse = self.sweeps(block, carried)
         entry = [tapes.keep(var, tapes.span) for var in carried]
-        replay = Replay(forward, self.memory)
+        replay = Replay(forward)
         forward, again = replay.written(tapes.keep)
         forward, reverse = (*(save for save, _ in entry), *forward), (*(back for _, back in entry), *again, *reverse)
         for array in replay.kept_arrays:
@@ -162,7 +161,7 @@ class Reverser(Changes):
                 size = b.combined("mul", [b.cast(extent, FLOAT) for extent in (b.ONE, *shape)])
                 logs = before.copy(b.test("lt", _stores_to(array, loop, bound_in((loop,))), size), "logs")
                 shape = tuple(before.copy(b.select(logs, 0, extent), "extent") for extent in shape)
-            self._logs[self.memory(array)] = logs
+            self._logs[array] = logs
             copy = b.scratch(array.name, array.type.element, array.type.rank)
             self.ledger.subjects[copy] = f"what is overwritten in `{array.name}`", loop.span
             self.ledger.tapes.add(copy)
@@ -175,17 +174,16 @@ class Reverser(Changes):
 
     def _blindly_rewritten(self, loop: n.For | n.While) -> list[n.Array]:
         """The arrays from outside that it stores to, perhaps many times at one place, but reads only to add to them."""
-        inside, read = bound_in((loop,)), read_apart_from_sums((loop,), self.memory)
-        stored = dict.fromkeys(stmt.target.array for stmt in find(loop, n.Store))
-        roots = [self.memory(array) for array in stored]
-        private = partial(private_to_iterations, memory=self.memory)
+        memory, inside = Memory((loop,)), bound_in((loop,))
+        read = read_apart_from_sums((loop,), memory)
         return [
             array
-            for array, root in zip(stored, roots, strict=True)
+            for array in dict.fromkeys(stmt.target.array for stmt in find(loop, n.Store))
             if not (array in inside or array in self._params or array in self._rows)
-            and not (root in read or root in self._logs or roots.count(root) > 1)
+            and not (array in read or array in self._logs)
             and any(
-                array in variables(inner) and (isinstance(inner, n.While) or root not in private(inner))
+                array in variables(inner)
+                and (isinstance(inner, n.While) or array not in private_to_iterations(inner, memory))
                 for inner in (*find(loop, n.For), *find(loop, n.While))
             )
         ]

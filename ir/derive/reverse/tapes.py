@@ -31,7 +31,7 @@ class Ledger:
 
     def tape_for(self, kept: n.Var | n.Array, rank: int, span: Span) -> n.Array:
         tape = b.scratch(f"{kept.name}_tape", kept.type if isinstance(kept, n.Var) else kept.type.element, rank)
-        own = "a value" if kept.temporary and isinstance(kept, n.Var) else f"`{kept.name}`"
+        own = f"`{kept.name}`" if not kept.temporary else "a value" if isinstance(kept, n.Var) else "an array"
         self.subjects[tape] = self.subjects.get(kept, (own, span))
         self.tapes.add(tape)
         return tape

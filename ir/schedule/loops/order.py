@@ -8,16 +8,18 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.effects import Effect, having, may, written_elements
 from hybrid.ir.analysis.guard import FREE, Guard
-from hybrid.ir.analysis.variables import influenced
+from hybrid.ir.analysis.variables import in_picked_row, influenced, picked_by
 from hybrid.ir.obstacles import Obstacle
 from hybrid.ir.schedule.legality import independence, irregularity, may_stall
 from hybrid.ir.schedule.nest import Nest, sole_loop
 from hybrid.ir.traverse import bound_in, contains, find, variables
 
 _SHORT_STRIDE = 8  # elements, too few to be a row of their own
+_GATHERED_ROWS = 32
 
 
 def perfect_nest(root: n.For) -> list[n.For]:
@@ -75,6 +77,21 @@ def _enclosing(nest: Nest, loop: n.For) -> list[n.Var]:
     return [outer.var for outer in nest.path(loop) if isinstance(outer, n.For)]
 
 
+def _gathers_rows(reduction: n.For, body: n.Block) -> bool:
+    picked = picked_by(replace(reduction, body=body))
+    return reduction.step == b.ONE and any(in_picked_row(element, picked) for element in find(body, n.Load))
+
+
+def _in_blocks(nest: Nest, reduction: n.For, order: list[n.For], body: n.Block) -> n.For:
+    """The free loops sweep the gathered rows many times, so they take a few at a time, which then stay in the cache."""
+    size = 3 if nest.target.eager else _GATHERED_ROWS
+    begin, span = b.temporary("block"), reduction.span
+    end = b.add(begin, b.op("min", b.sub(reduction.stop, begin), size))
+    part = [replace(loop, start=begin, stop=end) if loop is reduction else loop for loop in order]
+    nest.did("tile", reduction, "runs in blocks whose rows stay in the cache", FREE)
+    return b.loop(begin, reduction.start, reduction.stop, nested(part, body), step=size, span=span)
+
+
 def interchange_loops(nest: Nest) -> Nest:
     def change(root: n.For) -> n.For | None:
         chain = perfect_nest(root)
@@ -104,6 +121,9 @@ def interchange_loops(nest: Nest) -> Nest:
         if all(new is old for new, old in zip(order, chain, strict=True)):
             return None
         nest.did("interchange", root, f"loops reordered to {', '.join(loop.var.name for loop in order)}", needs)
+        if bound and len(free) > 1 and order[len(free)] is bound[0] and _gathers_rows(bound[0], body):
+            blocks = _in_blocks(nest, bound[0], order[len(free) - 2 :], body)
+            return nested(free[:-2], (blocks,)) if free[:-2] else blocks
         return nested(order, body)
 
     return nest.each_loop(change)

@@ -5,12 +5,11 @@ A kernel needs none of this for gradients. An op adds that `torch.compile` keeps
 
 from __future__ import annotations
 
-import inspect
 import math
 import re
 import uuid
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -30,6 +29,7 @@ from hybrid.ops.adapters.tensors import tensors_for_tensors
 from hybrid.ops.rulebooks import Rulebook
 from hybrid.ops.windows import Padding, PerAxis, as_shape, geometry, per_axis
 from hybrid.runtime.tensors.calls import tracked_call
+from hybrid.runtime.versions import Versions
 
 __all__ = ["fold", "op", "scatter_add", "sparse_conv"]
 
@@ -39,35 +39,28 @@ _INDICES, _FLOATS = (torch.int64, torch.int32), (torch.float32, torch.float64)
 
 
 def op(kernel: Kernel[..., Any]) -> Any:
-    """The kernel as a custom op, with its derivatives. A number comes back as a 0-d tensor.
-
-    For a parameter that has a default, None stands for that default.
-    """
+    """The kernel as a custom op, with its derivatives. A number comes back as a 0-d tensor."""
     if not isinstance(kernel, Kernel):
         raise TypeError(f"`kernel` must be a function decorated with @hybrid, not {kernel!r}")
-    versions, signature = versions_of(kernel), kernel.__signature__
-    parameters = signature.parameters.values()
-    if any(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in parameters):
-        raise TypeError(f"a custom op has fixed parameters, so `{kernel.__name__}` cannot have *args or **kwargs")
-
-    def call(*values: Any) -> Any:
-        pairs = zip(parameters, values, strict=False)
-        given = {each.name: value for each, value in pairs if value is not None or each.default is each.empty}
-        bound = inspect.BoundArguments(signature, given)  # type: ignore[arg-type]
-        return tracked_call(versions, versions.bind(bound.args, bound.kwargs)).run(only_tensors=True)
-
     if kernel not in _ops:
-        # A schema's defaults come last. What is missing is found by `bind`.
-        first = next((at for at, each in enumerate(parameters) if each.default is not each.empty), len(parameters))
-        names = [_spelled(name) for name in signature.parameters]
-        schema = ", ".join(f"Any {name}" if at < first else f"Any? {name}=None" for at, name in enumerate(names))
         # PyTorch's cache on disk knows a graph by the names of its ops, and the kernel's code may have changed.
-        _ops[kernel] = _define(f"{_spelled(kernel.__name__)}_{uuid.uuid4().hex[:12]}({schema}) -> Any", call)
+        name = f"{re.sub('[^A-Za-z0-9]', '_', kernel.__name__)}_{uuid.uuid4().hex[:12]}"
+        made = _ops[kernel] = _define(f"{name}(...) -> Any", _not_dispatched)
+        made.__class__, made.versions = _KernelOp, versions_of(kernel)
     return _ops[kernel]
 
 
-def _spelled(name: str) -> str:
-    return re.sub(r"\W", lambda other: f"_{ord(other[0]):x}", name, flags=re.ASCII)
+class _KernelOp(torch._ops.OpOverload):
+    """No schema can be written before a kernel's first call, so this goes round the dispatcher to `hybrid::run`."""
+
+    versions: Versions
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return tracked_call(self.versions, self.versions.bind(args, kwargs)).run(only_tensors=True)
+
+
+def _not_dispatched(*args: Any) -> NoReturn:
+    raise TypeError("call what `hybrid.torch.op` returned, and not its entry in `torch.ops`")
 
 
 def _define(schema: str, function: Callable[..., Any]) -> Any:

@@ -24,7 +24,7 @@ LAYERS = (
     *("keywords", "base"),
     *("frontend.source", "frontend.state", "frontend.operations", "frontend.objects", "frontend.library"),
     *("frontend.syntax", "frontend", "emulator", "printer"),
-    *("runtime", "api", ""),
+    *("runtime", "runtime.derived", "runtime.tensors", "runtime.versions", "api", ""),
     *("ops.adapters", "ops", "testing", "torch", "command", "__main__"),
 )
 # Private names of CPython, NumPy, Numba and llvmlite, for which they have nothing public.
@@ -32,6 +32,7 @@ BORROWED = {"_replace", "_make", "_fields", "_at_fork_reinit", "_ARRAY_API", "_l
 # And of PyTorch.
 BORROWED |= {
     "_C",
+    "_ops",
     "_are_functorch_transforms_active",
     "_current_level",
     "_len_torch_dispatch_stack",

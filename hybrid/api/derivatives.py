@@ -29,7 +29,7 @@ def value_and_grad(kernel: Callable[..., Any], argnums: int | Sequence[int] = 0)
 
 
 def vjp(kernel: Callable[..., Any], /, *args: Any) -> tuple[Any, Pullback]:
-    """Makes the call, and gives its result and a function from seeds for its outputs to a gradient for each argument."""
+    """Makes the call, and gives its result and a function from seeds for its outputs to the arguments' gradients."""
     call = _linearized(kernel, args)
     pullback = call.pullback()
     return call.run(), pullback
@@ -56,7 +56,7 @@ def _unbound(kernel: Callable[..., Any]) -> tuple[Kernel[..., Any], tuple[Any, .
     return function, owner
 
 
-def _gradient(kernel: Callable[..., Any], argnums: int | Sequence[int], with_value: bool) -> Any:
+def _gradient(kernel: Callable[..., Any], argnums: int | Sequence[int], with_value: bool) -> Kernel[..., Any]:
     function, owner = _unbound(kernel)
 
     def checked(number: int) -> int:
@@ -66,7 +66,7 @@ def _gradient(kernel: Callable[..., Any], argnums: int | Sequence[int], with_val
 
     chosen = tuple(map(checked, argnums)) if isinstance(argnums, Sequence) else checked(argnums)
     made = variant(function, gradients=(*recipe_of(function).gradients, Gradient(chosen, with_value)))
-    return MethodType(made, *owner) if owner else made
+    return MethodType(made, *owner) if owner else made  # type: ignore[return-value]
 
 
 def _linearized(kernel: Callable[..., Any], args: tuple[Any, ...]) -> Linearized:

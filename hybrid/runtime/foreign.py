@@ -154,6 +154,10 @@ def as_tensor(array: NDArray) -> Any:
     return tensor if array.size else tensor.new_empty(array.shape)
 
 
+def torch_dtype(dtype: Any) -> Any:
+    return getattr(sys.modules["torch"], np.dtype(dtype).name)
+
+
 def dtype_of(tensor: Any, name: str) -> np.dtype[Any]:
     """Refuses a tensor that no kernel can take."""
     if not tensor.is_cpu:

@@ -171,7 +171,7 @@ class Trial:
         trial = self.gradients()
         if found := trial.wrong_slope():
             raise AssertionError(
-                f"{self.kernel.__name__}: {found}\nUnless rounding swallows small changes here, this is a bug in hybrid."
+                f"{self.kernel.__name__}: {found}\nUnless rounding swallows small changes, this is a bug in hybrid."
             )
         if found := trial.other_bits(_THREAD_COUNTS):
             raise AssertionError(f"{self.kernel.__name__}: {found}\nThis is a bug in hybrid.")

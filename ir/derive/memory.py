@@ -10,7 +10,7 @@ from hybrid.ir.analysis.variables import Variable, reassigned
 from hybrid.ir.derive.slopes import carriers, increment
 from hybrid.ir.traverse import bound_in, find, operands, statements, variables
 
-V = TypeVar("V", n.Var, n.Array, Variable)
+V = TypeVar("V", bound=Variable)
 
 
 class Memory:

@@ -1,4 +1,4 @@
-"""Programs that make a derivative work hard: a few floats and arrays, overwritten and rebound under any control flow."""
+"""Programs that make a derivative work hard: floats and arrays, overwritten and rebound under any control flow."""
 
 from contextlib import contextmanager
 

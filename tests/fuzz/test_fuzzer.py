@@ -8,10 +8,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 
 from hybrid import from_source
-from tests.fuzz.campaign import Campaign
+from tests.fuzz.campaign import Campaign, SlopeCampaign
 from tests.fuzz.draft import HEADER
 from tests.fuzz.programs import Program, program_from, programs
 from tests.fuzz.shrink import shrink
+from tests.fuzz.slopes import judge_slopes
+from tests.fuzz.worker import Worker
 
 PROGRAMS = 65
 # Tried only while something has not fired.
@@ -33,6 +35,17 @@ def test_generated_programs_agree_and_reach_every_transformation(worker):
         if story := campaign.try_seed(seed):
             pytest.fail(story, pytrace=False)
     assert not is_weak(), campaign.report()
+
+
+@pytest.mark.long
+def test_generated_programs_have_right_derivatives_and_reach_every_mechanism():
+    with Worker(judge=judge_slopes) as worker:
+        campaign = SlopeCampaign(worker, shrink_seconds=20)
+        seeds = (seed for seed in range(2000) if campaign.program_from(seed).kernel_lines <= 16)
+        for seed in takewhile(lambda _: campaign.statuses.total() < PROGRAMS or campaign.weaknesses(), seeds):
+            if story := campaign.try_seed(seed):
+                pytest.fail(story, pytrace=False)
+    assert not campaign.weaknesses(), campaign.report()
 
 
 @settings(max_examples=8, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

@@ -46,9 +46,9 @@ def test_windows_are_pytorchs():
     assert_close(ops.col2im(cols, (6, 5), **options), F.fold(flat, (6, 5), (3, 2), **options))
 
 
-def test_a_tensor_that_requires_grad_is_refused():
-    with pytest.raises(TypeError, match="`values` requires grad"):
-        ops.scatter(torch.zeros(2), [0], torch.ones(1, requires_grad=True))
+def test_an_array_cannot_take_values_that_require_grad():
+    with pytest.raises(TypeError, match="`out` is written, but PyTorch cannot follow an array"):
+        ops.scatter(np.zeros(2, np.float32), [0], torch.ones(1, requires_grad=True))
 
 
 def test_autograd_notices_a_scatter_into_a_tensor_that_it_saved():

@@ -162,14 +162,13 @@ def test_autograd_notices_a_write_but_not_a_read(torch):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda torch: torch.ones(3, requires_grad=True), r"requires grad.*`x.detach\(\)`"),
         (lambda torch: torch.ones(3, device="meta"), r"on the device meta.*`x.cpu\(\)`"),
         (lambda torch: torch.ones(3, dtype=torch.complex64).conj().imag, "resolve_neg"),
-        (lambda torch: torch.ones(3, dtype=torch.bfloat16), "`x`, a Tensor of torch.bfloat16"),
+        (lambda torch: torch.ones(3, dtype=torch.float8_e5m2), "`x`, a Tensor of torch.float8_e5m2"),
         (lambda torch: torch.ones(3).to_sparse(), "`x`.* cannot be used in place"),
         (lambda torch: torch._efficientzerotensor(3), "`x`"),
     ],
-    ids=["grad", "device", "negated", "bfloat16", "sparse", "no memory"],
+    ids=["device", "negated", "float8", "sparse", "no memory"],
 )
 def test_tensors_that_would_give_wrong_answers_are_refused(torch, make, message):
     with pytest.raises(TypeError, match=message):

@@ -20,7 +20,7 @@ def users_class(value: Value) -> type | None:
     """The value's class, if that may have methods of its own."""
     cls = value.cls if isinstance(value, Record) or is_sequence(value) else enum_of(value)
     cls = type(value.value) if isinstance(value, Known) else cls
-    return cls if cls and package_of(cls) not in ("builtins", "numpy") else None
+    return cls if cls and package_of(cls) not in ("builtins", "numpy", "ml_dtypes") else None
 
 
 def override(cx: Context, value: Value, name: str) -> Known | None:

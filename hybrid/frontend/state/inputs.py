@@ -20,7 +20,7 @@ from hybrid.ir import nodes as n
 from hybrid.ir.errors import CompileError
 from hybrid.ir.types import INT
 
-LIBRARIES = ("numpy", "math", "builtins", "itertools", "operator")
+LIBRARIES = ("numpy", "ml_dtypes", "math", "builtins", "itertools", "operator")
 _IMMUTABLE_CLASS = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 _CONSTANT_CLASSES = (str, type, ModuleType, BuiltinFunctionType, np.dtype, np.ufunc, np.finfo, Enum, type(...))
 

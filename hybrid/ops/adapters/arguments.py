@@ -132,7 +132,7 @@ def merged_around(axis: int, *arrays: Array) -> tuple[int, list[Array]]:
     """
     shape = arrays[0].shape
     outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
-    before, after = (outer,) * (outer != 1), (inner,) * (inner != 1)
+    before, after = (() if size == 1 else (size,) for size in (outer, inner))
     if all(array.flags.c_contiguous or not any(array.strides) for array in arrays):
         return len(before), [array.reshape(*before, array.shape[axis], *after) for array in arrays]
     return axis, list(arrays)

@@ -13,6 +13,7 @@ from hybrid.ir.analysis.aliases import written_parameters
 from hybrid.ir.derive.gradient import gradient_function, saved_in_words
 from hybrid.ir.derive.reverse.adjoint import adjoint_function
 from hybrid.ir.errors import CompileError
+from hybrid.ir.types import ArrayType
 from hybrid.runtime.binding import place_of_positional
 from hybrid.runtime.derived.routines import derivative_recipe, finished, is_float
 
@@ -32,7 +33,7 @@ def differentiated(translation: Translation, recipe: Recipe, function: FunctionT
 def _gradient(translation: Translation, gradient: Gradient, python: FunctionType) -> tuple[Translation, bool]:
     function, argnums = translation.source or translation.function, gradient.argnums
     type = function.results[0] if translation.layout == Returned(0) else None
-    if type is None or not is_float(type) or getattr(type, "rank", 0):
+    if type is None or not is_float(type) or (isinstance(type, ArrayType) and type.rank):
         what = type or ("a sequence" if isinstance(translation.layout, Packed) else "no number")
         raise NotDifferentiable(
             f"a gradient needs a result that is one float, but `{function.name}` returns {what}",

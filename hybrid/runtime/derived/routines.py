@@ -109,7 +109,7 @@ class Routine:
 
     def explain_derivatives(self) -> list[str]:
         """Those that have been compiled."""
-        found = []
+        found: list[str] = []
         for routine in [*self._derivatives.values()]:
             found += *routine.version.explain_all(), *routine.explain_derivatives()
         return found
@@ -173,7 +173,7 @@ def _as_type(value: Any, type: Type) -> Any:
 
 def _overlap(first: Any, second: Any) -> bool:
     try:
-        return bool(np.shares_memory(first, second, max_work=_OVERLAP_EFFORT))  # type: ignore[call-overload]
+        return bool(np.shares_memory(first, second, max_work=_OVERLAP_EFFORT))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 

@@ -33,7 +33,7 @@ def is_tracked(tensor: Tensor) -> bool:
         (tensor.requires_grad and torch.is_grad_enabled())
         or is_transformed()
         or graphs.is_traced(tensor)
-        or (forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None)
+        or (forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None)  # type: ignore[no-untyped-call]
     )
 
 
@@ -59,7 +59,7 @@ class Operation:
         for at in sorted(self.shared):
             first, *others = {stmt.values[at] for stmt in find(function.body, n.Return)}
             if not others and first in function.params and first not in bound_in(function.body):
-                self.echoes[at] = function.params.index(first)  # type: ignore[arg-type]
+                self.echoes[at] = function.params.index(first)
         self.outputs = tuple(at for at in range(len(routine.outputs)) if at not in self.echoes)
         self.floats = tuple(at for at in self.outputs if is_float(routine.outputs[at]))
 
@@ -98,7 +98,9 @@ class Operation:
         outputs = self.routine.run(*values)
         if written:
             outputs += tuple([values[at] for at in written])
-        return tuple([as_tensor(np.array(outputs[at], order="C", copy=at in self.shared or None)) for at in self.outputs])
+        return tuple(
+            [as_tensor(np.array(outputs[at], order="C", copy=at in self.shared or None)) for at in self.outputs]
+        )
 
     def derivative(self, kind: str, varied: Positions, outputs: Positions) -> Operation:
         return operation_of(getattr(self.routine, kind)(varied, outputs))
@@ -200,9 +202,7 @@ class _Transformable(_Derivatives):
     def vmap(info: Any, axes: tuple[int | None, ...], operation: Operation, _: None, *inputs: Any) -> tuple[Any, Any]:
         """One call for each member of the batch, since each may take its own branches."""
         if not info.batch_size:
-            raise ValueError(
-                "a kernel cannot be mapped over an empty batch, which tells no shapes for its results"
-            )
+            raise ValueError("a kernel cannot be mapped over an empty batch, which tells no shapes for its results")
         columns = [
             [value] * info.batch_size if axis is None else value.unbind(axis)
             for value, axis in zip(inputs, axes[2:], strict=True)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -17,12 +18,19 @@ from hybrid.runtime.foreign import Borrowed, dtype_of, mapped, refuse_own_indexi
 from hybrid.runtime.tensors.autograd import Operation, is_tracked, is_transformed, operation_of, values_of
 from hybrid.runtime.tensors.graphs import is_traced
 from hybrid.runtime.tensors.tracked import Tracked
-
-if TYPE_CHECKING:
-    from hybrid.runtime.version import Version
-    from hybrid.runtime.versions import Versions
+from hybrid.runtime.version import Call, Version
 
 _SYMBOLS: dict[type, type] = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}  # and what fixes each
+
+
+class Versions(Protocol):
+    """What this layer needs of a kernel."""
+
+    parameters: tuple[str, ...]
+    made: list[Version]
+    gate: Callable[..., Any]
+
+    def find(self, arguments: tuple[Any, ...], borrowed: Borrowed | None) -> Call: ...
 
 
 def any_tracked(values: Any) -> bool:
@@ -65,7 +73,7 @@ class _Search:
             value, self.gives_tracked = value.tensor, True
         if not isinstance(value, Tensor):
             return None
-        dtype, shape = dtype_of(value, name), value.shape
+        dtype, shape = dtype_of(value, name), [*value.shape]
         if not is_traced(value):
             refuse_own_indexing(value, name, Tensor)
         if is_traced(value) or is_transformed():

@@ -17,9 +17,8 @@ from torch import Tensor
 
 from hybrid.ir.types import ArrayType, ScalarType
 from hybrid.runtime.derived.routines import Routine
-from hybrid.runtime.foreign import as_tensor
+from hybrid.runtime.foreign import as_tensor, torch_dtype
 from hybrid.runtime.locks import compile_lock
-from hybrid.runtime.tensors.tracked import torch_dtype
 
 if TYPE_CHECKING:
     from hybrid.runtime.tensors.autograd import Operation

@@ -19,9 +19,8 @@ from hybrid.base.translation import Returned
 from hybrid.runtime.foreign import as_tensor, quick_view, with_tensors
 from hybrid.runtime.gate import dispatcher, matching_plan
 from hybrid.runtime.tensors.autograd import is_transformed, shared_results
-from hybrid.runtime.tensors.calls import TrackedCall
+from hybrid.runtime.tensors.calls import TrackedCall, Versions
 from hybrid.runtime.version import Version
-from hybrid.runtime.versions import Versions
 
 _ORDINARY = frozenset({Tensor, torch.nn.Parameter})
 _modes = torch._C._len_torch_dispatch_stack

@@ -14,11 +14,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from hybrid.runtime.foreign import as_tensor, dtype_of
-
-
-def torch_dtype(dtype: Any) -> Any:
-    return getattr(sys.modules["torch"], np.dtype(dtype).name)
+from hybrid.runtime.foreign import as_tensor, dtype_of, torch_dtype
 
 
 def _lifted(value: Any) -> Any:
@@ -91,7 +87,7 @@ class Tracked(NDArrayOperatorsMixin):
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError("a NumPy array would lose a derivative: pass tensors alone, also for what is written")
 
-    def __array_ufunc__(  # type: ignore[override]
+    def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *operands: Any, out: Any = (), where: Any = None, casting: str = ""
     ) -> Any:
         torch, targets = sys.modules["torch"], [each if isinstance(each, Tracked) else self.__array__() for each in out]

@@ -42,7 +42,7 @@ def adjoint_function(function: n.Function, varied: Sequence[int], outputs: Seque
         return tuple(_added(total, values[at], span) for total, at in zip(sums, outputs, strict=True))
 
     ledger = Ledger()
-    normal = reversible(with_winners(in_arenas(normal_form(function, deliver, filled=sums)), ledger))
+    normal = reversible(with_winners(in_arenas(normal_form(function, deliver, filled=sums), ledger), ledger))
     sources = [function.params[at] for at in varied]
     reverser = Reverser(normal, active(normal.body, sources, sums), ledger)
     first, last = Steps(function.span), Steps(function.span)

@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
 from typing import Any, NamedTuple
 
 from hybrid.ir import build as b
@@ -18,29 +17,26 @@ from hybrid.ir import nodes as n
 from hybrid.ir.analysis.aliases import Sharing
 from hybrid.ir.analysis.variables import Variable, mentions, reassigned
 from hybrid.ir.derive.memory import Memory
+from hybrid.ir.derive.reverse.tapes import Ledger, in_words, position, strides_of
 from hybrid.ir.errors import Span
 from hybrid.ir.fold import fold
+from hybrid.ir.passes.simplify import simplify
+from hybrid.ir.passes.split_variables import split_variables
 from hybrid.ir.traverse import blocks, bound_in, find, map_blocks, map_operands, rewrite, substitute, variables
 from hybrid.ir.types import ArrayType
 
 
-def in_arenas(function: n.Function) -> n.Function:
+def in_arenas(function: n.Function, ledger: Ledger) -> n.Function:
     body = function.body
     memory = Memory(body)
     moving = {*(view.array for view in find(body, n.View)), *reassigned(body)}
     arrays = [variable for variable in variables(body) if isinstance(variable, n.Array)]
     for root in dict.fromkeys(memory(array) for array in arrays if array in moving):
         members = [array for array in arrays if memory(array) is root]
-        body = _Arena(members, function, Sharing(body, ())).placed(body)
-    return replace(function, body=body)
-
-
-def strides_of(shape: Sequence[n.Expr]) -> list[n.Expr]:
-    return [b.product(shape[axis + 1 :]) for axis in range(len(shape))]
-
-
-def position(offset: n.Expr, indices: Sequence[n.Expr], strides: Sequence[n.Expr]) -> n.Expr:
-    return reduce(b.add, map(b.mul, indices, strides), offset)
+        body = _Arena(members, function, Sharing(body, ()), ledger).placed(body)
+    return (
+        function if body is function.body else split_variables(simplify(split_variables(replace(function, body=body))))
+    )
 
 
 def _common_shape(arrays: list[n.Array], function: n.Function) -> tuple[n.Expr, ...] | None:
@@ -52,7 +48,7 @@ def _common_shape(arrays: list[n.Array], function: n.Function) -> tuple[n.Expr, 
     if any(array.type.rank != len(shape) for array in arrays) or not bound_in(body).keys().isdisjoint(variables(shape)):
         return None
     views = [view for view in find(body, n.View) if view.array in arrays]
-    known = {extent: shape[extent.axis] for array in arrays for extent in b.shape(array)}
+    known = {n.Extent(array, axis): extent for array in arrays for axis, extent in enumerate(shape)}
     given = rewrite(substitute((*shapes, *((view.origin, view.axes) for view in views)), known), fold)
     whole = (b.ZERO,) * len(shape), tuple(n.Axis(axis, extent, b.ONE) for axis, extent in enumerate(shape))
     return shape if given == (shape,) * len(shapes) + (whole,) * len(views) else None
@@ -65,8 +61,8 @@ class _Place(NamedTuple):
 
 
 class _Arena:
-    def __init__(self, arrays: list[n.Array], function: n.Function, sharing: Sharing) -> None:
-        self.span, self.sharing = function.span, sharing
+    def __init__(self, arrays: list[n.Array], function: n.Function, sharing: Sharing, ledger: Ledger) -> None:
+        self.span, self.sharing, self.ledger = function.span, sharing, ledger
         self.given = [array for array in arrays if array in function.params]  # only read, so copied in for their views
         self.own = [array for array in arrays if array not in self.given]
         named = next((array for array in self.own if not array.temporary), self.own[0])
@@ -85,7 +81,9 @@ class _Arena:
             )
             for array in arrays
         }
-        self.descriptors = {*find(tuple((place.offset, *place.extents, *place.strides) for place in self.places.values()), n.Var)}
+        self.descriptors = {
+            *find(tuple((place.offset, *place.extents, *place.strides) for place in self.places.values()), n.Var)
+        }
         self.descriptors -= {*function.params}
 
     def count(self, root: object) -> int:
@@ -100,6 +98,8 @@ class _Arena:
                 placed = map_blocks(stmt, lambda inner: self.placed(inner) if self.count(inner) else inner)
                 return (*block[:at], placed, *block[at + 1 :])
         span = next((stmt.span for stmt in find(block, n.View) if stmt.array in self.own), self.span)
+        self.ledger.tapes.add(self.array)
+        self.ledger.subjects[self.array] = f"each array that {in_words(self.array)} stands for", span
         start: list[n.Stmt] = [n.Allocate(self.array, (b.ZERO,), True, span=span), n.Assign(self.top, b.ZERO)]
         for param in self.given:
             start += *self.allocation(param, b.shape(param), span), self.copy_of(param)
@@ -115,7 +115,11 @@ class _Arena:
     def bind(self, array: n.Array, offset: n.Expr, extents: Sequence[n.Expr], strides: Sequence[n.Expr]) -> n.Block:
         place = self.places[array]
         pairs = zip((place.offset, *place.extents, *place.strides), (offset, *extents, *strides), strict=True)
-        moves = [(var, b.temporary(var.name), value) for var, value in pairs if var in self.descriptors]
+        moves = [
+            (var, b.temporary(var.name), value)
+            for var, value in pairs
+            if isinstance(var, n.Var) and var in self.descriptors
+        ]
         return *(n.Assign(held, value) for _, held, value in moves), *(n.Assign(var, held) for var, held, _ in moves)
 
     def allocation(self, array: n.Array, shape: Sequence[n.Expr], span: Span) -> n.Block:
@@ -123,12 +127,19 @@ class _Arena:
         return *self.bind(array, self.top, shape, strides_of(shape)), end, n.Reserve(self.array, self.top, span=span)
 
     def block(self, block: n.Block) -> n.Block:
-        return tuple(new for stmt in block for new in self.statement(stmt))
+        result: list[n.Stmt] = []
+        untouched: set[n.Array] = set()
+        for stmt in block:
+            result += self.statement(stmt, untouched)
+            untouched.difference_update(variables(stmt))
+            untouched.update([stmt.array] if isinstance(stmt, n.Allocate) else ())
+        return tuple(result)
 
-    def statement(self, stmt: n.Stmt) -> n.Block:
+    def statement(self, stmt: n.Stmt, untouched: set[n.Array]) -> n.Block:
         if isinstance(stmt, n.For | n.While) and bound_in((stmt,)).keys().isdisjoint(self.own):
             used = dict.fromkeys(element.array for element in find(stmt, n.Load) if element.array in self.own)
             views = {array: replace(array) for array in used if self.sharing.partners(stmt, array).isdisjoint(used)}
+            self.ledger.blank.update(view for array, view in views.items() if array in untouched)
             return *(self.view(view, old, stmt.span) for old, view in views.items()), self.through(stmt, views)
         stmt = map_operands(stmt, lambda part: self.through(part, {}))
         if isinstance(stmt, n.Allocate) and stmt.array in self.places:

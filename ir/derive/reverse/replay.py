@@ -43,7 +43,8 @@ class Replay:
         """The block with its saves, and its replay."""
         saving: list[n.Stmt] = []
         replay: list[n.Stmt] = []
-        for self._at, stmt in enumerate(self._block):
+        for at, stmt in enumerate(self._block):
+            self._at = at
             self._statement(stmt, keep, saving, replay)
         return tuple(saving), tuple(replay)
 

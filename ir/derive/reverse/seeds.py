@@ -14,7 +14,7 @@ from hybrid.ir.traverse import blocks, find, rewrite, rewrite_statements, statem
 
 
 def read_in_place(body: n.Block, primal: n.Block, seeds: dict[n.Array, n.Array], adjoints: Changes) -> n.Block:
-    """Reads a seed itself in place of an adjoint that is only a copy of it. `seeds` has one for each sum of `primal`."""
+    """Reads a seed in place of an adjoint that is only a copy of it. `seeds` has one for each sum of `primal`."""
     for array, total in _delivered_whole(primal):
         adjoint = adjoints.arrays.get(array)
         stores = [stmt for stmt in find(body, n.Store) if stmt.target.array is adjoint]
@@ -39,13 +39,14 @@ def _delivered_whole(body: n.Block) -> Iterator[tuple[n.Array, n.Array]]:
                 stmt = stmt.body[0]
             match stmt:
                 case n.Store(target, n.Op("add", (_, n.Load(array, at)))) if array in shapes:
-                    whole = [e.args[0] if _is_clamped(e) else e for e in shapes[array]]
+                    whole = [*map(_unclamped, shapes[array])]
                     if at == target.indices == tuple(loop.var for loop in loops) and whole == [e.stop for e in loops]:
                         yield array, target.array
 
 
-def _is_clamped(extent: Any) -> bool:
-    return isinstance(extent, n.Op) and extent.name == "max" and extent.args[1] == b.ZERO
+def _unclamped(extent: n.Expr) -> n.Expr:
+    """As the bound of a loop over it is simplified."""
+    return extent.args[0] if isinstance(extent, n.Op) and extent.name == "max" and extent.args[1] == b.ZERO else extent
 
 
 def with_plain_products(body: n.Block, seeds: Iterable[Variable]) -> n.Block:

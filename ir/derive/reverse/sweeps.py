@@ -17,7 +17,7 @@ from hybrid.ir.derive.changes import Changes, Steps
 from hybrid.ir.derive.memory import Memory, private_to_iterations, read_apart_from_sums
 from hybrid.ir.derive.normal import final_exit
 from hybrid.ir.derive.reverse.replay import Replay
-from hybrid.ir.derive.reverse.tapes import Ledger, LoopTapes, Tapes
+from hybrid.ir.derive.reverse.tapes import Ledger, LoopTapes, Tapes, in_words
 from hybrid.ir.derive.slopes import change_type, increment, inputs, nothing, slope
 from hybrid.ir.errors import InternalError
 from hybrid.ir.traverse import blocks, bound_in, find, variables
@@ -103,7 +103,7 @@ class Reverser(Changes):
         if saves != b.FALSE:
             old = replace(place) if isinstance(place, n.Var) else b.temporary("old", place.type)
             if isinstance(place, n.Load):
-                self.ledger.subjects[old] = f"what is overwritten in `{place.array.name}`", stmt.span
+                self.ledger.subjects[old] = f"what is overwritten in {in_words(place.array)}", stmt.span
             forward.set(old, place)
             reverse.set(place, old)
             reverse.known[place] = old
@@ -153,7 +153,8 @@ class Reverser(Changes):
         """An array that a nest fills without looking is copied ahead of it, if that is less than a value per store."""
         assert isinstance(loop, n.For | n.While)
         before, after, outer = Steps(loop.span), Steps(loop.span), self._logs
-        self._logs = dict(outer)
+        blank = self.ledger.blank.intersection(variables(loop))
+        self._logs = outer | dict.fromkeys(blank and blank - read_apart_from_sums((loop,), Memory((loop,))), b.FALSE)
         for array in self._blindly_rewritten(loop):
             shape = self.ledger.shapes[array]
             logs: n.Expr = b.FALSE
@@ -163,7 +164,7 @@ class Reverser(Changes):
                 shape = tuple(before.copy(b.select(logs, 0, extent), "extent") for extent in shape)
             self._logs[array] = logs
             copy = b.scratch(array.name, array.type.element, array.type.rank)
-            self.ledger.subjects[copy] = f"what is overwritten in `{array.name}`", loop.span
+            self.ledger.subjects[copy] = f"what is overwritten in {in_words(array)}", loop.span
             self.ledger.tapes.add(copy)
             before.block += self.ledger.allocate(copy, shape, loop.span), b.copy(copy, array, shape, loop.span)
             back = b.copy(array, copy, shape, loop.span)
@@ -183,7 +184,7 @@ class Reverser(Changes):
             and not (array in read or array in self._logs)
             and any(
                 array in variables(inner)
-                and (isinstance(inner, n.While) or array not in private_to_iterations(inner, memory))
+                and (not isinstance(inner, n.For) or array not in private_to_iterations(inner, memory))
                 for inner in (*find(loop, n.For), *find(loop, n.While))
             )
         ]

@@ -6,14 +6,27 @@ and loops whose length is not known ahead, need one that grows.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.derive.reverse.arenas import position, strides_of
 from hybrid.ir.errors import Span
 from hybrid.ir.traverse import bound_in, rewrite, variables
+
+
+def strides_of(shape: Sequence[n.Expr]) -> list[n.Expr]:
+    return [b.product(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def position(offset: n.Expr, indices: Sequence[n.Expr], strides: Sequence[n.Expr]) -> n.Expr:
+    return reduce(b.add, map(b.mul, indices, strides), offset)
+
+
+def in_words(variable: n.Var | n.Array) -> str:
+    return f"`{variable.name}`" if not variable.temporary else "a value" if isinstance(variable, n.Var) else "an array"
 
 
 @dataclass
@@ -24,6 +37,7 @@ class Ledger:
     guards: dict[n.Var, n.Expr] = field(default_factory=dict)  # for a variable that need only be kept if this holds
     subjects: dict[n.Var | n.Array, tuple[str, Span]] = field(default_factory=dict)  # what each holds, in words
     tapes: set[n.Array] = field(default_factory=set)
+    blank: set[n.Array] = field(default_factory=set)  # views whose old contents nothing has read
 
     def allocate(self, array: n.Array, shape: tuple[n.Expr, ...], span: Span, zeroed: bool = False) -> n.Allocate:
         self.shapes[array] = shape
@@ -31,8 +45,7 @@ class Ledger:
 
     def tape_for(self, kept: n.Var | n.Array, rank: int, span: Span) -> n.Array:
         tape = b.scratch(f"{kept.name}_tape", kept.type if isinstance(kept, n.Var) else kept.type.element, rank)
-        own = f"`{kept.name}`" if not kept.temporary else "a value" if isinstance(kept, n.Var) else "an array"
-        self.subjects[tape] = self.subjects.get(kept, (own, span))
+        self.subjects[tape] = self.subjects.get(kept, (in_words(kept), span))
         self.tapes.add(tape)
         return tape
 

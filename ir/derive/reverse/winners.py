@@ -11,7 +11,7 @@ from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.effects import Effect, having
 from hybrid.ir.analysis.variables import mentions
-from hybrid.ir.derive.reverse.tapes import Ledger
+from hybrid.ir.derive.reverse.tapes import Ledger, in_words
 from hybrid.ir.derive.slopes import is_choice, takes_first
 from hybrid.ir.traverse import bound_in, contains, find, map_blocks, renamed, statements, substitute, swap
 from hybrid.ir.types import INT
@@ -34,7 +34,10 @@ def with_winners(function: n.Function, ledger: Ledger) -> n.Function:
             return ()
         loops = [loop for loop in find(nest, n.For) if any(stmt is stores[0] for stmt in statements(loop.body))]
         rivals = [loop.var for loop in loops if loop.var not in target.indices]
-        inside, own = mentions(nest), [var for var in bound_in((nest,)) if var not in {e.var for e in find(nest, n.For)}]
+        inside, own = (
+            mentions(nest),
+            [var for var in bound_in((nest,)) if var not in {e.var for e in find(nest, n.For)}],
+        )
         if len(loops) < 2 or not rivals or any(everywhere[var] > inside[var] for var in own):
             return ()
         if contains(nest.body, n.While) or having(nest.body, Effect.ALLOCATE | Effect.REBIND):
@@ -47,7 +50,7 @@ def with_winners(function: n.Function, ledger: Ledger) -> n.Function:
         array, shape, span = target.array, shapes[target.array], stmt.span
         best, winners = replace(array), [b.scratch("winner", INT, len(shape)) for _ in rivals]
         for kept in best, *winners:
-            ledger.subjects[kept] = f"which update wins each element of `{array.name}`", span
+            ledger.subjects[kept] = f"which update wins each element of {in_words(array)}", span
             ledger.tapes.add(kept)
         places = [(n.Load(winner, target.indices), var) for winner, var in zip(winners, rivals, strict=True)]
         note = n.If(wins, tuple(b.store(*pair) for pair in (*places, (target, value))), span=span)

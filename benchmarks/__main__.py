@@ -16,6 +16,7 @@ from benchmarks.workloads import TARGETS
 SECTIONS = {
     "workloads": ("workloads", "Reference workloads"),
     "everyday": ("everyday", "Everyday kernels"),
+    "training": ("training", "Training"),
     "calls": ("calls", "Cost of a call"),
     "compile": ("first_call", "Compile time"),
     "ops": ("operators", "Operators"),

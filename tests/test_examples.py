@@ -52,6 +52,14 @@ def test_deposition_conserves_mass(example):
     assert picture("density.png").std() > 0.05
 
 
+@pytest.mark.long
+def test_dots_are_fitted_to_the_picture(example):
+    first, last = example("fit_splats").main(steps=60)
+    assert last < first / 10
+    start, fitted, wanted = (picture("splats.png")[:, at : at + 128] for at in (0, 134, 268))
+    assert abs(fitted - wanted).mean() < abs(start - wanted).mean() / 3
+
+
 def test_the_sparse_network_learns(example):
     pytest.importorskip("torch")
     assert example("train_sparse_network").main(steps=20) > 0.8

@@ -3,13 +3,15 @@
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from hybrid.ir.types import kind_of
+
 __all__ = ["indices", "laid_out", "numbers", "offsets", "overlapping", "planted"]
 
 
 def numbers(seed, dtype, shape, special=False):
     """Floats of mixed magnitude, so that adding them in another order shows; or small integers."""
     random = np.random.default_rng(seed)
-    kind = np.dtype(dtype).kind
+    kind = kind_of(np.dtype(dtype))
     if kind != "f":
         return np.asarray(random.integers(-6 * (kind == "i"), 2 if kind == "b" else 10, shape)).astype(dtype)
     values = random.standard_normal(shape) * 4.0 ** random.integers(-1, 2, shape)

@@ -1,6 +1,7 @@
 """Whole programs, from a seed or as a Hypothesis strategy."""
 
 import ast
+import re
 from dataclasses import dataclass, field
 from random import Random
 
@@ -78,6 +79,8 @@ def write_program(random):
     target["races"], target["handover"] = w.chance(0.6), w.pick(1.0, 0.2, 0.0)
     if w.chance(0.12) and "np.empty" not in text:  # whose unwritten elements would have no particular value
         text = _with_jump(w, text)
+    if w.float == "float16" and w.chance(0.5):
+        text = "import ml_dtypes\n" + re.sub(r"""(np\.|['"])?\bfloat16\b['"]?""", "ml_dtypes.bfloat16", text)
     return Program(text, options, target, threads, schedule)
 
 

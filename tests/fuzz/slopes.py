@@ -12,6 +12,7 @@ from hybrid.api.kernel import variant
 from hybrid.codegen.machine import host
 from hybrid.ir import nodes as n
 from hybrid.ir.traverse import find
+from hybrid.ir.types import kind_of
 from hybrid.runtime.derived.routines import outline
 from hybrid.testing.agreement import Trial
 from hybrid.testing.gradients import GradientTrial
@@ -74,6 +75,6 @@ def _first_failure(program, trial, verdict, native):
 def _tamed(value, random):
     """Beside a huge number, or an infinity, rounding swallows the steps of finite differences."""
     array = np.asarray(value)
-    if array.dtype.kind != "f":
+    if kind_of(array.dtype) != "f":
         return value
     return np.where(abs(array) < 1e3, array, random.uniform(-4, 4, array.shape)).astype(array.dtype)

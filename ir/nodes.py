@@ -305,7 +305,7 @@ class For(Stmt):
     jam: int = 1  # `unroll_and_jam` is to interleave this many iterations
     recast: Recast = ""
     prefetch: Literal["", "never", "always"] = ""  # what it and the loops inside pick; by default, if that should pay
-    cold: bool = False  # not worth LLVM's effort
+    cold: bool = False  # not worth the scheduler's effort, nor LLVM's. A derivative may say so too
 
 
 @dataclass(frozen=True, slots=True)

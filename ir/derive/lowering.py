@@ -7,6 +7,7 @@ from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir.derive.changes import as_written
 from hybrid.ir.derive.normal import transparent
 from hybrid.ir.passes.dead_code import live_part
 from hybrid.ir.passes.split_variables import split_variables
@@ -62,7 +63,7 @@ def _doubling(reserve: n.Reserve) -> n.Stmt:
     array, larger, span = reserve.array, replace(reserve.array), reserve.span
     rows, *others = shape = b.shape(array)
     made = n.Allocate(larger, (b.op("max", reserve.rows, b.add(b.mul(rows, 2), _FIRST_ROWS)), *others), True, span=span)
-    grow = made, b.copy(larger, array, shape, span), b.alias(array, larger, span)
+    grow = made, as_written(b.copy(larger, array, shape, span)), b.alias(array, larger, span)
     return n.If(b.test("gt", reserve.rows, rows), grow, span=span)
 
 

@@ -73,7 +73,7 @@ class _Scheduler:
         for stmt in block:
             if isinstance(stmt, n.If) and _expects_no_overlap(stmt.condition):
                 result.append(replace(stmt, then=self.visit(stmt.then, report), otherwise=cold(stmt.otherwise)))
-            elif isinstance(stmt, n.For):
+            elif isinstance(stmt, n.For) and not stmt.cold:
                 result += self.with_own_scratch(stmt, report) or self.scheduled(stmt, report)
             else:
                 result.append(map_blocks(stmt, partial(self.visit, report=report)))

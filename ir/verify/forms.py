@@ -33,7 +33,7 @@ def _broken_by(node: object) -> Form | None:
             return Form.INLINED
         case n.Continue():
             return Form.WITHOUT_CONTINUE
-        case n.For() if node.threaded or node.lanes > 1 or node.cold:
+        case n.For() if node.threaded or node.lanes > 1:
             return Form.UNSCHEDULED
         case n.ThreadCount() | n.Prefetch() | n.Tally() | n.Pick():
             return Form.UNSCHEDULED

@@ -22,6 +22,7 @@ from tests.fuzz.judge import Verdict
 MECHANISMS = {
     "tape": lambda f: any(each.array.name.endswith("_tape") for each in find(f.body, n.Allocate)),
     "growing tape": lambda f: any(each.array.name.endswith("_tape") for each in find(f.body, n.Reserve)),
+    "stack": lambda f: any(each.array.name == "shapes" for each in find(f.body, n.Allocate)),
     "arena": lambda f: any(view.opaque for view in find(f.body, n.View)),
     "counted loop": lambda f: any(loop.var.name == "while_back" for loop in find(f.body, n.For)),
     "undone store": lambda f: any(each.array.name.startswith("old") for each in find(f.body, n.Allocate)),

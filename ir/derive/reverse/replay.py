@@ -7,7 +7,7 @@ kept where it is set or, if that is in an inner loop, after that loop. A lost ar
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from hybrid.ir import nodes as n
@@ -21,8 +21,9 @@ Keep = Callable[[n.Var, Span], tuple[n.Stmt, n.Stmt]]  # gives what saves a vari
 
 
 class Replay:
-    def __init__(self, block: n.Block) -> None:
-        memory = Memory(block)
+    def __init__(self, block: n.Block, pairs: Mapping[n.Array, n.Array]) -> None:
+        """Arrays of which one is lost only with the other are in `pairs`."""
+        memory, self._pairs = Memory(block), pairs
         self._block, self._memory, self._mentions = block, memory, mentions(block)
         self._local = {stmt.array for stmt in find(block, n.Allocate)}
         self._outermost = [stmt.array for stmt in block if isinstance(stmt, n.Allocate)]
@@ -96,7 +97,7 @@ class Replay:
                 case n.Store(n.Load(array)) | n.Reserve(array) | n.Allocate(array):
                     root = self._memory(array)
                     if is_lost and root in self._local:
-                        self._lost_arrays.add(root)
+                        self._lost_arrays |= {root, self._pairs.get(root, root)}
                     is_lost = root in self._lost_arrays or root not in self._local
                 case n.Assign() | n.View():
                     lost.update(dict.fromkeys(bound_by(stmt) if is_lost else ()))

@@ -136,7 +136,7 @@ class Reverser(Changes):
         """One run of a loop's body or of a branch."""
         forward, reverse = self.sweeps(block, carried)
         entry = [tapes.keep(var, tapes.span) for var in carried]
-        replay = Replay(forward)
+        replay = Replay(forward, self.ledger.stacks)
         forward, again = replay.written(tapes.keep)
         forward, reverse = (*(save for save, _ in entry), *forward), (*(back for _, back in entry), *again, *reverse)
         for array in replay.kept_arrays:

@@ -1,7 +1,7 @@
 """Carry values from a run of a loop's body, or of a branch, to its reverse.
 
-A tape has a place for each iteration, and no counter that would make the loop serial. Only arrays whose shapes vary,
-and loops whose length is not known ahead, need one that grows.
+A tape has a place for each iteration, and no counter that would make the loop serial. It grows only in a loop whose
+length is not known ahead. Arrays whose shapes vary from run to run go on a stack instead.
 """
 
 from __future__ import annotations
@@ -13,8 +13,10 @@ from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir.derive.changes import Steps, as_written
 from hybrid.ir.errors import Span
-from hybrid.ir.traverse import bound_in, rewrite, variables
+from hybrid.ir.traverse import bound_in, renamed, rewrite, variables
+from hybrid.ir.types import INT
 
 
 def strides_of(shape: Sequence[n.Expr]) -> list[n.Expr]:
@@ -37,6 +39,7 @@ class Ledger:
     guards: dict[n.Var, n.Expr] = field(default_factory=dict)  # for a variable that need only be kept if this holds
     subjects: dict[n.Var | n.Array, tuple[str, Span]] = field(default_factory=dict)  # what each holds, in words
     tapes: set[n.Array] = field(default_factory=set)
+    stacks: dict[n.Array, n.Array] = field(default_factory=dict)  # each of a pair, and the other
     blank: set[n.Array] = field(default_factory=set)  # views whose old contents nothing has read
 
     def allocate(self, array: n.Array, shape: tuple[n.Expr, ...], span: Span, zeroed: bool = False) -> n.Allocate:
@@ -73,6 +76,9 @@ class Tapes:
 
     def keep_array(self, array: n.Array, forward: n.Block, reverse: n.Block) -> tuple[n.Block, n.Block]:
         made = next(stmt for stmt in forward if isinstance(stmt, n.Allocate) and stmt.array is array)
+        if array in self.ledger.stacks:  # it simply goes on growing
+            self.before.append(made)
+            return tuple(stmt for stmt in forward if stmt is not made), reverse
         shape = self.ledger.shapes[array]
         if self.is_complete and shape == made.shape and {*bound_in(forward), self.counter}.isdisjoint(variables(shape)):
             return self._hoisted(made, forward, reverse)
@@ -93,25 +99,38 @@ class Tapes:
         return rewrite(tuple(stmt for stmt in forward if stmt is not made), moved), rewrite(reverse, moved)
 
     def _stacked(self, made: n.Allocate, forward: n.Block, reverse: n.Block) -> tuple[n.Block, n.Block]:
-        """Each run ends by copying the array to the end of a tape."""
-        array, span, top = made.array, made.span, b.temporary("top")
-        tape, offset = self.ledger.tape_for(array, 1, span), b.temporary("offset")
-        shape = tuple(e if isinstance(e, n.Const) else b.temporary("extent") for e in self.ledger.shapes[array])
-        self.before += n.Allocate(tape, (b.ZERO,), False, span=span), n.Assign(top, b.ZERO, span=span)
-        self.ledger.shapes[tape] = (top,)
-        numbers = zip((offset, *shape), (top, *self.ledger.shapes[array]), strict=True)
-        named = [n.Assign(var, value, span=span) for var, value in numbers if isinstance(var, n.Var)]
-        self.ledger.subjects |= {stmt.var: self.ledger.subjects[tape] for stmt in named}
-        saves, restores = zip(*(self.keep(stmt.var, span) for stmt in named), strict=True)
+        """Each run ends by pushing a copy of the array, and its reverse begins by popping that.
 
-        def kept(at: list[n.Var]) -> n.Load:
-            return b.load(tape, position(offset, at, strides_of(shape)))
+        A second stack has the shapes, after two numbers that say how full the two are.
+        """
+        array, span = made.array, made.span
+        stack, shapes = self.ledger.tape_for(array, 1, span), b.scratch("shapes", INT)
+        self.ledger.stacks |= {stack: shapes, shapes: stack}
+        self.before += n.Allocate(stack, (b.ZERO,), False, span=span), n.Allocate(shapes, (b.lift(2),), True, span=span)
+        top, at, shape = b.temporary("top"), b.temporary("at"), tuple(b.temporary("extent") for _ in made.shape)
+        full, rank, size = [b.load(shapes, k) for k in (0, 1)], len(shape), b.product(shape)
+        places = [b.load(shapes, b.add(at, 2 + axis)) for axis in range(rank)]
 
-        grow = n.Assign(top, b.add(top, b.product(shape)), span=span), n.Reserve(tape, top, span=span)
-        push = b.over(shape, lambda at: b.store(kept(at), b.load(array, *at)), span)
-        pop = b.over(shape, lambda at: b.store(b.load(array, *at), kept(at)), span)
-        again = n.Allocate(array, shape, False, span=span)
-        return (*forward, *named, *saves, *grow, push), (*restores, again, pop, *reverse)
+        def kept(indices: list[n.Var]) -> n.Load:
+            return b.load(stack, position(top, indices, strides_of(shape)))
+
+        push, pop = Steps(span), Steps(span)
+        for var, value in zip((top, at, *shape), (*full, *self.ledger.shapes[array]), strict=True):
+            push.set(var, value)
+        push.add(n.Reserve(stack, b.add(top, size)))
+        push.add(n.Reserve(shapes, b.add(at, 2 + rank)))
+        for place, value in zip((*full, *places), (b.add(top, size), b.add(at, rank), *shape), strict=True):
+            push.set(place, value)
+        push.add(as_written(b.over(shape, lambda at: b.store(kept(at), b.load(array, *at)), span)))
+        pop.set(at, b.sub(b.cast(full[1], INT), rank))
+        for var, place in zip(shape, places, strict=True):
+            pop.set(var, place)
+        pop.set(top, b.sub(b.cast(full[0], INT), size))
+        for place, var in zip(full, (top, at), strict=True):
+            pop.set(place, var)
+        pop.add(n.Allocate(array, shape, False))
+        pop.add(as_written(b.over(shape, lambda at: b.store(b.load(array, *at), kept(at)), span)))
+        return (*forward, *push.block), (*renamed(tuple(pop.block), (top, at, *shape)), *reverse)
 
 
 class LoopTapes(Tapes):

@@ -18,6 +18,7 @@ TRANSFORMATIONS = (
     "remove_fill",
     "sink_fill",
     "interchange",
+    "block_gathers",
     "distribute",
     "split_border",
     "promote",

@@ -130,7 +130,11 @@ def matmul(w):
     def product(i, j, k):
         return f"{operand(w, [i, k], kind)} * {operand(w, [k, j], kind, transposed=0.8)}"
 
-    if w.chance(0.5):
+    if depth.value > 8:  # over gathered rows, as for the weights of a sparse convolution
+        with w.nest(depth, rows, columns, shuffle=0.3) as (k, i, j):
+            out, row = output(w, [i, j], kind), w.indirect([k], w.size_of(5))
+            w.update(out[i, j], out.dtype, f"{operand(w, [row, i], kind)} * {operand(w, [k, j], kind)}", overwrite=0.1)
+    elif w.chance(0.5):
         with w.nest(rows, columns, depth) as (i, j, k):
             out = output(w, [i, j], kind)
             w.update(out[i, j], out.dtype, product(i, j, k), overwrite=0.02)

@@ -17,7 +17,7 @@ from tests.fuzz.worker import Worker
 
 PROGRAMS = 65
 # Tried only while something has not fired.
-MORE_SEEDS = (110, 274, 479, 5021, 5421, 5424, 5446, 5623, *range(PROGRAMS, 1000))
+MORE_SEEDS = (110, 274, 479, 922, 5021, 5421, 5424, 5446, 5623, *range(PROGRAMS, 1000))
 FAST_PATHS = (
     *("vectorize", "vectorize_reduction", "vectorize_part", "filter", "block"),
     *("thread_disjoint", "thread_private", "thread_owned", "thread_bucketed", "thread_computing", "thread_places"),

@@ -13,6 +13,7 @@ from hybrid.base import probes as p
 from hybrid.base import settings
 from hybrid.base.kernels import Recipe
 from hybrid.base.translation import Packed, Returned, Translation
+from hybrid.emulator.runtime import overlaps_itself
 from hybrid.ir import nodes as n
 from hybrid.ir.derive.forward import tangent_function
 from hybrid.ir.derive.gradient import OVERLAP, read_parameters, saved_in_words
@@ -151,7 +152,7 @@ class Routine:
             array, name = inputs[at], self.names[at]
             if array is None:  # a tensor whose memory is not known
                 continue
-            if array.size and _repeats_elements(array):
+            if not array.flags.c_contiguous and overlaps_itself(array):
                 raise ValueError(OVERLAP.format(f"two elements of `{name}`"))
             for other, value in enumerate(inputs):
                 if other != at and isinstance(value, np.ndarray) and _overlap(array, value):
@@ -176,9 +177,3 @@ def _overlap(first: Any, second: Any) -> bool:
         return bool(np.shares_memory(first, second, max_work=_OVERLAP_EFFORT))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
-
-
-def _repeats_elements(array: Any) -> bool:
-    from hybrid.emulator.runtime import overlaps_itself
-
-    return not array.flags.c_contiguous and overlaps_itself(array)

@@ -88,7 +88,7 @@ def _in_blocks(nest: Nest, reduction: n.For, order: list[n.For], body: n.Block) 
     begin, span = b.temporary("block"), reduction.span
     end = b.add(begin, b.op("min", b.sub(reduction.stop, begin), size))
     part = [replace(loop, start=begin, stop=end) if loop is reduction else loop for loop in order]
-    nest.did("tile", reduction, "runs in blocks whose rows stay in the cache", FREE)
+    nest.did("block_gathers", reduction, "runs in blocks whose rows stay in the cache", FREE)
     return b.loop(begin, reduction.start, reduction.stop, nested(part, body), step=size, span=span)
 
 

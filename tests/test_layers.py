@@ -33,6 +33,9 @@ BORROWED = {"_replace", "_make", "_fields", "_at_fork_reinit", "_ARRAY_API", "_l
 BORROWED |= {
     "_C",
     "_ops",
+    "_functorch",
+    "_is_tracing",
+    "_AutoDispatchBelowAutograd",
     "_are_functorch_transforms_active",
     "_current_level",
     "_len_torch_dispatch_stack",

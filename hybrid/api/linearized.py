@@ -99,8 +99,8 @@ class Pullback:
                 given[outputs[path]] = leaf
         seeded = tuple(at for at in call.float_outputs() if given.get(at) is not None)
         if not seeded:
-            hint = f", or `{next(iter(outputs))}=` for an argument that is written" if outputs else ""
-            raise TypeError(f"no float output has a seed: pass one for the result{hint}")
+            ways = ["by position for the result"] * bool(results) + [f"as `{name}=`" for name in outputs]
+            raise TypeError(f"no float output has a seed{': pass one ' * bool(ways)}{', or '.join(ways)}")
         seeds = [_as_change(given[at], routine.outputs[at], call.shapes[at], "a seed") for at in seeded]
         adjoint, inputs = self._adjoint(seeded)
         found = dict(zip(positions(call.places), adjoint.run(*inputs, *seeds), strict=True))

@@ -48,6 +48,9 @@ def cummax(x: ArrayLike, axis: int, *, exclusive: bool = False, reverse: bool = 
 
 def _running(x: Array, axis: int, combine: Combine, identity: Any, exclusive: bool, reverse: bool) -> Array:
     axis = as_axis(axis, "x", x)
+    if x.dtype.kind == "V" and combine is not np.maximum:  # bfloat16, whose sum of ones would stop at 256
+        wide = x.astype(np.float32)
+        return _running(wide, axis, combine, wide.dtype.type(identity), exclusive, reverse).astype(x.dtype)
     if reverse and isinstance(x, Tracked):  # no tensor is a flipped view of another
         return np.flip(_running(np.flip(x, axis), axis, combine, identity, exclusive, False), axis)
     result: Array = made_beside([x], np.empty, x.shape, identity.dtype)

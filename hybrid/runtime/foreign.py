@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import builtins
+import math
 import sys
 from array import array as PythonArray
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from hybrid.ir.types import load_bfloat16
+from hybrid.ir.types import DTYPES, load_bfloat16
 
 NDArray = np.ndarray[Any, Any]
 
 _PLAIN = frozenset({np.ndarray, int, float, bool, str, type(None)})
 _DLPACK_CPU, _DLPACK_PINNED = 1, 3
 _DLPACK_CAN_WRITE = np.lib.NumpyVersion(np.__version__) >= "2.3.0"
+_REPLACED_BY_EXPORT = (builtins, "min", min), (builtins, "max", max), (math, "pow", math.pow)
 _MAX_DEPTH = 8  # lists may contain themselves
 
 
@@ -29,6 +33,24 @@ def are_plain(values: Iterable[Any]) -> bool:
 def is_seen_by_dynamo(torch: Any) -> bool:
     """Whether `torch.compile` is reading the caller's code, which must then step out of its sight."""
     return hasattr(torch, "compiler") and torch.compiler.is_dynamo_compiling()
+
+
+@contextmanager
+def with_pythons_builtins() -> Iterator[None]:
+    """`torch.export` replaces a few while it traces, and the front end knows them by identity."""
+    found = [(module, name, getattr(module, name), own) for module, name, own in _REPLACED_BY_EXPORT]
+    try:
+        for module, name, _, own in found:
+            setattr(module, name, own)
+        yield
+    finally:
+        for module, name, theirs, _ in found:
+            setattr(module, name, theirs)
+
+
+def is_exporting() -> bool:
+    compiler = getattr(sys.modules.get("torch"), "compiler", None)
+    return compiler is not None and compiler.is_exporting()
 
 
 def mapped(value: Any, name: str, convert: Callable[[Any, str], Any], depth: int = 0) -> Any:
@@ -135,12 +157,16 @@ def with_tensors(result: Any, lent: dict[int, tuple[NDArray, Any]]) -> Any:
         if min(value.strides, default=0) < 0 or not value.flags.writeable:  # no tensor can be either
             return as_tensor(value.copy())
         if id(value.base) in lent and value.size:  # a real view, so that the two share a version counter
-            base, tensor = lent[id(value.base)]
-            offset = tensor.storage_offset() + (value.ctypes.data - base.ctypes.data) // value.itemsize
-            return tensor.as_strided(value.shape, [stride // value.itemsize for stride in value.strides], offset)
+            return view_like(value, *lent[id(value.base)])
         return as_tensor(value)
 
     return convert(result, "") if type(result) is np.ndarray else mapped(result, "", convert)
+
+
+def view_like(view: NDArray, base: NDArray, tensor: Any) -> Any:
+    """That view of a tensor which lies in memory as `base` does."""
+    offset = tensor.storage_offset() + (view.ctypes.data - base.ctypes.data) // view.itemsize
+    return tensor.as_strided(view.shape, [stride // view.itemsize for stride in view.strides], offset)
 
 
 def as_tensor(array: NDArray) -> Any:
@@ -172,7 +198,7 @@ def _dtype_for(dtype: Any) -> np.dtype[Any] | None:
     name = str(dtype).removeprefix("torch.")
     if name == "bfloat16":
         return load_bfloat16().dtype
-    return np.dtype(name) if name in np.sctypeDict else None
+    return np.dtype(name) if name in (*DTYPES, "complex64", "complex128") else None
 
 
 class _Capsule:

@@ -10,6 +10,7 @@ import inspect
 import sys
 import warnings
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from functools import cache
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,7 @@ from hybrid.base.kernels import Recipe
 from hybrid.base.probes import MISSING
 from hybrid.ir.errors import CompileError, HybridWarning, InternalError, Span
 from hybrid.runtime.binding import binder_for, is_positional
-from hybrid.runtime.foreign import Borrowed, are_plain, is_seen_by_dynamo
+from hybrid.runtime.foreign import Borrowed, are_plain, is_exporting, is_seen_by_dynamo, with_pythons_builtins
 from hybrid.runtime.locks import compile_lock
 
 if TYPE_CHECKING:
@@ -93,6 +94,10 @@ class Versions:
 
     def find(self, arguments: tuple[Any, ...], borrowed: Borrowed | None) -> Call:
         """A 0-d tensor is an array, unless the kernel can only take it as a number."""
+        with with_pythons_builtins() if is_exporting() else nullcontext():
+            return self._find_or_translate(arguments, borrowed)
+
+    def _find_or_translate(self, arguments: tuple[Any, ...], borrowed: Borrowed | None) -> Call:
         if call := self._find(arguments, borrowed):
             return call
         if not borrowed or not (numbers := borrowed.as_numbers()):

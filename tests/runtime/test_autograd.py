@@ -130,18 +130,56 @@ def test_a_dual_tensor_that_is_written_has_its_tangent_written():
         assert [part.tolist() for part in forward_ad.unpack_dual(u)] == [[2, 9], [1, 3]]
 
 
-def test_results_that_are_views_are_safe_to_change():
+def test_results_that_are_views_stay_views():
     @hybrid
-    def views(x):
+    def views(x, other):
         out = x * x
-        return out, out[::-1], x[1:]
+        return out, out[::-1], other[1:], out[:2]
 
     def function(x):
-        out, flipped, tail = views(x)
-        return out.mul_(2), flipped, tail.mul_(3)
+        out, flipped, tail, head = views(x, other := x.clone())
+        return head.mul_(2), out, flipped, tail.mul_(3), other
 
+    x = normal(3)
     with hybrid.emulation():
-        assert torch.autograd.gradcheck(function, (normal(3),))
+        assert torch.autograd.gradcheck(function, (x,), check_forward_ad=True)
+        torch.testing.assert_close(function(x), function(x.detach()))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_jit_trace_records_the_call():
+    x, other = torch.ones(2, 3, dtype=torch.float64).cumsum(0)
+    traced = torch.jit.trace(lambda x: deposit(x, x, INDEX), x)
+    torch.testing.assert_close(traced(other), deposit_torch(other, other, INDEX))
+
+
+def test_batched_gradients_are_pointed_to_torch_func():
+    with pytest.raises(TypeError, match=r"torch\.func\.jacrev"):
+        torch.autograd.functional.jacobian(lambda x: deposit(x, x, INDEX), normal(3), vectorize=True)
+
+
+@pytest.mark.long
+def test_an_export_that_makes_the_first_call_keeps_its_derivatives(run_python):
+    source = """
+        import torch
+        import hybrid
+
+        @hybrid
+        def clipped_squares(x):
+            for i in range(len(x)):
+                x[i] = min(x[i] * x[i], 5)
+
+        class Model(torch.nn.Module):
+            def forward(self, x):
+                clipped_squares(y := x.clone())
+                return (y + x).sum()
+
+        x = torch.tensor([1.0, 2.0, 3.0])
+        exported = torch.export.export(Model(), (x,)).module()
+        assert torch.func.grad(exported)(x).tolist() == [3, 5, 1]
+        assert torch.autograd.grad(exported(x.requires_grad_()), x)[0].tolist() == [3, 5, 1]
+    """
+    run_python(source)
 
 
 def test_what_would_lose_a_derivative_is_refused():

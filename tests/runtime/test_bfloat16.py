@@ -65,6 +65,7 @@ def test_sums_and_gradients_are_added_up_in_a_wider_type():
     assert (type(value), float(value), gradient.dtype, float(gradient[0])) == (bfloat16, 1000, bfloat16, 1000)
     with hybrid.emulation():
         assert ops.scatter(np.zeros(1, bfloat16), np.zeros(1000, int), ones, reduce="mean", include_self=False) == 1
+        assert ops.cumsum(ones, 0)[-1] == 1000
 
 
 def test_tensors_need_no_import_by_the_user(run_python):

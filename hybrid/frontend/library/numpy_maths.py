@@ -47,6 +47,7 @@ from hybrid.ir import nodes as n
 from hybrid.ir.types import BOOL, FLOAT, INT, OF_NUMPY_CLASS, ScalarType, float_info
 
 RELATIVE, ABSOLUTE = Known(1e-5), Known(1e-8)
+_SINC_TERMS = 7
 
 
 def _composed(ufunc: np.ufunc, formula: Callable[..., n.Expr], widened: bool = False) -> None:
@@ -208,7 +209,13 @@ def _ldexp(cx: Context, x: Number, exponent: Number) -> Number:
 def _sinc(cx: Context, x: Number) -> Number:
     angle = evaluated(cx, arithmetic(cx, "mul", cast(cx, x, strong(type_of(x))), Known(math.pi)))
     f, value = Formulas(cx, type_of(angle)), natural(cx, angle)
-    return from_expr(f.where(f("eq", value, 0), 1, f("div", f("sin", value), value)))
+    # Near zero, the slope of the quotient would be lost in rounding.
+    near, square = Formulas(cx, value.type.working), cx.let(build.cast(value, value.type.working))
+    square, series = cx.let(near("mul", square, square)), build.constant(1, square.type)
+    for k in range(_SINC_TERMS, 0, -1):
+        series = near("sub", 1, near("mul", series, near("mul", square, 1 / (2 * k * (2 * k + 1)))))  # type: ignore[assignment]
+    is_small = f("lt", f("abs", value), 0.25)
+    return from_expr(f.where(is_small, build.cast(series, value.type), f("div", f("sin", value), value)))
 
 
 register(np.ldexp, 2, _ldexp)

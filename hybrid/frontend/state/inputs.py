@@ -246,6 +246,8 @@ def _advice(value: object) -> str:
         return "pass a tuple or an array"
     if isinstance(value, bytes | bytearray | memoryview):
         return "pass np.frombuffer(..., np.uint8)"
+    if package_of(type(value)) == "torch" and hasattr(value, "requires_grad"):
+        return "pass it as an argument"
     if isinstance(value, np.generic) or (hasattr(type(value), "__float__") and not hasattr(type(value), "__len__")):
         return "convert it with int() or float()"
     if any(hasattr(type(value), protocol) for protocol in ("__array__", "__dlpack__")):

@@ -40,4 +40,7 @@ def tensors_for_tensors(operator: Callable[P, R]) -> Callable[P, R]:
 
 
 def _wrapped(value: Any, name: str) -> Any:
-    return Tracked(value, name) if isinstance(value, sys.modules["torch"].Tensor) else value
+    torch = sys.modules["torch"]
+    if isinstance(value, list | tuple) and any(getattr(item, "requires_grad", False) for item in value):
+        value = torch.stack([*map(torch.as_tensor, value)])
+    return Tracked(value, name) if isinstance(value, torch.Tensor) else value

@@ -29,12 +29,7 @@ is_transformed = torch._C._are_functorch_transforms_active
 
 def is_tracked(tensor: Tensor) -> bool:
     """Whether PyTorch needs to see what is done with it."""
-    return (
-        (tensor.requires_grad and torch.is_grad_enabled())
-        or is_transformed()
-        or graphs.is_traced(tensor)
-        or (forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None)  # type: ignore[no-untyped-call]
-    )
+    return graphs.is_differentiated(tensor) or is_transformed() or graphs.is_traced(tensor) or torch.jit.is_tracing()  # type: ignore[attr-defined,no-untyped-call]
 
 
 def shared_results(function: n.Function) -> set[int]:
@@ -92,10 +87,12 @@ class Operation:
         return [*map(_value, inputs, self.routine.types, self.routine.names)]
 
     def computed(self, values: list[Any]) -> tuple[Tensor, ...]:
+        """Leaves in `values` the arrays that the routine was given, followed by its results."""
         written = self.routine.written
         for at in written:
             values[at] = values[at].copy()
         outputs = self.routine.run(*values)
+        values += outputs
         if written:
             outputs += tuple([values[at] for at in written])
         return tuple(
@@ -115,6 +112,8 @@ def operation_of(routine: Routine) -> Operation:
 def _value(value: Any, type: Any, name: str) -> Any:
     if not isinstance(value, Tensor):
         return value
+    if torch._C._functorch.is_legacy_batchedtensor(value):
+        raise TypeError("kernels cannot take gradients that torch.autograd has batched: use torch.func.jacrev or vmap")
     view = tensor_view(value.resolve_neg() if value.is_neg() else value, name)
     return type.python_class(view[()]) if isinstance(type, ScalarType) else view
 
@@ -182,7 +181,7 @@ class _Plain(_Derivatives):
 
     @staticmethod
     def forward(ctx: Any, operation: Operation, values: list[Any] | None, *inputs: Any) -> tuple[Tensor, ...]:
-        outputs = operation.computed(values) if values else operation.forward(inputs)
+        outputs = operation.computed(values) if values is not None else operation.forward(inputs)
         _remember(ctx, operation, inputs)
         return outputs
 

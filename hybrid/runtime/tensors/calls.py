@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,7 +14,7 @@ from hybrid.base.places import require_seen_through
 from hybrid.base.translation import assemble
 from hybrid.ir.types import ScalarType
 from hybrid.runtime.derived.routines import is_float, routine_of
-from hybrid.runtime.foreign import Borrowed, dtype_of, mapped, refuse_own_indexing
+from hybrid.runtime.foreign import Borrowed, dtype_of, mapped, refuse_own_indexing, view_like
 from hybrid.runtime.tensors.autograd import Operation, is_tracked, is_transformed, operation_of, values_of
 from hybrid.runtime.tensors.graphs import is_traced
 from hybrid.runtime.tensors.tracked import Tracked
@@ -108,6 +108,8 @@ class TrackedCall:
         """`values` has a view in place of each tensor, if those are ordinary and one requires grad."""
         routine, inputs = self.routine, self.inputs
         operation = operation_of(routine)
+        if values is None and len(operation.shared) > len(operation.echoes) and self._has_memory():
+            values = operation.values(inputs)
         if routine.written:
             inputs = self._before_writing(operation, values)
         outputs = operation.recorded(inputs, values) if values else operation(inputs)
@@ -120,12 +122,19 @@ class TrackedCall:
         results: list[Any] = [*outputs[:first]]
         for at, parameter in operation.echoes.items():
             results.insert(at, self.inputs[parameter])
+        for at in sorted(operation.shared.difference(operation.echoes)) if values else ():
+            owners = zip(values or (), (*self.inputs, *results[:at]), strict=False)
+            results[at] = _as_view((values or [])[len(inputs) + at], owners, results[at])
         for at, result in enumerate(results):
             if not isinstance(type := routine.outputs[at], ScalarType):
                 results[at] = Tracked(result) if self._gives_tracked and isinstance(result, Tensor) else result
             elif not (only_tensors or type.is_float or (number := values_of(result)) is None):
                 results[at] = type.python_class(number[()])
         return assemble(self._layout, results)
+
+    def _has_memory(self) -> bool:
+        tensors = [each for each in self.inputs if isinstance(each, Tensor)]
+        return not (is_transformed() or torch.jit.is_tracing() or any(map(is_traced, tensors)))  # type: ignore[attr-defined,no-untyped-call]
 
     def _before_writing(self, operation: Operation, values: list[Any] | None) -> list[Any]:
         """The inputs, with a copy of each that is both written and needed later."""
@@ -135,7 +144,9 @@ class TrackedCall:
             if isinstance(inputs[at], Tensor):
                 inputs[at] = inputs[at].clone() if at in operation.saved_on_entry else inputs[at]
             elif is_float(routine.types[at]) or any(isinstance(each, Tensor) and is_traced(each) for each in inputs):
-                raise TypeError(f"`{routine.names[at]}` is written, but PyTorch cannot follow an array: pass a tensor")
+                raise TypeError(
+                    f"`{routine.names[at]}` is written, but PyTorch cannot follow an array: make it a tensor argument"
+                )
         return inputs
 
     def explain(self) -> str:
@@ -146,6 +157,17 @@ class TrackedCall:
         if varied and operation.floats:
             texts.append(routine.adjoint(varied, operation.floats).explain())
         return "\n\n".join(texts)
+
+
+def _as_view(array: Any, owners: Iterable[tuple[Any, Any]], copy: Tensor) -> Tensor:
+    """The same view of a tensor as `array` is of that tensor's values, if PyTorch can have one."""
+    for base, tensor in owners if array.size and min(array.strides, default=0) >= 0 else ():
+        if isinstance(tensor, Tensor) and isinstance(base, np.ndarray) and base.dtype == array.dtype:
+            (low, high), (start, end) = map(np.lib.array_utils.byte_bounds, (base, array))
+            is_alike = base.strides == tuple(stride * base.itemsize for stride in tensor.stride())
+            if is_alike and low <= start and end <= high and base.flags.forc:
+                return view_like(array, base, tensor)  # type: ignore[no-any-return]
+    return copy
 
 
 def _hint(number: Any) -> Any:

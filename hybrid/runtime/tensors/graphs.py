@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from hybrid.ir.types import ArrayType, ScalarType
 from hybrid.runtime.derived.routines import Routine
@@ -25,6 +25,12 @@ if TYPE_CHECKING:
 
 _ORDINARY = Tensor.__torch_dispatch__
 _known: dict[str, Operation] = {}
+
+
+def is_differentiated(tensor: Tensor) -> bool:
+    if tensor.requires_grad and torch.is_grad_enabled():
+        return True
+    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None  # type: ignore[no-untyped-call]
 
 
 def is_traced(tensor: Tensor) -> bool:
@@ -71,7 +77,7 @@ def traced_call(operation: Operation, inputs: Sequence[Any]) -> tuple[Tensor, ..
             tensors.append(torch.scalar_tensor(value, dtype=torch_dtype(type.dtype)))
         else:
             tensors.append(value if isinstance(value, Tensor) else as_tensor(np.array(value)))
-    return tuple(_op()(key, tensors, numbers, are_numbers))
+    return tuple(torch.ops.hybrid.run.default(key, tensors, numbers, are_numbers))
 
 
 def _inputs(tensors: list[Tensor], numbers: list[int], are_numbers: list[bool]) -> list[Any]:
@@ -100,11 +106,21 @@ def _fake(key: str, tensors: list[Tensor], numbers: list[int], are_numbers: list
     return outputs
 
 
-@cache
-def _op() -> Any:
-    """It needs no derivative of its own, since it is only called from inside an `autograd.Function`."""
-    schema = "(str key, Tensor[] tensors, SymInt[] numbers, bool[] are_numbers) -> Tensor[]"
-    torch.library.define("hybrid::run", schema, tags=torch.Tag.pt2_compliant_tag)
-    torch.library.impl("hybrid::run", "CPU", _run)
-    torch.library.register_fake("hybrid::run", _fake)
-    return torch.ops.hybrid.run.default
+def _with_derivatives(key: str, tensors: list[Tensor], numbers: list[int], are_numbers: list[bool]) -> list[Tensor]:
+    """For a graph that is itself differentiated, as an exported one may be."""
+    return list(_found(key)(_inputs(tensors, numbers, are_numbers)))
+
+
+def _under_autograd(key: str, tensors: list[Tensor], numbers: list[int], are_numbers: list[bool]) -> list[Tensor]:
+    if any(map(is_differentiated, tensors)):
+        return _with_derivatives(key, tensors, numbers, are_numbers)
+    with torch._C._AutoDispatchBelowAutograd():
+        return torch.ops.hybrid.run.default(key, tensors, numbers, are_numbers)  # type: ignore[no-any-return]
+
+
+_SCHEMA = "(str key, Tensor[] tensors, SymInt[] numbers, bool[] are_numbers) -> Tensor[]"
+torch.library.define("hybrid::run", _SCHEMA, tags=torch.Tag.pt2_compliant_tag)
+torch.library.impl("hybrid::run", "CPU", _run)
+torch.library.impl("hybrid::run", "Autograd", _under_autograd)
+torch.library.impl("hybrid::run", "FuncTorchDynamicLayerFrontMode", _with_derivatives)
+torch.library.register_fake("hybrid::run", _fake)

@@ -24,6 +24,7 @@ from hybrid.runtime.version import Version
 
 _ORDINARY = frozenset({Tensor, torch.nn.Parameter})
 _modes = torch._C._len_torch_dispatch_stack
+_is_tracing = torch._C._is_tracing
 
 
 class _Match:
@@ -52,7 +53,7 @@ def quick_call(versions: Versions) -> Callable[[tuple[Any, ...]], Any]:
     find = dispatcher([plan for plan in plans if plan], lambda *_: None)
 
     def call(bound: tuple[Any, ...]) -> Any:
-        if is_transformed() or _modes() or forward_ad._current_level >= 0:
+        if is_transformed() or _modes() or _is_tracing() or forward_ad._current_level >= 0:
             return p.MISSING
         views, requires_grad = [], None
         try:

@@ -97,6 +97,14 @@ def test_the_slope_at_an_edge(text, x, y, expected):
     assert slopes_of(text, x, y) == pytest.approx(expected, rel=1e-12)
 
 
+@pytest.mark.parametrize("x", [0.0, 1e-9, 1e-4, 0.07, 0.09])
+def test_sinc_is_smooth_through_zero(x):
+    value = function_of("np.sinc(x)")
+    for order, kernel in enumerate((value, hybrid.grad(value), hybrid.grad(hybrid.grad(value)))):
+        expected = float(mpmath.diff(mpmath.sincpi, x, order))
+        assert kernel.emulate(x, 0.0) == pytest.approx(expected, rel=1e-13 if order else 2e-16, abs=1e-25)
+
+
 def test_a_second_derivative_survives_a_zero_in_the_first():
     assert hybrid.grad(hybrid.grad(function_of("(math.sin(x) - y) ** 2"))).emulate(0.0, 0.0) == 2
 

@@ -1,6 +1,7 @@
 """Kernels with only a forward pass, each beside the same function as a PyTorch user writes it."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -88,7 +89,7 @@ def recur(decay, x):
 
 def recur_torch(decay, x):
     states = [torch.zeros_like(x[:, 0])]
-    for a, v in zip(decay.unbind(1), x.unbind(1)):
+    for a, v in zip(decay.unbind(1), x.unbind(1), strict=True):
         states.append(a * states[-1] + v)
     return torch.stack(states[1:], 1)
 
@@ -124,6 +125,6 @@ def composite_args():
 
 def rulebook_conv_torch(features, weight, starts, source, target):
     out = features.new_zeros(len(features), weight.shape[2])
-    for tap, (first, last) in enumerate(zip(starts[:-1].tolist(), starts[1:].tolist())):
+    for tap, (first, last) in enumerate(pairwise(starts.tolist())):
         out.index_add_(0, target[first:last], features.index_select(0, source[first:last]) @ weight[tap])
     return out

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from itertools import product
 
@@ -54,14 +54,17 @@ Pairs = frozenset[tuple[n.Array, n.Array]]
 
 
 class Sharing:
-    """Which variables may stand for the same memory as each statement begins. Two buffers that are swapped never do."""
+    """Which variables may stand for the same memory as each statement begins. Two buffers that are swapped never do.
+
+    Given `params`, it follows only their memory, which is far less work.
+    """
 
     def __init__(self, body: n.Block, params: Iterable[n.Var | n.Array]) -> None:
         # What was passed, under a name that nothing rebinds.
         self._passed = {replace(param): param for param in params if isinstance(param, n.Array)}
         self._before: dict[int, Pairs] = {}
         self._jumps: list[set[tuple[n.Array, n.Array]]] = []  # for each open loop, what its jumps carry
-        self._follow(body, frozenset(pair for each in self._passed.items() for pair in (each, each[::-1])))
+        self._follow(body, frozenset((param, passed) for passed, param in self._passed.items()))
 
     def partners(self, stmt: n.Stmt, array: n.Array) -> set[n.Array]:
         return {other for own, other in self._before[id(stmt)] if own is array}
@@ -84,17 +87,22 @@ class Sharing:
             elif effects(stmt).does & JUMP:
                 self._jumps[-1] |= pairs
             elif bound := {array for array in bound_by(stmt) if isinstance(array, n.Array)}:
-                pairs = _rebound(pairs, bound, stmt)
+                pairs = _rebound(pairs, bound, stmt, self._passed)
         return pairs
 
 
-def _rebound(pairs: Pairs, bound: set[n.Array], stmt: n.Stmt) -> Pairs:
+def _rebound(pairs: Pairs, bound: set[n.Array], stmt: n.Stmt, only: Collection[n.Array]) -> Pairs:
     links = _returned_arguments(stmt) if isinstance(stmt, n.Call) else product(bound, effects(stmt).shares)
     new = set(product(bound, bound))  # a helper's results may be views of each other
     for array, base in links:
         for other in {base, *(other for own, other in pairs if own is base)} - bound:
             new |= {(array, other), (other, array)}
-    return frozenset({*(pair for pair in pairs if bound.isdisjoint(pair)), *((x, y) for x, y in new if x is not y)})
+    return frozenset(
+        {
+            *(pair for pair in pairs if bound.isdisjoint(pair)),
+            *((x, y) for x, y in new if x is not y and (y in only or not only)),
+        }
+    )
 
 
 def borrowed(block: n.Block) -> set[n.Array]:

@@ -50,14 +50,18 @@ def _peak_megabytes(step: Callable[[], object]) -> str:
     def status(field: str) -> int:
         return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
-    try:
+    def rise() -> int:
+        time.sleep(0.1)
         ctypes.CDLL(None).malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+        before = status("VmRSS")
+        step()
+        return status("VmHWM") - before
+
+    try:
+        return f"{max(rise() for _ in range(3)) / 1024:.0f}"  # what a peer frees late can hide a rise
     except (AttributeError, OSError):
         return ""
-    before = status("VmRSS")
-    step()
-    return f"{(status('VmHWM') - before) / 1024:.0f}"
 
 
 @hybrid
@@ -102,12 +106,14 @@ def _after_an_operator() -> None:
 
     args, other = [*map(torch.from_numpy, recur_args())], torch.ones(1 << 16)
     times: dict[bool, list[float]] = {False: [], True: []}
-    for turn in range(200):
-        if follows := bool(turn % 2):
-            other.exp_().zero_()
-        start = time.perf_counter()
-        recur(*args)
-        times[follows].append(time.perf_counter() - start)
+    for follows in (False, True) * 5:
+        time.sleep(0.1)  # until PyTorch's threads have stopped spinning
+        for _ in range(40):
+            if follows:
+                other.exp_().zero_()
+            start = time.perf_counter()
+            recur(*args)
+            times[follows].append(time.perf_counter() - start)
     alone, after = map(statistics.median, times.values())
     print(f"Right after a threaded PyTorch operator, `recur` takes {after / alone:.2f} of its time alone.\n")
 

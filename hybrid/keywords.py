@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any, SupportsIndex, TypeAlias, Type
 import numpy as np
 from numpy import float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64
 
-from hybrid.ir.types import float_info, kind_of
-
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
@@ -166,6 +164,8 @@ def likely(condition: T) -> T:
 
 
 def _limits(dtype: DTypeLike) -> tuple[Any, Any]:
+    from hybrid.ir.types import float_info, kind_of  # late, to keep `import hybrid` quick
+
     resolved: np.dtype[Any] = np.dtype(dtype)
     info = float_info(resolved) if kind_of(resolved) == "f" else np.iinfo(resolved)
     return resolved.type(info.min), resolved.type(info.max)

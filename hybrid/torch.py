@@ -99,7 +99,7 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor, *, wraparou
     """As `torch.scatter_add` for an index of the shape of `src`, and as `torch.index_add` for a 1-D one."""
     are_tensors = isinstance(input, Tensor) and isinstance(index, Tensor) and isinstance(src, Tensor)
     if are_tensors and type(dim) is int and not torch.compiler.is_compiling():
-        is_usual = input.dtype is src.dtype and input.dtype in _FLOATS and index.dtype in _INDICES
+        is_usual = (dtype := input.dtype) is src.dtype and dtype in _FLOATS and index.dtype in _INDICES
         if is_usual and index.ndim == 1 and 0 <= dim < input.ndim == src.ndim <= 2:
             try:
                 return _with_slices_added(input, index, src, dim)  # type: ignore[arg-type,return-value]

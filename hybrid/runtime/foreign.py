@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from hybrid.ir.types import DTYPES, load_bfloat16
+from hybrid.runtime.locks import compile_lock
 
 NDArray = np.ndarray[Any, Any]
 
@@ -195,9 +195,11 @@ def dtype_of(tensor: Any, name: str) -> np.dtype[Any]:
 
 @cache
 def _dtype_for(dtype: Any) -> np.dtype[Any] | None:
-    name = str(dtype).removeprefix("torch.")
-    if name == "bfloat16":
-        return load_bfloat16().dtype
+    with compile_lock:
+        from hybrid.ir.types import DTYPES, load_bfloat16
+
+        if (name := str(dtype).removeprefix("torch.")) == "bfloat16":
+            return load_bfloat16().dtype
     return np.dtype(name) if name in (*DTYPES, "complex64", "complex128") else None
 
 

@@ -17,7 +17,6 @@ from typing import TYPE_CHECKING, Any
 
 from hybrid.base import settings
 from hybrid.base.kernels import Recipe
-from hybrid.base.probes import MISSING
 from hybrid.ir.errors import CompileError, HybridWarning, InternalError, Span
 from hybrid.runtime.binding import binder_for, is_positional
 from hybrid.runtime.foreign import Borrowed, are_plain, is_exporting, is_seen_by_dynamo, with_pythons_builtins
@@ -61,6 +60,9 @@ class Versions:
         self._takes_numbers = False
         self._quick: Callable[[tuple[Any, ...]], Any] | None = None  # for tensors, and for so many versions
         self._quick_count = 0
+        self._positional = (
+            self._code.co_argcount if is_positional(self.function) else -1
+        )  # arguments that need no binding
         self.gate: Callable[..., Any] = self._serve  # takes one value for each parameter
         self._binder: FunctionType | None = None
         self.parameters: tuple[str, ...] = ()
@@ -127,8 +129,9 @@ class Versions:
         """Serves a call whose arguments the gate cannot take as they stand."""
         if (torch := sys.modules.get("torch")) and is_seen_by_dynamo(torch):
             return torch.compiler.disable(self._call)(*args, **kwargs)
-        bound = self.bind(args, kwargs)
-        if self._quick and (result := self._quick(bound)) is not MISSING:
+        is_bound = self._quick and not kwargs and len(args) == self._positional and self.function.__code__ is self._code
+        bound = args if is_bound else self.bind(args, kwargs)
+        if self._quick and (result := self._quick(bound)) is not NotImplemented:
             return result
         return self.gate(*bound)
 

@@ -47,30 +47,30 @@ class _Match:
 
 
 def quick_call(versions: Versions) -> Callable[[tuple[Any, ...]], Any]:
-    """A function from a value for each parameter to the result, or to p.MISSING if the call must go the long way."""
+    """A function from a value for each parameter to the result, or to NotImplemented for the long way."""
     flat = [each for each in reversed(versions.made) if not any(map(_is_item, each.translation.probes))]
     plans = (matching_plan(each.translation, each.written, len(versions.parameters), _Match(each)) for each in flat)
     find = dispatcher([plan for plan in plans if plan], lambda *_: None)
 
     def call(bound: tuple[Any, ...]) -> Any:
         if is_transformed() or _modes() or _is_tracing() or forward_ad._current_level >= 0:
-            return p.MISSING
+            return NotImplemented
         views, requires_grad = [], None
         try:
             for value in bound:
                 if type(value) in _ORDINARY:
                     if value.is_neg() or not value.data_ptr():
-                        return p.MISSING
+                        return NotImplemented
                     views.append(quick_view(value))
                     requires_grad = requires_grad or value.requires_grad
                 elif isinstance(value, np.ndarray):
-                    return p.MISSING
+                    return NotImplemented
                 else:
                     views.append(value)
         except (BufferError, RuntimeError, TypeError, ValueError):  # the long way will say why
-            return p.MISSING
+            return NotImplemented
         if requires_grad is None or not (match := find(*views)):
-            return p.MISSING
+            return NotImplemented
         if requires_grad and torch.is_grad_enabled():
             return TrackedCall(match.version, match.inputs(bound)).run(False, match.inputs(views))
         for at in match.written:

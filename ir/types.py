@@ -33,6 +33,7 @@ DTYPES = {
         Traits(np.dtype("float64"), "f", "double", "f64", "double", 2),
     )
 }
+_TRAITS = dict(DTYPES)  # which are NumPy's own. `load_bfloat16` adds one
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,11 +45,11 @@ class ScalarType:
 
     @property
     def traits(self) -> Traits:
-        return DTYPES[self.name]
+        return _TRAITS[self.name]
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return DTYPES[self.name].dtype
+        return _TRAITS[self.name].dtype
 
     @property
     def working(self) -> ScalarType:
@@ -65,15 +66,15 @@ class ScalarType:
 
     @property
     def is_float(self) -> bool:
-        return DTYPES[self.name].kind == "f"
+        return _TRAITS[self.name].kind == "f"
 
     @property
     def is_integer(self) -> bool:
-        return DTYPES[self.name].kind in "iu"
+        return _TRAITS[self.name].kind in "iu"
 
     @property
     def is_signed(self) -> bool:
-        return DTYPES[self.name].kind == "i"
+        return _TRAITS[self.name].kind == "i"
 
     @property
     def limits(self) -> tuple[int, int]:
@@ -144,7 +145,7 @@ def load_bfloat16() -> ScalarType:
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError("bfloat16 needs ml_dtypes: pip install ml_dtypes", name=error.name) from None
     # Registers hold its bits, since LLVM's own conversions flush small numbers on some CPUs.
-    DTYPES[BFLOAT16.name] = Traits(
+    _TRAITS[BFLOAT16.name] = Traits(
         np.dtype(ml_dtypes.bfloat16), "f", "i16", "i16", "uint16_t", 4, computed_in="float32"
     )
     OF_DTYPE[BFLOAT16.dtype] = OF_NUMPY_CLASS[BFLOAT16.dtype.type] = BFLOAT16

@@ -152,8 +152,8 @@ class Arithmetic:
         moved = b.binary("add", bits, b.select(outwards, b.like(bits, 1), -1))
         least = b.binary("or", b.binary("and", other, 1 << 8 * self.type.size - 1), 1)
         moved = b.select(b.compare("oeq", x, 0), least, moved)
-        # Of two equal operands C keeps the second, and NumPy, for float16, the first.
-        moved = b.select(b.compare("oeq", x, y), bits if first.element == "half" else other, moved)
+        # Of two equal operands C and ml_dtypes keep the second, and NumPy, for the types that C lacks, the first.
+        moved = b.select(b.compare("oeq", x, y), other if self.type in (self.type.working, BFLOAT16) else bits, moved)
         missing = narrowed(b, b.like(x, math.nan), self.type)
         return b.select(b.compare("ord", x, y), b.convert("bitcast", moved, first.element), missing)
 

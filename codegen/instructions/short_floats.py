@@ -7,7 +7,7 @@ from hybrid.ir.types import BFLOAT16, ScalarType
 
 
 def number(value: float, type: ScalarType) -> Value:
-    return literal(int(type.dtype.type(value).view("uint16")) if type == BFLOAT16 else value, llvm_type(type))
+    return literal(int(type.dtype.type(value).view(f"u{type.size}")) if type == BFLOAT16 else value, llvm_type(type))
 
 
 def widened(b: Builder, value: Value, type: ScalarType) -> Value:

@@ -60,9 +60,8 @@ class Versions:
         self._takes_numbers = False
         self._quick: Callable[[tuple[Any, ...]], Any] | None = None  # for tensors, and for so many versions
         self._quick_count = 0
-        self._positional = (
-            self._code.co_argcount if is_positional(self.function) else -1
-        )  # arguments that need no binding
+        # So many arguments need no binding.
+        self._positional = self._code.co_argcount if is_positional(self.function) else -1
         self.gate: Callable[..., Any] = self._serve  # takes one value for each parameter
         self._binder: FunctionType | None = None
         self.parameters: tuple[str, ...] = ()

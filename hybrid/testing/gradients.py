@@ -21,7 +21,7 @@ from hybrid.ir import nodes as n
 from hybrid.ir.derive.lowering import lowered
 from hybrid.ir.errors import InternalError
 from hybrid.ir.traverse import rewrite
-from hybrid.ir.types import ArrayType, ScalarType, Type
+from hybrid.ir.types import ArrayType, ScalarType, Type, float_info
 from hybrid.runtime.derived.routines import Routine, is_float, outline
 from hybrid.testing.outcomes import Tolerance, differing
 
@@ -178,7 +178,7 @@ class GradientTrial:
                 with settings.using_threads(threads):
                     actual = _run(derivative, self.inputs, changes)
                 for one, other in zip(expected, actual, strict=True):
-                    digits = float(np.finfo(np.float32 if one.itemsize > 2 else np.float16).eps) ** 0.5
+                    digits = max(float(float_info(each).eps) for each in (one.dtype, np.dtype(np.float32))) ** 0.5
                     if differing(one, other, Tolerance(digits) if recipe.options.fastmath else None).any():
                         return f"{mode} mode gives {one} in the emulator, but {other} compiled on {threads} thread(s)"
         return None

@@ -275,10 +275,10 @@ def _resolve(ufunc: np.ufunc, types: tuple[ScalarType, ...]) -> tuple[ScalarType
         types = tuple(map(strong, types))
     given = [type.python_class if type.weak and not type.is_bool else type.dtype for type in types]
     try:
-        names = [dtype.name for dtype in ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))]
+        dtypes = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))
     except TypeError:
         return None
-    return tuple(map(ScalarType, names[: ufunc.nin])) if set(names) <= DTYPES.keys() else None
+    return tuple(OF_DTYPE[dtype] for dtype in dtypes[: ufunc.nin]) if all(each in OF_DTYPE for each in dtypes) else None
 
 
 def promoted(cx: Context, ufunc: np.ufunc, operands: Sequence[Number]) -> list[n.Expr]:

@@ -3,4 +3,4 @@ from hybrid.ir.intrinsics import INTRINSICS
 
 
 def test_each_intrinsic_has_a_lowering():
-    assert LOWERINGS.keys() == INTRINSICS.keys()
+    assert LOWERINGS.keys() == INTRINSICS.keys() - {"times"}  # which a derivative spells out before it is compiled

@@ -10,7 +10,6 @@ import re
 import uuid
 from collections.abc import Callable
 from typing import Any, NoReturn
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -29,12 +28,13 @@ from hybrid.ops.adapters.tensors import tensors_for_tensors
 from hybrid.ops.rulebooks import Rulebook
 from hybrid.ops.windows import Padding, PerAxis, as_shape, geometry, per_axis
 from hybrid.runtime.tensors.calls import tracked_call
+from hybrid.runtime.tensors.tracked import batched_as
 from hybrid.runtime.versions import Versions
 
 __all__ = ["fold", "op", "scatter_add", "sparse_conv"]
 
 _library = torch.library.Library("hybrid", "FRAGMENT")  # type: ignore[no-untyped-call]
-_ops: WeakKeyDictionary[Kernel[..., Any], Any] = WeakKeyDictionary()
+_ops: dict[Kernel[..., Any], Any] = {}  # PyTorch keeps each for good
 _INDICES, _FLOATS = (torch.int64, torch.int32), (torch.float32, torch.float64)
 
 
@@ -170,12 +170,7 @@ def _with_slices_added(input: Array, index: Array, src: Array, dim: int) -> Arra
 
 
 def _scatter_add_of(input: Tensor, dim: int, index: Tensor, src: Tensor, wraparound: bool) -> Tensor:
-    batched = (
-        input.new_zeros((), dtype=torch.bool)
-        | src.new_zeros((), dtype=torch.bool)
-        | index.new_zeros((), dtype=torch.bool)
-    )
-    out = batched.new_empty(input.shape, dtype=input.dtype).copy_(input)  # under `vmap`, if any of the three is
+    out: Tensor = batched_as([input, src, index]).new_empty(input.shape, dtype=input.dtype).copy_(input)
     return ops.scatter(out, index, src.resolve_neg(), axis=dim, wraparound=wraparound)
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import unicodedata
+import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -68,6 +70,11 @@ class HybridWarning(UserWarning):
     """The kernel gives the right answer, but perhaps not in the way that its author meant."""
 
     __module__ = "hybrid"
+
+
+def warn_at(found: Iterable[tuple[str, Span]]) -> None:
+    for message, span in found:
+        warnings.warn_explicit(message, HybridWarning, span.file, span.line)
 
 
 class InternalError(Exception):

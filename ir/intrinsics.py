@@ -30,7 +30,7 @@ class Faults(Enum):
 @dataclass(frozen=True)
 class Intrinsic:
     name: str
-    kinds: str  # the `kind_of(dtype)`s that it works in
+    kinds: str  # the `Traits.kind`s that it works in
     reference: Callable[..., Any]  # on NumPy scalars, with warnings off; never raises
     spellings: tuple[str, ...] = ()  # an operator's symbol, or a dotted name
     arity: int = 1

@@ -225,6 +225,10 @@ def rewrite_statements(block: n.Block, rule: Callable[[n.Stmt], n.Stmt | n.Block
     return same_or_new(block, result)
 
 
+def cold(block: n.Block) -> n.Block:
+    return rewrite_statements(block, lambda stmt: replace(stmt, cold=True) if isinstance(stmt, n.For) else stmt)
+
+
 def swap(block: n.Block, old: n.Stmt, new: n.Stmt | n.Block) -> n.Block:
     """Replaces that very statement, at any depth."""
     return rewrite_statements(block, lambda stmt: new if stmt is old else stmt)

@@ -12,7 +12,7 @@ from hybrid.ir.types import DTYPES, ScalarType
 
 POSITION_NOTE = " ; at "
 _UNLIKELY = '!{!"branch_weights", i32 1, i32 1000}'  # keeps spills off the usual path
-_FLOATS = {traits.llvm: traits for traits in DTYPES.values() if traits.dtype.kind == "f"}
+_FLOATS = {traits.llvm: traits for traits in DTYPES.values() if traits.kind == "f"}
 _MANGLED = {"ptr": "p0", **{name: traits.mangled for name, traits in _FLOATS.items()}}
 
 

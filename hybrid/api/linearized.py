@@ -119,12 +119,8 @@ class Pullback:
 
 def _inputs_of(derivative: Routine, inputs: Sequence[Any], copied: Sequence[int]) -> list[Any]:
     return [
-        outline(value.shape)
-        if at in derivative.shape_only
-        else np.array(value, order="C")
-        if at in copied and isinstance(value, np.ndarray)
-        else value
-        for at, value in enumerate(inputs)
+        np.array(value, order="C") if at in copied and isinstance(value, np.ndarray) else value
+        for at, value in enumerate(derivative.outlined(inputs))
     ]
 
 
@@ -134,7 +130,7 @@ def _viewed(value: Any) -> Any:
 
 def _as_change(value: Any, type: Type, shape: tuple[int, ...], what: str) -> Any:
     array = np.asarray(_viewed(value))
-    if kind_of(array.dtype) not in "biuf" and not p.array_type(array):
+    if kind_of(array.dtype) not in "biuf":
         raise TypeError(f"{what} must hold real numbers, not {array.dtype}")
     if array.shape != shape:
         raise ValueError(f"{what} has shape {array.shape}, but must have {shape}")

@@ -231,6 +231,14 @@ def fetch(source: Source, args: Sequence[Any], earlier: Sequence[Any]) -> Any:
         return MISSING
 
 
+def fetch_all(probes: Sequence[Probe], args: Sequence[Any]) -> list[Any]:
+    """The object of each probe, whether or not that holds."""
+    seen: list[Any] = []
+    for probe in probes:
+        seen.append(fetch(probe.source, args, seen))
+    return seen
+
+
 def gather_inputs(probes: Sequence[Probe], args: Sequence[Any]) -> list[Any] | None:
     """The values of the IR function's parameters, or None if a probe does not hold."""
     seen: list[Any] = []

@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache
 from types import FunctionType, ModuleType
@@ -17,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from hybrid.base import settings
 from hybrid.base.kernels import Recipe
-from hybrid.ir.errors import CompileError, HybridWarning, InternalError, Span
+from hybrid.ir.errors import CompileError, InternalError, warn_at
 from hybrid.runtime.binding import binder_for, is_positional
 from hybrid.runtime.foreign import Borrowed, are_plain, is_exporting, is_seen_by_dynamo, with_pythons_builtins
 from hybrid.runtime.locks import compile_lock
@@ -40,11 +39,6 @@ def _tensor_calls() -> ModuleType:
 def tensor_calls() -> ModuleType | None:
     """None until the program has imported PyTorch."""
     return _tensor_calls() if hasattr(sys.modules.get("torch"), "compiler") else None
-
-
-def _warn(found: Iterable[tuple[str, Span]]) -> None:
-    for message, span in found:
-        warnings.warn_explicit(message, HybridWarning, span.file, span.line)
 
 
 class Versions:
@@ -186,7 +180,7 @@ class Versions:
                     "Each value of a Const parameter, and each new helper function passed in, makes a version.",
                 )
             translation = translate(self.function, arguments, self.recipe.options)
-            _warn(translation.warnings)
+            warn_at(translation.warnings)
             recipe = self.recipe
             if recipe.gradients:
                 from hybrid.runtime.derived.gradients import differentiated
@@ -215,4 +209,4 @@ class Versions:
             self.gate = dispatcher(plans, self._serve)
             if is_positional(self.function):
                 self._install(dispatcher(plans, self._call))
-            _warn(call.version.variants.new_warnings())
+            warn_at(call.version.variants.new_warnings())

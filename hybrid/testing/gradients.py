@@ -15,14 +15,13 @@ import numpy as np
 from hybrid.base import settings
 from hybrid.base.copies import NDArray
 from hybrid.base.translation import Returned, Translation
-from hybrid.codegen.machine import host
 from hybrid.emulator.runtime import NEVER_WRITTEN
 from hybrid.ir import nodes as n
 from hybrid.ir.derive.lowering import lowered
 from hybrid.ir.errors import InternalError
 from hybrid.ir.traverse import rewrite
 from hybrid.ir.types import ArrayType, ScalarType, Type, float_info
-from hybrid.runtime.derived.routines import Routine, is_float, outline
+from hybrid.runtime.derived.routines import Routine, is_float
 from hybrid.testing.outcomes import Tolerance, differing
 
 _STEP = 2.0**-18
@@ -58,7 +57,7 @@ def _as_type(value: Any, type: Type) -> Any:
 
 
 def _run(derivative: Routine, inputs: Sequence[Any], changes: Sequence[Any]) -> list[NDArray]:
-    given = [outline(np.shape(value)) if at in derivative.shape_only else value for at, value in enumerate(inputs)]
+    given = derivative.outlined(inputs)
     return [np.asarray(result) for result in derivative.run(*map(_as_type, [*given, *changes], derivative.types))]
 
 
@@ -162,14 +161,16 @@ class GradientTrial:
 
     def other_bits(self, thread_counts: Sequence[int]) -> str | None:
         """How compiled code, threaded and vectorised wherever it may be, differs from the emulator."""
+        from hybrid.codegen.machine import host
+
         if not self.varied or not self.outputs or (values := self.values(self.routine, self.inputs)) is None:
             return None
         recipe = self.routine.version.recipe
-        self.eager = self._twin(self.routine.function, target=replace(recipe.target or host(), eager=True))
+        eager = self._twin(self.routine.function, target=replace(recipe.target or host(), eager=True))
         floats = [np.asarray(self.inputs[at], np.float64) for at in self.varied]
         for mode, derive, changes in (
-            ("reverse", self.eager.adjoint, self.direction(values)),
-            ("forward", self.eager.tangent, self.direction(floats)),
+            ("reverse", eager.adjoint, self.direction(values)),
+            ("forward", eager.tangent, self.direction(floats)),
         ):
             derivative = derive(self.varied, self.outputs)
             with settings.emulation():

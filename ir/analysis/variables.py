@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from hybrid.ir import nodes as n
-from hybrid.ir.traverse import bound_by, find, operands, statements, variables, walk
+from hybrid.ir.traverse import bound_by, bound_in, find, operands, statements, variables, walk
 
 Variable = n.Var | n.Array
 
@@ -19,6 +19,18 @@ def reassigned(block: n.Block, already_set: Iterable[Variable] = ()) -> set[Vari
 
 def mentions(root: object) -> Counter[Variable]:
     return Counter(node for node in walk(root) if isinstance(node, n.Var | n.Array))
+
+
+def set_in(stmt: n.Stmt) -> list[Variable]:
+    """At any depth, but for the variables of loops."""
+    counters = {loop.var for loop in find(stmt, n.For)}
+    return [variable for variable in bound_in((stmt,)) if variable not in counters]
+
+
+def outliving(stmt: n.Stmt, everywhere: Counter[Variable]) -> list[Variable]:
+    """Those that it sets and that other code mentions. `everywhere` has the mentions in the whole function."""
+    inside = mentions(stmt)
+    return [variable for variable in set_in(stmt) if everywhere[variable] > inside[variable]]
 
 
 def influenced(block: n.Block, seeds: Iterable[Variable]) -> set[Variable]:

@@ -10,7 +10,7 @@ from hybrid.ir import nodes as n
 from hybrid.ir.analysis.variables import Variable
 from hybrid.ir.derive.slopes import carriers, change_type
 from hybrid.ir.errors import Span
-from hybrid.ir.traverse import map_parts, rewrite_statements
+from hybrid.ir.traverse import map_parts
 from hybrid.ir.types import ArrayType, Type
 
 
@@ -18,11 +18,6 @@ def like(name: str, type: Type, unit_stride: bool = True) -> Variable:
     if isinstance(type, ArrayType):
         return n.Array(name, ArrayType(type.element, type.rank, unit_stride or not type.rank), temporary=True)
     return b.temporary(name, type)
-
-
-def as_written(nest: n.Stmt) -> n.Stmt:
-    """For bookkeeping, of which there may be far too much to schedule."""
-    return rewrite_statements((nest,), lambda stmt: replace(stmt, cold=True) if isinstance(stmt, n.For) else stmt)[0]
 
 
 class Changes:

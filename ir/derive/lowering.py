@@ -7,12 +7,11 @@ from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.derive.changes import as_written
 from hybrid.ir.derive.normal import transparent
 from hybrid.ir.passes.dead_code import live_part
 from hybrid.ir.passes.split_variables import split_variables
 from hybrid.ir.passes.views import resolve_views
-from hybrid.ir.traverse import find, map_operands, rewrite, rewrite_statements
+from hybrid.ir.traverse import cold, find, map_operands, rewrite, rewrite_statements
 
 _CHANGED = n.Fault(IndexError, ("an input was changed before its derivative was taken",))
 _FIRST_ROWS = 32
@@ -63,7 +62,7 @@ def _doubling(reserve: n.Reserve) -> n.Stmt:
     array, larger, span = reserve.array, replace(reserve.array), reserve.span
     rows, *others = shape = b.shape(array)
     made = n.Allocate(larger, (b.op("max", reserve.rows, b.add(b.mul(rows, 2), _FIRST_ROWS)), *others), True, span=span)
-    grow = made, as_written(b.copy(larger, array, shape, span)), b.alias(array, larger, span)
+    grow = made, *cold((b.copy(larger, array, shape, span),)), b.alias(array, larger, span)
     return n.If(b.test("gt", reserve.rows, rows), grow, span=span)
 
 

@@ -38,9 +38,8 @@ from hybrid.ir.traverse import (
 from hybrid.ir.types import BOOL, Type
 
 Deliver = Callable[[Sequence[n.Expr | n.Array], Span], n.Block]
-Around = tuple[
-    tuple[list[n.Stmt], dict[Variable, None]], ...
-]  # for each enclosing statement: what is before it, and set in it
+# For each enclosing statement: what is before it, and what is set in it.
+Around = tuple[tuple[list[n.Stmt], dict[Variable, None]], ...]
 
 
 def output_types(function: n.Function) -> tuple[Type, ...]:

@@ -35,10 +35,10 @@ class _Node:
 
 
 class _Liveness:
-    def __init__(self, block: n.Block, memory: Memory) -> None:
-        self.memory, self.grew = memory, True
+    def __init__(self, block: n.Block) -> None:
+        self.memory, self.grew = Memory(block), True
         # Several allocations may live in one memory, if a variable is bound to each in turn.
-        self.shared = {memory(view.array) for view in find(block, n.View) if not view.opaque}
+        self.shared = {self.memory(view.array) for view in find(block, n.View) if not view.opaque}
         self.nodes = self.build(block)
 
     def contents(self, array: n.Array) -> _Contents:
@@ -106,7 +106,7 @@ def _needed(nodes: list[_Node]) -> n.Block:
 
 def pruned(block: n.Block, wanted: Iterable[Variable] = ()) -> n.Block:
     """What is needed to compute the variables and arrays `wanted`, and what it returns."""
-    liveness = _Liveness(block, Memory(block))
+    liveness = _Liveness(block)
     live: Live = set(wanted)
     live |= {liveness.contents(array) for array in live if isinstance(array, n.Array)}
     while liveness.grew:

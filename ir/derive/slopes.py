@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import TypeGuard
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
@@ -138,8 +139,8 @@ _CHOICES: dict[str, Callable[[n.Expr, n.Expr], n.Expr]] = {
 }
 
 
-def is_choice(expr: n.Expr) -> bool:
-    return isinstance(expr, n.Select) or (isinstance(expr, n.Op) and expr.name in _CHOICES)
+def is_choice(expr: n.Expr) -> TypeGuard[n.Op]:
+    return isinstance(expr, n.Op) and expr.name in _CHOICES
 
 
 def takes_first(op: n.Op) -> n.Expr:
@@ -176,7 +177,7 @@ def carriers(expr: n.Expr) -> Iterator[n.Var | n.Array]:
 def slope(expr: n.Expr, position: int, result: n.Expr) -> Slope:
     """For that one of its `inputs`. The operands and the `result` are repeated, so they should be variables."""
     type = change_type(expr.type)
-    if isinstance(expr, n.Select) or (isinstance(expr, n.Op) and is_choice(expr)):
+    if isinstance(expr, n.Select) or is_choice(expr):
         first = expr.condition if isinstance(expr, n.Select) else takes_first(expr)
         return lambda change: n.Select(first, *(change, nothing(type))[:: -1 if position else 1])
     partial = _PARTIALS[expr.name][position] if isinstance(expr, n.Op) else 1

@@ -27,7 +27,7 @@ from hybrid.ir.schedule.loops.reuse import reuse_loads
 from hybrid.ir.schedule.loops.unroll import unroll_loops
 from hybrid.ir.schedule.loops.windows import gather_windows, rebase_windows
 from hybrid.ir.schedule.manual import Resolved, apply_steps, resolve_steps
-from hybrid.ir.schedule.nest import Nest, Plan, cold
+from hybrid.ir.schedule.nest import Nest, Plan
 from hybrid.ir.schedule.prefetch import prefetch_rows
 from hybrid.ir.schedule.threads.choose import thread_loops
 from hybrid.ir.schedule.threads.rebinding import thread_rebinding
@@ -37,7 +37,7 @@ from hybrid.ir.schedule.vectors.speculate import unmask_accesses
 from hybrid.ir.schedule.vectors.split import drop_idle_splits, recast_loops
 from hybrid.ir.schedule.vectors.vectorize import size_lanes_arrays, vectorize_loops
 from hybrid.ir.target import Options, Step, Target
-from hybrid.ir.traverse import blocks, bound_by, bound_in, find, map_blocks, statements, variables
+from hybrid.ir.traverse import blocks, bound_by, bound_in, cold, find, map_blocks, statements, variables
 
 MAX_NEST_STATEMENTS = 600  # a longer nest is scheduled in parts, which keeps compile time linear
 MAX_NEST_DEPTH = 10  # and of a deeper one only the inner levels, unless the user has asked for more

@@ -17,7 +17,7 @@ from hybrid.ir.analysis.variables import Variable, mentions, reassigned
 from hybrid.ir.passes.simplify import simplified
 from hybrid.ir.report import Report
 from hybrid.ir.target import Options, Target
-from hybrid.ir.traverse import bound_in, find, map_blocks, renamed, rewrite_statements, same_or_new, statements
+from hybrid.ir.traverse import bound_in, find, map_blocks, renamed, same_or_new, statements
 
 
 @dataclass
@@ -144,10 +144,6 @@ class Nest:
     def tally(self, label: str) -> n.Block:
         """For tests, which must know that a fast path really ran."""
         return (n.Tally(label),) if self.target.eager else ()
-
-
-def cold(block: n.Block) -> n.Block:
-    return rewrite_statements(block, lambda stmt: replace(stmt, cold=True) if isinstance(stmt, n.For) else stmt)
 
 
 def sole_loop(block: n.Block) -> n.For | None:

@@ -35,8 +35,8 @@ class _Failure(Exception):
     pass
 
 
-def judge(program, native=True):
-    """Without `native`, nothing that is run can crash the process."""
+def judge(program, native=True, cross_check=None):
+    """Without `native`, nothing that is run can crash the process. `cross_check` replaces the checks of values."""
     verdict = Verdict()
     with warnings.catch_warnings(action="ignore"):
         try:
@@ -45,7 +45,7 @@ def judge(program, native=True):
         except Exception as error:
             return replace(verdict, failure=repr(error))
         try:
-            _cross_check(program, kernel, args, verdict, native)
+            (cross_check or _cross_check)(program, kernel, args, verdict, native)
         except _Failure as failure:
             verdict.kind, verdict.failure = failure.args
         except Exception as error:
@@ -54,7 +54,7 @@ def judge(program, native=True):
     return verdict
 
 
-def _require(kind, found):
+def require(kind, found):
     if found:
         raise _Failure(kind, found)
 
@@ -68,7 +68,7 @@ def _cross_check(program, kernel, args, verdict, native):
     verdict.status = "raised" if trial.emulated.error else "wrote" if _wrote(trial, args) else "idle"
     found, departures = trial.python_difference()
     verdict.departs = bool(departures)
-    _require("plain Python", not departures and found)
+    require("plain Python", not departures and found)
     _check_script(trial, args)
 
     eager = _scheduled(variant(kernel, target=replace(host(), eager=True, **program.target)), program.schedule, trial)
@@ -88,10 +88,10 @@ def _cross_check(program, kernel, args, verdict, native):
         outcome = trial.compiled(eager, threads, memory.copy)
         if found := trial.difference(outcome):
             raise _Failure("compiled", f"{found}\n{trial.blame(eager, threads)}")
-        _require("stray write", not memory.gaps_are_intact() and f"{outcome.label} writes between the elements")
+        require("stray write", not memory.gaps_are_intact() and f"{outcome.label} writes between the elements")
     for at_end in (False, True) if stored and not trial.tolerance else ():
         outcome = trial.compiled(eager, program.threads[-1], read_only_around(stored, at_end))
-        _require("compiled", trial.difference(outcome))
+        require("compiled", trial.difference(outcome))
     eager.explain(*args)
     tallies = compiled.tallies().items()
     verdict.ran = {"serial fallback" if label.startswith(SERIAL) else label for label, count in tallies if count}
@@ -137,4 +137,4 @@ def _check_script(trial, args):
     found = difference(trial.emulated, outcome)
     if not found and type(outcome.error) is not type(trial.emulated.error):
         found = f"its script raises {outcome.error!r}, not {trial.emulated.error!r}"
-    _require("script", found and f"{found}\n{text}")
+    require("script", found and f"{found}\n{text}")

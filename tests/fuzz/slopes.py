@@ -1,22 +1,19 @@
 """Says whether one program's derivatives are right."""
 
-import traceback
-import warnings
 import zlib
 from dataclasses import replace
 
 import numpy as np
 
-from hybrid import CompileError, from_source
+from hybrid import CompileError
 from hybrid.api.kernel import variant
 from hybrid.codegen.machine import host
 from hybrid.ir import nodes as n
 from hybrid.ir.traverse import find
 from hybrid.ir.types import kind_of
-from hybrid.runtime.derived.routines import outline
 from hybrid.testing.agreement import Trial
 from hybrid.testing.gradients import GradientTrial
-from tests.fuzz.judge import Verdict
+from tests.fuzz.judge import judge, require
 
 # What reverse mode may do, and how that shows in the adjoint.
 MECHANISMS = {
@@ -33,44 +30,29 @@ MECHANISMS = {
 
 def judge_slopes(program, native=True):
     """The status is "wrote" if finite differences confirmed a slope other than zero."""
-    verdict = Verdict()
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            kernel = from_source(program.text).with_options(cache=False, **program.options)
-            args = kernel.__wrapped__.__globals__["arguments"]()
-        except Exception as error:
-            return replace(verdict, failure=repr(error))
-        try:
-            trial = Trial(variant(kernel, target=replace(host(), **program.target)), args, {}).gradients()
-        except CompileError as error:
-            return replace(verdict, status="refused", failure=str(error))
-        try:
-            verdict.kind, verdict.failure = _first_failure(program, trial, verdict, native)
-        except Exception as error:
-            verdict.kind = f"{type(error).__name__} in {traceback.extract_tb(error.__traceback__)[-1].name}"
-            verdict.failure = traceback.format_exc(limit=-6)
-    return verdict
+    return judge(program, native, _check_slopes)
 
 
-def _first_failure(program, trial, verdict, native):
+def _check_slopes(program, kernel, args, verdict, native):
+    try:
+        trial = Trial(variant(kernel, target=replace(host(), **program.target)), args, {}).gradients()
+    except CompileError as error:
+        verdict.status, verdict.failure = "refused", str(error)
+        return
     verdict.status = "idle"
     trial.inputs = [_tamed(value, trial.random) for value in trial.inputs]
-    if found := trial.wrong_slope():
-        return "slope", found
+    require("slope", trial.wrong_slope())
     if not trial.compared:
-        return "", ""
+        return
     verdict.status = "wrote"
     adjoint = trial.wide.adjoint(trial.varied, trial.outputs)
     verdict.fired = {name for name, shows in MECHANISMS.items() if shows(adjoint.function)}
     lot = zlib.crc32(program.text.encode())
-    if native and lot % 3 == 0 and (found := trial.other_bits(program.threads)):
-        return "bits", found
+    require("bits", native and lot % 3 == 0 and trial.other_bits(program.threads))
     if lot % 4 == 0 and (values := trial.values(trial.wide, trial.inputs)):
         verdict.fired.add("second order")
-        inputs = [outline(np.shape(x)) if at in adjoint.shape_only else x for at, x in enumerate(trial.inputs)]
-        if found := GradientTrial(adjoint, inputs + trial.direction(values)).wrong_slope():
-            return "second slope", found
-    return "", ""
+        second = GradientTrial(adjoint, adjoint.outlined(trial.inputs) + trial.direction(values))
+        require("second slope", second.wrong_slope())
 
 
 def _tamed(value, random):

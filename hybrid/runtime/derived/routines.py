@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -20,11 +19,10 @@ from hybrid.ir.derive.gradient import OVERLAP, read_parameters, saved_in_words
 from hybrid.ir.derive.lowering import lowered
 from hybrid.ir.derive.normal import output_types
 from hybrid.ir.derive.reverse.adjoint import adjoint_function
-from hybrid.ir.errors import HybridWarning
+from hybrid.ir.errors import warn_at
 from hybrid.ir.traverse import substitute
 from hybrid.ir.types import ArrayType, ScalarType, Type
 from hybrid.ir.verify import Form, is_verifying, verify
-from hybrid.runtime.gate import dispatcher
 from hybrid.runtime.locks import compile_lock
 from hybrid.runtime.version import Version
 
@@ -58,11 +56,8 @@ def routine_of(version: Version) -> Routine:
     """It shares the version's native code."""
     if not version.routine:
         with compile_lock:
-            translation, names = (
-                version.translation,
-                [probe.name for probe in p.input_probes(version.translation.probes)],
-            )
-            version.routine = version.routine or Routine(translation, version.recipe, names, version)
+            names = [probe.name for probe in p.input_probes(version.translation.probes)]
+            version.routine = version.routine or Routine(version.translation, version.recipe, names, version)
     return version.routine  # type: ignore[no-any-return]
 
 
@@ -87,20 +82,22 @@ class Routine:
         self._derivatives: dict[tuple[str, Positions, Positions], Routine] = {}
 
     def _serve(self, *values: Any) -> tuple[Any, ...]:
-        inputs = self._accepted(values)
+        inputs = [_as_type(value, type) for value, type in zip(values, self.types, strict=True)]
         return self.version.emulate(inputs) if settings.is_emulating() else self._compiled(inputs).run_native(inputs)  # type: ignore[no-any-return]
 
-    def _accepted(self, values: Sequence[Any]) -> list[Any]:
-        return [_as_type(value, type) for value, type in zip(values, self.types, strict=True)]
+    def outlined(self, inputs: Sequence[Any]) -> list[Any]:
+        """With an `outline` for each of which it needs only the shape."""
+        return [outline(np.shape(value)) if at in self.shape_only else value for at, value in enumerate(inputs)]
 
     def _compiled(self, inputs: list[Any]) -> Version:
         version = self.version
         if not version.native_for(inputs):
             with compile_lock:
+                from hybrid.runtime.gate import dispatcher  # late, since it loads LLVM
+
                 version.compile(inputs, len(inputs))
                 self.run = dispatcher(version.plans, self._serve)
-                for message, span in version.variants.new_warnings():
-                    warnings.warn_explicit(message, HybridWarning, span.file, span.line)
+                warn_at(version.variants.new_warnings())
         return version
 
     def explain(self) -> str:

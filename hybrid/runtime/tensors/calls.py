@@ -84,12 +84,8 @@ class _Search:
 
     def _follow_symbols(self, probes: tuple[p.Probe, ...], bound: tuple[Any, ...]) -> None:
         """A number stays a symbol, unless the version holds for one value alone."""
-        seen: list[Any] = []
         inputs = iter(range(len(self.inputs)))
-        for probe in probes:
-            seen.append(value := p.fetch(probe.source, bound, seen))
-            if type(value) is Tracked:
-                seen[-1] = value.tensor
+        for probe, value in zip(probes, p.fetch_all(probes, bound), strict=True):
             at = next(inputs) if p.input_probes([probe]) else None
             if isinstance(value, torch.SymInt) and at is not None:
                 self.inputs[at] = value
@@ -122,9 +118,10 @@ class TrackedCall:
         results: list[Any] = [*outputs[:first]]
         for at, parameter in operation.echoes.items():
             results.insert(at, self.inputs[parameter])
-        for at in sorted(operation.shared.difference(operation.echoes)) if values else ():
-            owners = zip(values or (), (*self.inputs, *results[:at]), strict=False)
-            results[at] = _as_view((values or [])[len(inputs) + at], owners, results[at])
+        if values and operation.shared:
+            for at in sorted(operation.shared.difference(operation.echoes)):
+                owners = zip(values, (*self.inputs, *results[:at]), strict=False)
+                results[at] = _as_view(values[len(inputs) + at], owners, results[at])
         for at, result in enumerate(results):
             if not isinstance(type := routine.outputs[at], ScalarType):
                 results[at] = Tracked(result) if self._gives_tracked and isinstance(result, Tensor) else result

@@ -40,9 +40,8 @@ class _Match:
     def inputs(self, arguments: Sequence[Any]) -> list[Any]:
         if None not in self._positions:
             return [arguments[at] for at in self._positions]  # type: ignore[index]
-        seen: list[Any] = []
-        for probe in (probes := self.version.translation.probes):
-            seen.append(p.fetch(probe.source, arguments, seen))
+        probes = self.version.translation.probes
+        seen = p.fetch_all(probes, arguments)
         return [value for probe, value in zip(probes, seen, strict=True) if p.input_probes([probe])]
 
 

@@ -110,10 +110,14 @@ class Tracked(NDArrayOperatorsMixin):
         return NotImplemented
 
 
+def batched_as(tensors: Sequence[Any]) -> Any:
+    """A 0-d tensor which, under `vmap`, is a batch if any of these is. So is what its `new_empty` makes."""
+    return sum(tensor.new_zeros((), dtype=torch_dtype(bool)) for tensor in tensors)
+
+
 def made_beside(operands: Sequence[Any], make: Callable[..., Any], shape: Sequence[int], dtype: Any) -> Any:
     """`np.zeros` or `np.empty`, for an array into which something of these operands is to be written."""
     tensors = [each.tensor for each in operands if isinstance(each, Tracked)]
     if not tensors:
         return make(shape, dtype)
-    batched: Any = sum(tensor.new_zeros((), dtype=torch_dtype(dtype)) for tensor in tensors)  # if any of them is
-    return Tracked(getattr(batched, f"new_{make.__name__}")(tuple(shape)))
+    return Tracked(getattr(batched_as(tensors), f"new_{make.__name__}")(tuple(shape), dtype=torch_dtype(dtype)))

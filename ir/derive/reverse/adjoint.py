@@ -33,7 +33,8 @@ class Adjoint(NamedTuple):
 
 def adjoint_function(function: n.Function, varied: Sequence[int], outputs: Sequence[int]) -> Adjoint:
     """It takes the parameters and a seed for each of these outputs, and gives the gradients of those `varied`."""
-    types = [output_types(function)[at] for at in outputs]
+    every_type = output_types(function)
+    types = [every_type[at] for at in outputs]
     seeds = [like("seed", type) for type in types]
     # An output is added to an array, whose adjoint is then the seed and is never written.
     sums = [b.scratch("seed", *((t.element, t.rank) if isinstance(t, ArrayType) else (t, 0))) for t in types]
@@ -92,7 +93,7 @@ def _described(body: n.Block, ledger: Ledger) -> tuple[str, ...]:
     lasting = {stmt.array for stmt in body if isinstance(stmt, n.Allocate)}
     lines: dict[tuple[int, str], bool] = {}
     for made in find(body, n.Allocate):
-        if made.array in ledger.tapes:
+        if made.array in ledger.subjects:
             what, span = ledger.subjects[made.array]
             key = span.frames()[0].line, what
             lines[key] = lines.get(key, False) or made.array in lasting

@@ -98,7 +98,6 @@ class _Arena:
                 placed = map_blocks(stmt, lambda inner: self.placed(inner) if self.count(inner) else inner)
                 return (*block[:at], placed, *block[at + 1 :])
         span = next((stmt.span for stmt in find(block, n.View) if stmt.array in self.own), self.span)
-        self.ledger.tapes.add(self.array)
         self.ledger.subjects[self.array] = f"each array that {in_words(self.array)} stands for", span
         start: list[n.Stmt] = [n.Allocate(self.array, (b.ZERO,), True, span=span), n.Assign(self.top, b.ZERO)]
         for param in self.given:

@@ -2,34 +2,28 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.effects import written_arrays
-from hybrid.ir.analysis.variables import Variable, mentions, reassigned
+from hybrid.ir.analysis.variables import Variable, mentions, outliving, reassigned, set_in
 from hybrid.ir.derive.memory import Memory, only_added_to, private_to_iterations
 from hybrid.ir.derive.prune import pruned
 from hybrid.ir.intrinsics import INTRINSICS
-from hybrid.ir.traverse import bound_in, find, map_blocks, renamed, substitute
+from hybrid.ir.traverse import bound_in, find, map_blocks, renamed, substitute, variables
 
 
-class _Outputs:
+def _outputs(loop: n.For, everywhere: Counter[Variable]) -> list[Variable]:
     """What a loop leaves for the rest of a function whose variables are split."""
-
-    def __init__(self, body: n.Block) -> None:
-        self._everywhere = mentions(body)
-
-    def of(self, loop: n.For) -> list[Variable]:
-        inside, own, memory = mentions(loop), bound_in((loop,)), Memory((loop,))
-        counters = {inner.var for inner in find(loop, n.For)}
-        escaping = [v for v in own if v not in counters and self._everywhere[v] > inside[v]]
-        written = {*map(memory, written_arrays((loop,)))}
-        return [*escaping, *(v for v in map(memory, dict.fromkeys(inside)) if v in written and v not in own)]
+    own, memory = bound_in((loop,)), Memory((loop,))
+    written = {*map(memory, written_arrays((loop,)))}
+    return [*outliving(loop, everywhere), *(v for v in map(memory, variables(loop)) if v in written and v not in own)]
 
 
 def ascending(body: n.Block, mirrors: set[n.Var]) -> n.Block:
     """Turns back each reversed loop whose iterations are independent, but for sums."""
-    outputs = _Outputs(body)
+    everywhere = mentions(body)
 
     def visit(block: n.Block) -> n.Block:
         return tuple(map_blocks(turned(stmt), visit) for stmt in block)
@@ -39,7 +33,7 @@ def ascending(body: n.Block, mirrors: set[n.Var]) -> n.Block:
             case n.For(var, body=(n.Assign(mirror, value), *rest)) if var in mirrors and var in find(value, n.Var):
                 memory = Memory((loop,))
                 free = only_added_to(loop.body, memory) | private_to_iterations(loop, memory)
-                if free.issuperset(outputs.of(loop)):
+                if free.issuperset(_outputs(loop, everywhere)):
                     return replace(loop, body=substitute(tuple(rest), {mirror: var}))
         return loop
 
@@ -48,7 +42,7 @@ def ascending(body: n.Block, mirrors: set[n.Var]) -> n.Block:
 
 def one_sum_per_nest(body: n.Block) -> n.Block:
     """Splits a nest that adds to several arrays, if the parts share little work. Each can then have its own order."""
-    outputs = _Outputs(body)
+    everywhere = mentions(body)
 
     def visit(block: n.Block) -> n.Block:
         return tuple(new for stmt in block for new in parts(stmt) or (map_blocks(stmt, visit),))
@@ -56,7 +50,7 @@ def one_sum_per_nest(body: n.Block) -> n.Block:
     def parts(loop: n.Stmt) -> n.Block:
         if not isinstance(loop, n.For) or not find(loop.body, n.For):
             return ()
-        sums = list(dict.fromkeys(outputs.of(loop)))
+        sums = list(dict.fromkeys(_outputs(loop, everywhere)))
         if len(sums) < 2 or not only_added_to(loop.body, Memory((loop,))).issuperset(sums):
             return ()
         groups: list[tuple[list[Variable], set[n.Stmt]]] = []
@@ -68,8 +62,7 @@ def one_sum_per_nest(body: n.Block) -> n.Block:
         if len(groups) < 2:
             return ()
         nests = [pruned((loop,), totals) for totals, _ in groups]
-        counters = {inner.var for inner in find(loop, n.For)}
-        own = [variable for variable in bound_in((loop,)) if variable not in sums and variable not in counters]
+        own = [variable for variable in set_in(loop) if variable not in sums]
         return tuple(stmt for nest in nests for stmt in renamed(nest, own))
 
     return visit(body)

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.variables import Variable, mentions, reassigned
+from hybrid.ir.analysis.variables import Variable, mentions, outliving, reassigned
 from hybrid.ir.derive.changes import Changes, Steps
 from hybrid.ir.derive.memory import Memory, private_to_iterations, read_apart_from_sums
 from hybrid.ir.derive.normal import final_exit
@@ -64,9 +64,7 @@ class Reverser(Changes):
         """The variables that it sets and that outlive it."""
         if isinstance(stmt, n.Assign):
             return [stmt.var]
-        inside, counters = mentions(stmt), {loop.var for loop in find(stmt, n.For)}
-        found = (var for var in bound_in((stmt,)) if isinstance(var, n.Var) and var not in counters)
-        return [var for var in found if self._mentions[var] > inside[var]]
+        return [var for var in outliving(stmt, self._mentions) if isinstance(var, n.Var)]
 
     def _statement(self, stmt: n.Stmt, block: n.Block) -> Sweeps:
         span = stmt.span
@@ -165,7 +163,6 @@ class Reverser(Changes):
             self._logs[array] = logs
             copy = b.scratch(array.name, array.type.element, array.type.rank)
             self.ledger.subjects[copy] = f"what is overwritten in {in_words(array)}", loop.span
-            self.ledger.tapes.add(copy)
             before.block += self.ledger.allocate(copy, shape, loop.span), b.copy(copy, array, shape, loop.span)
             back = b.copy(array, copy, shape, loop.span)
             after.block.append(back if shape else n.If(b.negate(logs), (back,)))

@@ -13,9 +13,9 @@ from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.derive.changes import Steps, as_written
+from hybrid.ir.derive.changes import Steps
 from hybrid.ir.errors import Span
-from hybrid.ir.traverse import bound_in, renamed, rewrite, variables
+from hybrid.ir.traverse import bound_in, cold, renamed, rewrite, variables
 from hybrid.ir.types import INT
 
 
@@ -37,8 +37,7 @@ class Ledger:
 
     shapes: dict[n.Array, tuple[n.Expr, ...]] = field(default_factory=dict)  # in use, as its block ends
     guards: dict[n.Var, n.Expr] = field(default_factory=dict)  # for a variable that need only be kept if this holds
-    subjects: dict[n.Var | n.Array, tuple[str, Span]] = field(default_factory=dict)  # what each holds, in words
-    tapes: set[n.Array] = field(default_factory=set)
+    subjects: dict[n.Var | n.Array, tuple[str, Span]] = field(default_factory=dict)  # what each keeps, in words
     stacks: dict[n.Array, n.Array] = field(default_factory=dict)  # each of a pair, and the other
     blank: set[n.Array] = field(default_factory=set)  # views whose old contents nothing has read
 
@@ -49,7 +48,6 @@ class Ledger:
     def tape_for(self, kept: n.Var | n.Array, rank: int, span: Span) -> n.Array:
         tape = b.scratch(f"{kept.name}_tape", kept.type if isinstance(kept, n.Var) else kept.type.element, rank)
         self.subjects[tape] = self.subjects.get(kept, (in_words(kept), span))
-        self.tapes.add(tape)
         return tape
 
 
@@ -121,7 +119,8 @@ class Tapes:
         push.add(n.Reserve(shapes, b.add(at, 2 + rank)))
         for place, value in zip((*full, *places), (b.add(top, size), b.add(at, rank), *shape), strict=True):
             push.set(place, value)
-        push.add(as_written(b.over(shape, lambda at: b.store(kept(at), b.load(array, *at)), span)))
+        # Each ragged loop has such copies, which are too many to schedule.
+        push.block += cold((b.over(shape, lambda at: b.store(kept(at), b.load(array, *at)), span),))
         pop.set(at, b.sub(b.cast(full[1], INT), rank))
         for var, place in zip(shape, places, strict=True):
             pop.set(var, place)
@@ -129,7 +128,7 @@ class Tapes:
         for place, var in zip(full, (top, at), strict=True):
             pop.set(place, var)
         pop.add(n.Allocate(array, shape, False))
-        pop.add(as_written(b.over(shape, lambda at: b.store(b.load(array, *at), kept(at)), span)))
+        pop.block += cold((b.over(shape, lambda at: b.store(b.load(array, *at), kept(at)), span),))
         return (*forward, *push.block), (*renamed(tuple(pop.block), (top, at, *shape)), *reverse)
 
 

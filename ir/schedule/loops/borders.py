@@ -18,8 +18,8 @@ from hybrid.ir.analysis.lanes import MAX_INTERLEAVE
 from hybrid.ir.analysis.proofs import Proof
 from hybrid.ir.obstacles import Obstacle
 from hybrid.ir.schedule.legality import countable, independence, irregularity
-from hybrid.ir.schedule.nest import Nest, cold
-from hybrid.ir.traverse import bound_in, contains, find, renamed, rewrite, statements, substitute, swap, variables
+from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.traverse import bound_in, cold, contains, find, renamed, rewrite, statements, substitute, swap, variables
 
 _MAX_STATEMENTS = 40
 _MAX_PIVOTS = 2  # loops deep

@@ -13,9 +13,10 @@ from hybrid.ir.fold import fold
 from hybrid.ir.obstacles import Obstacle
 from hybrid.ir.schedule.legality import both, countable
 from hybrid.ir.schedule.loops.order import nested, perfect_nest
-from hybrid.ir.schedule.nest import Nest, cold, not_empty
+from hybrid.ir.schedule.nest import Nest, not_empty
 from hybrid.ir.traverse import (
     bound_in,
+    cold,
     find,
     map_blocks,
     renamed,

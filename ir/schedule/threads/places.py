@@ -20,12 +20,13 @@ from hybrid.ir.analysis.variables import influenced
 from hybrid.ir.obstacles import Obstacle
 from hybrid.ir.passes.dead_code import live_part
 from hybrid.ir.schedule.legality import countable, irregularity, may_stall
-from hybrid.ir.schedule.nest import Nest, cold
+from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.threads.tasks import portion, task_count, threaded
 from hybrid.ir.target import LINE_BYTES
 from hybrid.ir.traverse import (
     blocks,
     bound_in,
+    cold,
     contains,
     find,
     operands,

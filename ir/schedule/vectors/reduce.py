@@ -18,8 +18,8 @@ from hybrid.ir.analysis.variables import Variable
 from hybrid.ir.intrinsics import INTRINSICS
 from hybrid.ir.schedule.legality import Accumulators, may_stall, out_of_step, reductions, shared_updates
 from hybrid.ir.schedule.loops.fission import in_lanes
-from hybrid.ir.schedule.nest import Nest, cold
-from hybrid.ir.traverse import bound_in, contains, find, map_blocks, renamed, substitute
+from hybrid.ir.schedule.nest import Nest
+from hybrid.ir.traverse import bound_in, cold, contains, find, map_blocks, renamed, substitute
 from hybrid.ir.types import INT, ScalarType
 
 _REGISTERS = 2  # each waits on its last comparison, but more would leave a longer scalar tail

@@ -17,11 +17,11 @@ from hybrid.ir.obstacles import Obstacle
 from hybrid.ir.schedule.costs import iteration_cost, plain_cost, vector_cost
 from hybrid.ir.schedule.legality import Accumulators, lockstep
 from hybrid.ir.schedule.loops.fission import Parts, in_lanes, parts_of
-from hybrid.ir.schedule.nest import Nest, cold
+from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.prefetch import streamed
 from hybrid.ir.schedule.vectors.pack import packable
 from hybrid.ir.schedule.vectors.reduce import reduced, spread
-from hybrid.ir.traverse import contains, map_blocks, renamed, same_or_new
+from hybrid.ir.traverse import cold, contains, map_blocks, renamed, same_or_new
 from hybrid.ir.types import INT, ScalarType
 
 _BLOCK = 8  # short, so that the processor overlaps one block's commits with the next one's computing

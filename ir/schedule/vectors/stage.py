@@ -12,10 +12,10 @@ from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.guard import FREE, Guard
 from hybrid.ir.schedule.legality import countable, irregularity
-from hybrid.ir.schedule.nest import Nest, cold
+from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.threads.disjoint import Separable, is_row_loop, separable_loops, thread_disjoint
 from hybrid.ir.schedule.vectors.pack import Block, Copy, copy_of
-from hybrid.ir.traverse import rewrite_statements
+from hybrid.ir.traverse import cold, rewrite_statements
 from hybrid.ir.types import BOOL, FLOAT, INT
 
 _AIM = 4  # a block takes about this fraction of the limit, which leaves room for padding

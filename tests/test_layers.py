@@ -22,8 +22,8 @@ LAYERS = (
     *("ir.schedule.manual", "ir.schedule.driver", "ir.pipeline"),
     *("codegen", "codegen.instructions", "codegen.llvm", "codegen.loading", "codegen.export"),
     *("keywords", "base"),
-    *("frontend.source", "frontend.state", "frontend.operations", "frontend.objects", "frontend.library"),
-    *("frontend.syntax", "frontend", "emulator", "printer"),
+    *("frontend.source", "frontend.state", "frontend.operations", "frontend.objects", "frontend.recipes"),
+    *("frontend.library", "frontend.syntax", "frontend", "emulator", "printer"),
     *("runtime", "runtime.derived", "runtime.tensors", "runtime.versions", "api", ""),
     *("ops.adapters", "ops", "testing", "torch", "command", "__main__"),
 )

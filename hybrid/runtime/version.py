@@ -93,7 +93,7 @@ class Version:
     def explain(self, native: Native) -> str:
         """Describes one of its variants, but counts the calls of all."""
         with compile_lock:
-            from hybrid.frontend.library import is_library_file
+            from hybrid.frontend.source.outsiders import is_library_file
             from hybrid.ir.schedule.explain import explain
 
             report, by_llvm = native.lowered.report, native.vectorised_by_llvm()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import math
-import os
 from collections.abc import Sequence
 from functools import cache
 
@@ -131,8 +130,3 @@ def unsupported(cx: Context, function: object) -> CompileError:
         return cx.error(f"`{shown}` is {kind}, which cannot be called in a kernel", advice)
     advice = _ADVICE.get(shown, "Call it outside the kernel and pass in the result, or write it as a loop.")
     return cx.error(f"`{shown}` cannot be called in a kernel", advice)
-
-
-def is_library_file(file: str) -> bool:
-    """Whether it holds functions that are written in the language itself."""
-    return os.path.dirname(file) == os.path.dirname(is_library_file.__code__.co_filename)

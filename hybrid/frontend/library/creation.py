@@ -10,6 +10,7 @@ from hybrid import keywords
 from hybrid.frontend.objects import attributes
 from hybrid.frontend.operations import arrays, indexing, iteration, scalars, text
 from hybrid.frontend.operations.indexing import EVERYTHING, Part
+from hybrid.frontend.operations.iteration import axis_number, axis_numbers
 from hybrid.frontend.state import limits
 from hybrid.frontend.state.context import Context, Unreachable
 from hybrid.frontend.state.registry import NUMBER_METHODS, implements, method
@@ -242,22 +243,6 @@ def flatten(cx: Context, self: ArrayValue) -> Stored:
 
 
 # Views and properties
-
-
-def axis_number(cx: Context, axis: Value, rank: int) -> int:
-    number = scalars.known_integer(cx, axis, "an axis")
-    if not -rank <= number < rank:
-        cx.misfit(ValueError, f"axis {number} is out of bounds for array of dimension {rank}")
-    return number % rank
-
-
-def axis_numbers(cx: Context, axis: Value, rank: int) -> list[int]:
-    """The axes that an `axis` argument names, in order."""
-    named = map(Known, range(rank)) if axis == NONE else [axis] if is_number(axis) else iteration.items_of(cx, axis)
-    numbers = sorted(axis_number(cx, each, rank) for each in named)
-    if len(set(numbers)) < len(numbers):
-        cx.misfit(ValueError, "duplicate value in 'axis'")
-    return numbers
 
 
 @implements(np.transpose, method="transpose")

@@ -9,7 +9,6 @@ from functools import partial
 import numpy as np
 
 from hybrid import keywords
-from hybrid.frontend.library import recipes
 from hybrid.frontend.library.elementwise import (
     ZERO,
     Formulas,
@@ -27,6 +26,7 @@ from hybrid.frontend.library.elementwise import (
 )
 from hybrid.frontend.operations import arrays, iteration, operators, scalars
 from hybrid.frontend.operations.scalars import NUMPY_BOOL, arithmetic, convert, evaluated, natural, numpy_operation
+from hybrid.frontend.recipes import numbers as recipes
 from hybrid.frontend.state.context import Context
 from hybrid.frontend.state.registry import implements
 from hybrid.frontend.state.values import (

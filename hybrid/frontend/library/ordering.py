@@ -1,12 +1,12 @@
-"""Sorting, searching, counting and joining. Each checks its arguments and calls one of `array_recipes`."""
+"""Sorting, searching, counting and joining. Each checks its arguments and calls a recipe."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from hybrid.frontend.library import array_recipes
-from hybrid.frontend.library.creation import ZERO, axis_number
 from hybrid.frontend.operations import arrays, indexing, iteration, scalars, text
+from hybrid.frontend.operations.iteration import ZERO, axis_number
+from hybrid.frontend.recipes import ordering as recipes
 from hybrid.frontend.state.context import Context
 from hybrid.frontend.state.registry import implements
 from hybrid.frontend.state.values import NONE, Known, Stored, Value, describe, pack
@@ -37,7 +37,7 @@ def _swapped_with_last(cx: Context, array: Stored, axis: Value) -> Stored:
 
 @implements(method="sort")
 def _sort_in_place(cx: Context, self: Value, axis: Value = LAST, kind: Value = NONE, *, stable: Value = NONE) -> Value:
-    return cx.call(Known(array_recipes.sort_in_place), [_swapped_with_last(cx, indexing.writable(cx, self), axis)])
+    return cx.call(Known(recipes.sort_in_place), [_swapped_with_last(cx, indexing.writable(cx, self), axis)])
 
 
 @implements(np.sort)
@@ -49,7 +49,7 @@ def _sort(cx: Context, a: Value, axis: Value = LAST, kind: Value = NONE, *, stab
 
 @implements(np.argsort, method="argsort")
 def _argsort(cx: Context, a: Value, axis: Value = LAST, kind: Value = NONE, *, stable: Value = NONE) -> Value:
-    order = cx.call(Known(array_recipes.argsort), [_swapped_with_last(cx, _stored(cx, a), axis)])
+    order = cx.call(Known(recipes.argsort), [_swapped_with_last(cx, _stored(cx, a), axis)])
     return _swapped_with_last(cx, _stored(cx, order), axis)
 
 
@@ -58,7 +58,7 @@ def _searchsorted(cx: Context, a: Value, v: Value, side: Value = LEFT) -> Value:
     chosen = text.constant_text(cx, side, "`side`")
     if chosen not in ("left", "right"):
         raise cx.error(f"`side` must be 'left' or 'right', not {chosen!r}")
-    return cx.call(Known(array_recipes.searchsorted), [_vector(cx, a), _stored(cx, v), Known(chosen == "right")])
+    return cx.call(Known(recipes.searchsorted), [_vector(cx, a), _stored(cx, v), Known(chosen == "right")])
 
 
 @implements(np.bincount)
@@ -67,13 +67,13 @@ def _bincount(cx: Context, x: Value, /, weights: Value = NONE, minlength: Value 
     if values.element.is_float:
         raise cx.error(f"np.bincount counts integers, but this is {describe(values)}")
     shares = weights if weights == NONE else _vector(cx, weights)
-    return cx.call(Known(array_recipes.bincount), [values, shares, scalars.as_integer(cx, minlength, "`minlength`")])
+    return cx.call(Known(recipes.bincount), [values, shares, scalars.as_integer(cx, minlength, "`minlength`")])
 
 
 @implements(np.diff)
 def _diff(cx: Context, a: Value, *, axis: Value = LAST) -> Value:
     array = _stored(cx, a)
-    return cx.call(Known(array_recipes.diff), [array, Known(axis_number(cx, axis, len(array.shape)))])
+    return cx.call(Known(recipes.diff), [array, Known(axis_number(cx, axis, len(array.shape)))])
 
 
 @implements(np.concatenate)
@@ -81,4 +81,4 @@ def _concatenate(cx: Context, arrays: Value, /, axis: Value = ZERO) -> Value:
     parts = [_stored(cx, part) for part in iteration.items_of(cx, arrays)]
     if len({len(part.shape) for part in parts}) != 1:
         cx.misfit(ValueError, "np.concatenate takes one or more arrays, all of one rank")
-    return cx.call(Known(array_recipes.concatenate), [pack(*parts), Known(axis_number(cx, axis, len(parts[0].shape)))])
+    return cx.call(Known(recipes.concatenate), [pack(*parts), Known(axis_number(cx, axis, len(parts[0].shape)))])

@@ -9,7 +9,6 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
-from hybrid.frontend.library import recipes
 from hybrid.frontend.library.elementwise import (
     ZERO,
     Formulas,
@@ -27,6 +26,7 @@ from hybrid.frontend.library.elementwise import (
 from hybrid.frontend.library.numpy_maths import numpy_round
 from hybrid.frontend.operations import arrays, iteration, operators, scalars
 from hybrid.frontend.operations.scalars import arithmetic, convert
+from hybrid.frontend.recipes import numbers as recipes
 from hybrid.frontend.state.context import Context
 from hybrid.frontend.state.registry import ARRAY_METHODS, FUNCTIONS, NUMBER_METHODS, implements, method
 from hybrid.frontend.state.values import (

@@ -76,6 +76,8 @@ def _of_constant(cx: Context, owner: Known, name: str) -> Value | None:
     if isinstance(value, str) and hasattr(str, name) and name != "__class__" and not override(cx, owner, name):
         return Method(owner, name)
     from_library = package_of(value) in LIBRARIES or isinstance(value, np.dtype | np.finfo | np.iinfo | np.ufunc)
+    if isinstance(value, ModuleType) and cx.scope.home.is_library:
+        return constant(getattr(value, name, p.MISSING))
     if isinstance(value, ModuleType) and name in vars(value):
         label, source = f"{value.__name__}.{name}", p.Global(vars(value), name)
         return cx.inputs.pin(label, source) if from_library else cx.inputs.load(label, source)

@@ -19,6 +19,7 @@ from hybrid.frontend.state.context import Context
 from hybrid.frontend.state.liveness import Liveness, bound_names
 from hybrid.frontend.state.scope import Scope
 from hybrid.frontend.state.values import (
+    NONE,
     Generator,
     Group,
     Known,
@@ -286,3 +287,19 @@ def _in_int64(cx: Context, extent: Known) -> Known:
     if not scalars.fits(extent, INT):
         cx.fail(ValueError, "Maximum allowed dimension exceeded")
     return extent
+
+
+def axis_number(cx: Context, axis: Value, rank: int) -> int:
+    number = scalars.known_integer(cx, axis, "an axis")
+    if not -rank <= number < rank:
+        cx.misfit(ValueError, f"axis {number} is out of bounds for array of dimension {rank}")
+    return number % rank
+
+
+def axis_numbers(cx: Context, axis: Value, rank: int) -> list[int]:
+    """The axes that an `axis` argument names, in order."""
+    named = map(Known, range(rank)) if axis == NONE else [axis] if is_number(axis) else items_of(cx, axis)
+    numbers = sorted(axis_number(cx, each, rank) for each in named)
+    if len(set(numbers)) < len(numbers):
+        cx.misfit(ValueError, "duplicate value in 'axis'")
+    return numbers

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeVar
 
+import numpy as np
+
 from hybrid.base import probes
 from hybrid.frontend.operations import arrays, scalars
 from hybrid.frontend.source.namespace import KEYWORDS, user_globals
@@ -25,6 +27,7 @@ from hybrid.frontend.state.values import (
     Scalar,
     Stored,
     Value,
+    constant,
     describe,
     is_number,
     map_leaves,
@@ -64,7 +67,10 @@ def look_up(cx: Context, name: str) -> Value:
                 raise cx.error(f"the enclosing function has not assigned `{name}` yet")
             return value
         namespace = user_globals(home.function)
-        value = cx.inputs.load(name, probes.Global(namespace, name))
+        if home.is_library and not isinstance(known := namespace.get(name, probes.MISSING), np.ndarray):
+            value = constant(known)
+        else:
+            value = cx.inputs.load(name, probes.Global(namespace, name))
     if value != MISSING:
         return value
     builtins = getattr(home.function, "__builtins__")  # noqa: B009  # not in the stubs of every version

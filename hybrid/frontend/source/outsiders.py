@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 import sys
 import sysconfig
 from itertools import product
@@ -13,6 +14,7 @@ from typing import Any
 from hybrid.frontend.source.definitions import Definition
 
 _STANDARD_LIBRARY = PurePath(sysconfig.get_path("stdlib"))
+_FRONT_END = os.path.dirname(os.path.dirname((lambda: None).__code__.co_filename)) + os.sep
 # By the name of the object's class or of a base, so that Numba need not be imported.
 _NUMBA_KINDS = {
     "DUFunc": "a Numba `@vectorize` function",
@@ -28,6 +30,11 @@ _NUMBA_KINDS = {
 def package_of(value: object) -> str:
     name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
     return name.partition(".")[0] if isinstance(name, str) else ""
+
+
+def is_library_file(file: str) -> bool:
+    """Whether it is part of the front end, whose library is written in the language itself."""
+    return file.startswith(_FRONT_END)
 
 
 def is_installed(function: FunctionType) -> bool:

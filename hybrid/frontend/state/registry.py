@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from hybrid.frontend.state.values import Value
+from hybrid.frontend.state.values import Known, Value
 
 # A handler takes the context and then the call's arguments, under the names that Python or NumPy gives them.
 Handler = Callable[..., Value]
 H = TypeVar("H", bound=Handler)
+R = TypeVar("R", bound=Callable[..., Any])
 
 FUNCTIONS: dict[int, Handler] = {}  # by the id of the object, which the library keeps alive
 CONSUMERS: set[int] = set()  # those that take a generator of any length
@@ -29,6 +30,22 @@ def implements(*functions: object, method: str = "", consumes: bool = False) -> 
         return handler
 
     return register
+
+
+def stands_for(*functions: object, method: str = "") -> Callable[[R], R]:
+    """Registers a recipe, which has their parameters, for these functions and as the array method of that name."""
+
+    def register(recipe: R) -> R:
+        implements(*functions, method=method)(lambda cx, /, *args, **keywords: cx.call(Known(recipe), args, keywords))
+        return recipe
+
+    return register
+
+
+def primitive(handler: Handler) -> Callable[..., Any]:
+    """Lets recipes call this handler, without its first argument."""
+    FUNCTIONS[id(handler)] = handler
+    return handler
 
 
 def method(table: dict[str, Handler], name: str) -> Callable[[H], H]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from types import FunctionType
 
 from hybrid.frontend.source.definitions import Source
+from hybrid.frontend.source.outsiders import is_library_file
 from hybrid.frontend.state.liveness import Liveness, Names
 from hybrid.frontend.state.values import NONE, Origin, Value
 from hybrid.ir import nodes as n
@@ -26,6 +27,11 @@ class Home:
     probe: int | None
     source: Source
     wraparound: bool
+
+    @property
+    def is_library(self) -> bool:
+        """Whether nothing that it reads by name can change, so that no probe is needed."""
+        return is_library_file(self.function.__code__.co_filename)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -27,7 +28,14 @@ from hybrid.frontend.operations.variables import (
 )
 from hybrid.frontend.source.definitions import Definition, source_of
 from hybrid.frontend.source.hooks import is_checking_wrapper
-from hybrid.frontend.source.outsiders import is_installed, is_numba_stub, numba_kind, package_of, public_name
+from hybrid.frontend.source.outsiders import (
+    is_installed,
+    is_library_file,
+    is_numba_stub,
+    numba_kind,
+    package_of,
+    public_name,
+)
 from hybrid.frontend.state import limits, liveness
 from hybrid.frontend.state.context import Context, Unreachable
 from hybrid.frontend.state.inputs import LIBRARIES
@@ -43,6 +51,7 @@ from hybrid.frontend.state.values import (
     Scalar,
     Stored,
     Value,
+    constant,
     describe,
     map_leaves,
     operands_of,
@@ -112,6 +121,8 @@ def call(cx: Context, function: Value, args: Sequence[Value], keywords: Keywords
         target, probe = function.value, function.probe
     elif not isinstance(target, FunctionType) or package_of(target) in _UNREAD:
         raise library.unsupported(cx, target)
+    elif is_library_file(target.__code__.co_filename):
+        wraparound = False
     with _blaming_the_call(cx, target):
         source = source_of(target, cx.span)
         helper = Closure(source.definition, Home(target, probe, source, wraparound), None)
@@ -343,6 +354,9 @@ def _defaults(cx: Context, function: Closure, positional: list[str]) -> dict[str
     probe = function.home.probe
     if function.parent is not None:
         return dict(function.defaults)
+    if function.home.is_library:
+        given = inspect.signature(function.home.function).parameters.values()
+        return {each.name: constant(each.default) for each in given if each.default is not each.empty}
     if probe is None:
         probe = cx.inputs.position_of(Known(function.home.function))
     with reading_inputs(cx):

@@ -1,4 +1,4 @@
-"""Library functions that need loops or branches, written in the language itself and compiled as helpers.
+"""Functions of numbers that need loops or branches.
 
 They are given Python numbers. They use no `**`, since a power of two must be exact.
 """

@@ -1,4 +1,4 @@
-"""NumPy functions of whole arrays, written in the language itself and compiled as helpers."""
+"""Sorting, searching, counting and joining."""
 
 from typing import Any
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import Span
-from hybrid.ir.types import ScalarType
+from hybrid.ir.types import ArrayType, ScalarType
 
 ENTRY = "hybrid_entry"
 SCALAR_LOOPS = '"hybrid-scalar-loops"'  # a function attribute
@@ -79,14 +79,18 @@ def _decode_span(fields: list[Any]) -> Span:
 
 def _encode_text(text: n.Text) -> list[Any]:
     """Of a value, only its type matters: native code supplies the rest."""
-    return [
-        part if isinstance(part, str) else [part.value.type.name, part.value.type.weak, part.spec, part.conversion]
-        for part in text
-    ]
+
+    def field(part: n.Formatted) -> list[Any]:
+        type = part.value.type
+        element, rank = (type.element, type.rank) if isinstance(type, ArrayType) else (type, None)
+        return [element.name, element.weak, rank, part.spec, part.conversion]
+
+    return [part if isinstance(part, str) else field(part) for part in text]
 
 
 def _decode_text(parts: list[Any]) -> n.Text:
-    return tuple(
-        part if isinstance(part, str) else n.Formatted(n.Var("value", ScalarType(*part[:2])), *part[2:])
-        for part in parts
-    )
+    def field(name: str, weak: bool, rank: int | None, *options: Any) -> n.Formatted:
+        type = ScalarType(name, weak)
+        return n.Formatted(n.Var("value", type) if rank is None else n.Array("value", ArrayType(type, rank)), *options)
+
+    return tuple(part if isinstance(part, str) else field(*part) for part in parts)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
+from typing import Any
 
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import NOWHERE, Span
@@ -23,6 +24,8 @@ def lift(value: Operand) -> n.Expr:
 
 
 def constant(value: float, type: ScalarType) -> n.Const:
+    if type.is_complex:
+        return n.Const(complex(value), type)  # type: ignore[arg-type]
     return n.Const(bool(value) if type.is_bool else float(value) if type.is_float else int(value), type)
 
 
@@ -124,7 +127,16 @@ def over(extents: Sequence[n.Expr], body: Callable[[list[n.Var]], n.Stmt], span:
 
 
 def copy(target: n.Array, source: n.Array, extents: Sequence[n.Expr], span: Span = NOWHERE) -> n.Stmt:
+    if item := source.type.item:
+        index, each = temporary("element"), n.Array("item", item, temporary=True)
+        moves = n.Take(each, source, index, span=span), n.Put(target, index, each, span=span)
+        return loop(index, 0, extents[0], *moves, span=span)
     return over(extents, lambda at: replace(store(load(target, *at), load(source, *at)), span=span), span)
+
+
+def remapped(array: n.Array, base: n.Array, extents: Sequence[n.Expr], remap: Any, span: Span = NOWHERE) -> n.View:
+    axes = tuple(n.Axis(None, extent, ONE) for extent in extents)
+    return n.View(array, base, (ZERO,) * base.type.rank, axes, remap=remap, span=span)
 
 
 def alias(array: n.Array, base: n.Array, span: Span = NOWHERE) -> n.View:

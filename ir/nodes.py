@@ -30,7 +30,7 @@ class Var:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Array:
-    """An array variable: a parameter, or bound by `Allocate`, `Subscript`, `View` or `Call`, perhaps repeatedly."""
+    """An array variable: a parameter, or bound by `Allocate`, `Subscript`, `View`, `Take` or `Call`, maybe often."""
 
     name: str
     type: ArrayType
@@ -143,6 +143,19 @@ class Disjoint:
 
 
 @dataclass(frozen=True, slots=True)
+class Dense:
+    """The array lies in C order with no gaps or, given a `shape` of its size, a view of it can have that shape."""
+
+    array: Array
+    shape: tuple[Expr, ...] = ()
+    only_saves_a_copy: bool = False  # it is the condition of an `If` that binds one array, to a view or else to a copy
+
+    @property
+    def type(self) -> ScalarType:
+        return BOOL
+
+
+@dataclass(frozen=True, slots=True)
 class ThreadCount:
     """How many threads this call may use. Only the scheduler asks."""
 
@@ -151,16 +164,16 @@ class ThreadCount:
         return INT
 
 
-Expr = Var | Const | Op | Cast | Select | Load | Extent | Disjoint | ThreadCount
+Expr = Var | Const | Op | Cast | Select | Load | Extent | Disjoint | Dense | ThreadCount
 
 # Parts of statements
 
 
 @dataclass(frozen=True, slots=True)
 class Formatted:
-    """`f"{value!conversion:spec}"`, of the value as an instance of its type's `python_class`."""
+    """`f"{value!conversion:spec}"`, of a number as an instance of its `python_class` or, in a `Print`, of an array."""
 
-    value: Expr
+    value: Expr | Array
     spec: str = ""
     conversion: Literal["", "s", "r", "a"] = ""
 
@@ -266,13 +279,37 @@ class Subscript(Stmt):
 
 @dataclass(frozen=True, slots=True)
 class View(Stmt):
-    """Unchecked: `array`'s first element is `base[origin]`. Also spells `a = b` and `a = b.T`."""
+    """Unchecked: `array`'s first element is `base[origin]`. Also spells `a = b` and `a = b.T`.
+
+    A `remap` takes the whole base, and only the extents of its axes count. It reshapes a base that is `Dense` ("flat")
+    or that is `Dense` for that shape ("strided"), or reads the bytes of a dense last axis as another "dtype".
+    """
 
     array: Array
     base: Array
     origin: tuple[Expr, ...]
     axes: tuple[Axis, ...]
     opaque: bool = False  # stays an array of its own, which a guard can tell apart from the base's other views
+    remap: Literal["", "flat", "strided", "dtype"] = ""
+    read_only: bool = False  # it may repeat elements, so nothing may be stored through it
+
+
+@dataclass(frozen=True, slots=True)
+class Put(Stmt):
+    """Unchecked: the shelf holds `array` itself at `index`, and keeps its memory alive."""
+
+    shelf: Array
+    index: Expr
+    array: Array
+
+
+@dataclass(frozen=True, slots=True)
+class Take(Stmt):
+    """Unchecked: `array` is what was last put at `index`, where it stays."""
+
+    array: Array
+    shelf: Array
+    index: Expr
 
 
 @dataclass(frozen=True, slots=True)
@@ -401,7 +438,7 @@ class Placeholder(Stmt):
 
 # Every kind. `traverse` knows the parts of each, and `analysis.effects` what it does.
 Statement = (
-    Assign | Store | Allocate | Reserve | Subscript | View
+    Assign | Store | Allocate | Reserve | Subscript | View | Put | Take
     | If | For | While | Break | Continue | Return | Call
     | Raise | Check | Print | Breakpoint | Prefetch | Tally | Pick | Placeholder
 )  # fmt: skip

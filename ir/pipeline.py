@@ -12,6 +12,7 @@ from hybrid.ir.passes.inline import inline_calls, remove_continues
 from hybrid.ir.passes.layouts import apply_layouts
 from hybrid.ir.passes.simplify import simplify, tidy
 from hybrid.ir.passes.split_variables import split_variables
+from hybrid.ir.passes.unshelve import unshelve
 from hybrid.ir.passes.unswitch import unswitch_allocations
 from hybrid.ir.passes.views import resolve_views
 from hybrid.ir.passes.zero_fill import trim_zero_fills
@@ -52,6 +53,7 @@ def stages(
         Stage(inline_calls, gives=(Form.INLINED,)),
         Stage(remove_continues, gives=(Form.WITHOUT_CONTINUE,)),
         Stage(split_variables, gives=(Form.SPLIT,)),
+        Stage(unshelve),
         Stage(resolve_views),
         *[Stage(partial(apply_layouts, layouts=layouts, report=report))] * bool(layouts),
         Stage(simplify),

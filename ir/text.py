@@ -10,7 +10,7 @@ from hybrid.ir import nodes as n
 _CONVERSIONS: dict[str, Callable[[Any], Any]] = {"": lambda value: value, "s": str, "r": repr, "a": ascii}
 
 
-def shown(text: n.Text) -> list[n.Expr]:
+def shown(text: n.Text) -> list[n.Expr | n.Array]:
     return [part.value for part in text if isinstance(part, n.Formatted)]
 
 

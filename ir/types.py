@@ -12,7 +12,7 @@ import numpy as np
 
 class Traits(NamedTuple):
     dtype: np.dtype[Any]
-    kind: str  # b, i, u or f, as in `Intrinsic.kinds`
+    kind: str  # b, i, u, f or c, as in `Intrinsic.kinds`
     llvm: str  # in a register
     mangled: str  # as the name of an LLVM intrinsic has it
     c: str
@@ -33,7 +33,12 @@ DTYPES = {
         Traits(np.dtype("float64"), "f", "double", "f64", "double", 2),
     )
 }
-_TRAITS = dict(DTYPES)  # which are NumPy's own. `load_bfloat16` adds one
+# Complex numbers are pairs of floats once the front end is done. Only an array of them may come in or go out.
+_COMPLEX = {f"complex{bits}": Traits(np.dtype(f"complex{bits}"), "c", f"i{bits}", "", "", 5) for bits in (64, 128)}
+_TRAITS = DTYPES | _COMPLEX | {"object": Traits(np.dtype(object), "O", "ptr", "", "", 0)}  # `load_bfloat16` adds one
+
+
+_PYTHON_CLASSES = {"bool": bool, "int64": int, "float64": float, "complex128": complex}
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +74,15 @@ class ScalarType:
         return _TRAITS[self.name].kind == "f"
 
     @property
+    def is_complex(self) -> bool:
+        return _TRAITS[self.name].kind == "c"
+
+    @property
+    def real(self) -> ScalarType:
+        """The type of each part of a complex number. Any other type itself."""
+        return ScalarType(f"float{4 * self.size}", self.weak) if self.is_complex else self
+
+    @property
     def is_integer(self) -> bool:
         return _TRAITS[self.name].kind in "iu"
 
@@ -85,7 +99,7 @@ class ScalarType:
     @property
     def python_class(self) -> type:
         """The class of this type's values in Python."""
-        return {"bool": bool, "int64": int, "float64": float}[self.name] if self.weak else self.dtype.type
+        return _PYTHON_CLASSES[self.name] if self.weak else self.dtype.type
 
     def holds(self, other: ScalarType) -> bool:
         """Whether every value of the integer or bool type `other` is a value of this one."""
@@ -106,12 +120,19 @@ class ArrayType:
     rank: int
     unit_stride: bool = True
     packed_row: int = 0
+    item: ArrayType | None = None  # if it is a *shelf*: a row of arrays, which only `Put` and `Take` reach
 
     def __str__(self) -> str:
+        if self.item:
+            return f"list[{self.item}]"
         return f"{self.element}[{', '.join(':' * self.rank) or '()'}]"
 
 
 Type = ScalarType | ArrayType
+
+
+def shelf_of(item: ArrayType) -> ArrayType:
+    return ArrayType(ScalarType("object"), 1, unit_stride=False, item=item)
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,8 +151,10 @@ Layouts = tuple[ArrayLayout | None, ...]  # one for each parameter, or none at a
 BOOL = ScalarType("bool", weak=True)
 INT = ScalarType("int64", weak=True)
 FLOAT = ScalarType("float64", weak=True)
+COMPLEX = ScalarType("complex128", weak=True)
 
-OF_DTYPE = {traits.dtype: ScalarType(name) for name, traits in DTYPES.items()}  # in this machine's byte order only
+# In this machine's byte order only.
+OF_DTYPE = {traits.dtype: ScalarType(name) for name, traits in (DTYPES | _COMPLEX).items()}
 # NumPy has a class for each of C's integers, so two classes may be one dtype.
 OF_NUMPY_CLASS = {dtype.type: OF_DTYPE[dtype] for dtype in (*OF_DTYPE, *map(np.dtype, np.typecodes["AllInteger"]))}
 BFLOAT16 = ScalarType("bfloat16")

@@ -216,6 +216,7 @@ class _Wrapper:
             if isinstance(part, str):
                 format += _verbatim(part)
             else:
+                assert not isinstance(part.value, n.Array)
                 directive, value = self.shown(part.value.type, b.offset(at, len(values), "i64"))
                 format += directive
                 values.append(value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hybrid.codegen.instructions.builder import Builder, Value, llvm_type, sequence, word
+from hybrid.codegen.instructions.builder import Builder, Value, literal, llvm_type, sequence, word
 from hybrid.ir.types import ArrayType, ScalarType
 
 
@@ -36,6 +36,15 @@ def known(value: Value) -> int | None:
 def times(b: Builder, x: Value, y: Value) -> Value:
     left, right = known(x), known(y)
     return b.binary("mul", x, y) if left is None or right is None else word(left * right)
+
+
+def c_strides(b: Builder, shape: Sequence[Value], item_bytes: int) -> tuple[tuple[Value, ...], Value]:
+    """Those of a new array, and its bytes."""
+    strides, size = [], word(item_bytes)
+    for extent in reversed(shape):
+        strides.append(size)
+        size = times(b, size, extent)
+    return tuple(reversed(strides)), size
 
 
 def stored_type(type: ScalarType) -> str:
@@ -74,6 +83,14 @@ class Descriptor:
     def write(self, b: Builder, at: Value) -> None:
         for position, value in enumerate((self.data, *self.fields)):
             b.store(value, b.offset(at, position, "i64"))
+
+    def is_dense(self, b: Builder) -> Value:
+        """As NumPy's `c_contiguous`."""
+        wanted, size = c_strides(b, self.shape, self.type.element.size)
+        dense = literal(1, "i1")
+        for extent, stride, right in zip(self.shape, self.strides, wanted, strict=True):
+            dense = b.binary("and", dense, b.binary("or", b.compare("eq", stride, right), b.compare("eq", extent, 1)))
+        return b.binary("or", dense, b.compare("eq", size, 0))
 
     def gap(self, indices: Sequence[Operand]) -> int | None:
         """The elements from each lane's to the next one's, if that is a known number."""

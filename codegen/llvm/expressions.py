@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from hybrid.codegen.image import Site
@@ -11,11 +12,12 @@ from hybrid.codegen.instructions.builder import Value, llvm_type, word
 from hybrid.codegen.instructions.masks import MaskBuilder
 from hybrid.codegen.instructions.memory import Descriptor, Operand, Ramp, as_value, known
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.effects import effects
 from hybrid.ir.analysis.variables import Variable, reassigned
 from hybrid.ir.errors import InternalError, Span
 from hybrid.ir.report import Subject
 from hybrid.ir.target import Options, Target
-from hybrid.ir.traverse import find, variables
+from hybrid.ir.traverse import statements
 from hybrid.ir.types import ArrayType, ScalarType
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
@@ -45,7 +47,7 @@ class Unit:
     def __post_init__(self) -> None:
         body = self.function.body
         self.mutable = reassigned(body, self.function.params)
-        self.escaping = {view.base for view in find(body, n.View)} | set(variables(tuple(find(body, n.Return))))
+        self.escaping = {array for stmt in statements(body) for array in effects(stmt).shares}
 
 
 class Scope:
@@ -150,6 +152,10 @@ class Scope:
                     return b.external("hybrid_all_disjoint", "i1", table, *counts, attributes="nounwind memory(read)")
                 name = "hybrid_disjoint" if len(arrays) == 2 else "hybrid_distinct"
                 return b.external(name, "i1", *parts, attributes="nounwind willreturn memory(argmem: read)")
+            case n.Dense(array, ()):
+                return self.array(array).is_dense(b)
+            case n.Dense(array, shape):
+                return self.restrided(array, [self.value(extent) for extent in shape])[0]
             case n.ThreadCount():
                 return self.context(THREADS)
         raise InternalError(f"{expr} reached code generation")
@@ -161,6 +167,15 @@ class Scope:
             at = self.b.alloca(f"[{Descriptor.words(array.type)} x i64]", initial="")
             self.array(array).write(self.b, at)
         return at, word(array.type.rank), word(array.type.element.size)
+
+    def restrided(self, array: n.Array, shape: Sequence[Value]) -> tuple[Value, list[Value]]:
+        """Whether a view of the array can have this shape, and its strides if so."""
+        b, rank = self.b, len(shape)
+        words = b.alloca(f"[{2 * rank + 1} x i64]", initial="")
+        for axis, extent in enumerate(shape, 1):
+            b.store(extent, b.offset(words, axis, "i64"))
+        fits = b.external("hybrid_restride", "i1", *self.spilled(array), words, word(rank), attributes="nounwind")
+        return fits, [b.load(b.offset(words, 1 + rank + axis, "i64"), "i64") for axis in range(rank)]
 
     def ramp_test(self, name: str, operands: list[Operand]) -> Value | None:
         """Compares consecutive integers with one value in a few scalar steps, since the answer is a run of bits."""

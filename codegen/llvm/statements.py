@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from hybrid.codegen.image import Site
 from hybrid.codegen.instructions.builder import Value, literal, word
-from hybrid.codegen.instructions.memory import Descriptor, known, stored_type, times
+from hybrid.codegen.instructions.memory import Descriptor, c_strides, known, stored_type, times
 from hybrid.codegen.llvm.checks import enough_for, leading_checks
 from hybrid.codegen.llvm.expressions import CONTEXT, TALLIES, Scope, Unit
 from hybrid.ir import nodes as n
@@ -109,16 +109,21 @@ class Statements(Scope, ABC):
                 self.allocate(stmt)
             case n.View():
                 self.view(stmt)
+            case n.Put(shelf, index, array):
+                owner, descriptor = self.place_on(shelf, index)
+                self.copy_owner(self.owner(array), owner)
+                self.array(array).write(b, descriptor)
+            case n.Take(array, shelf, index):
+                owner, descriptor = self.place_on(shelf, index)
+                self.share(array, owner, Descriptor.read(b, array.type, descriptor))
             case n.Break():
                 self.jumps[-1].leave()
             case n.Continue():
                 self.jumps[-1].skip()
             case n.Return(values):
                 self.give_results(values)
-            case n.Print(text):
-                words = b.alloca(f"[{len(shown(text)) + 1} x i64]", initial="")
-                self.write_words([self.value(expr) for expr in shown(text)], words)
-                self.leave_if_stopped(self.runtime("print", "i64", CONTEXT, self.site(stmt.span, text), words))
+            case n.Print():
+                self.print(stmt)
             case n.Prefetch(array, indices, level):
                 pointer, _ = self.array(array).address(b, [self.operand(index) for index in indices])
                 locality = 4 - level
@@ -227,7 +232,7 @@ class Statements(Scope, ABC):
             raise CompileError(f"an error message can show at most {MAX_FAULT_VALUES} values", span)
         with b.when(self.any_fails(failed)):
             running = self.among_running(failed) if failed.lanes > 1 else self.mask
-            values = [self.in_first(running, self.value(expr)) for expr in shown(fault.message)]
+            values = [self.in_first(running, self.value(e)) for e in shown(fault.message) if not isinstance(e, n.Array)]
             self.write_words(values, self.runtime("fault", "ptr", CONTEXT, self.site(span, fault), cold=True))
             b.jump("exit")
 
@@ -236,10 +241,10 @@ class Statements(Scope, ABC):
     def allocate(self, stmt: n.Allocate) -> None:
         b, array = self.b, stmt.array
         shape = tuple(self.value(extent) for extent in stmt.shape)
-        strides, size = [], word(array.type.element.size)
-        for extent in reversed(shape):
-            strides.append(size)
-            size = times(b, size, extent)
+        if item := array.type.item:
+            self.new_shelf(stmt, shape[0], 8 * (1 + Descriptor.words(item)))
+            return
+        strides, size = c_strides(b, shape, array.type.element.size)
         extents: list[Any] = [known(extent) for extent in shape]
         room = min(n.SURE_BYTES, stmt.limit) if stmt.limit else min(_STACK_BYTES, self.stack_left)
         is_small = all(extent is not None and extent > 0 for extent in extents) and (
@@ -250,7 +255,7 @@ class Statements(Scope, ABC):
             layout = f"[{math.prod(extents)} x {stored_type(array.type.element)}]"
             data = b.alloca(layout + ", align 64" * bool(stmt.limit), initial="")
             if stmt.zeroed:
-                self.clear(Descriptor(array.type, data, shape, tuple(reversed(strides))))
+                self.clear(Descriptor(array.type, data, shape, strides))
         elif stmt.limit:
             fits = b.compare("ole", self.reach(array, shape), stmt.limit)
             data = self.on_heap(stmt, b.select(fits, size, 0))
@@ -258,7 +263,17 @@ class Statements(Scope, ABC):
             shape = tuple(b.select(granted, extent, 0) for extent in shape)
         else:
             data = self.on_heap_or_fail(stmt, shape, size)
-        self.bind(array, Descriptor(array.type, data, shape, tuple(reversed(strides))))
+        self.bind(array, Descriptor(array.type, data, shape, strides))
+
+    def new_shelf(self, stmt: n.Allocate, count: Value, place_bytes: int) -> None:
+        """Each place has an owner and a descriptor."""
+        b, shelf = self.b, stmt.array
+        data = self.runtime("new_shelf", "ptr", count, word(place_bytes))
+        self.fail_if(b.compare("eq", data, _NULL), n.Fault(MemoryError, ("cannot allocate a list",)), stmt.span)
+        self.runtime("release", "void", b.load(self.owner(shelf), "ptr"))
+        b.store(data, self.owner(shelf))
+        self.counted[shelf] = None
+        self.bind(shelf, Descriptor(shelf.type, data, (count,), (word(place_bytes),)))
 
     def clear(self, dense: Descriptor) -> None:
         size = times(self.b, dense.shape[0], dense.strides[0]) if dense.shape else word(dense.type.element.size)
@@ -299,17 +314,44 @@ class Statements(Scope, ABC):
     def view(self, stmt: n.View) -> None:
         b, base = self.b, self.array(stmt.base)
         data, _ = base.address(b, [self.value(index) for index in stmt.origin])
-        shape = tuple(self.value(axis.extent) for axis in stmt.axes)
-        strides = tuple(
-            word(0) if axis.along is None else times(b, base.strides[axis.along], self.value(axis.step))
-            for axis in stmt.axes
-        )
-        owner = b.load(self.owner(stmt.base), "ptr")
+        shape, size = tuple(self.value(axis.extent) for axis in stmt.axes), stmt.array.type.element.size
+        match stmt.remap:
+            case "flat":
+                strides = c_strides(b, shape, size)[0]
+            case "strided":
+                strides = tuple(self.restrided(stmt.base, shape)[1])
+            case "dtype":
+                strides = base.strides if size == base.type.element.size else (*base.strides[:-1], word(size))
+            case _:
+                strides = tuple(
+                    word(0) if axis.along is None else times(b, base.strides[axis.along], self.value(axis.step))
+                    for axis in stmt.axes
+                )
+        self.share(stmt.array, self.owner(stmt.base), Descriptor(stmt.array.type, data, shape, strides))
+
+    def share(self, array: n.Array, owner: Value, descriptor: Descriptor) -> None:
+        self.copy_owner(owner, self.owner(array))
+        self.counted[array] = None
+        self.bind(array, descriptor)
+
+    def copy_owner(self, source: Value, target: Value) -> None:
+        owner = self.b.load(source, "ptr")
         self.runtime("retain", "void", owner)
-        self.runtime("release", "void", b.load(self.owner(stmt.array), "ptr"))
-        b.store(owner, self.owner(stmt.array))
-        self.counted[stmt.array] = None
-        self.bind(stmt.array, Descriptor(stmt.array.type, data, shape, strides))
+        self.runtime("release", "void", self.b.load(target, "ptr"))
+        self.b.store(owner, target)
+
+    def place_on(self, shelf: n.Array, index: n.Expr) -> tuple[Value, Value]:
+        """Where its owner is, and its descriptor."""
+        at, _ = self.array(shelf).address(self.b, [self.value(index)])
+        return at, self.b.offset(at, 1, "i64")
+
+    def print(self, stmt: n.Print) -> None:
+        b, words = self.b, list[Value]()
+        for part in shown(stmt.text):
+            words += [self.spilled(part)[0] if isinstance(part, n.Array) else self.value(part)]
+        at = b.alloca(f"[{len(words) + 1} x i64]", initial="")
+        self.write_words(words, at)
+        self.leave_if_stopped(self.runtime("print", "i64", CONTEXT, self.site(stmt.span, stmt.text), at))
 
     def give_results(self, values: tuple[n.Expr | n.Array, ...]) -> None:
         b, at = self.b, Value("%results", "ptr")

@@ -69,13 +69,15 @@ define i64 @hybrid_print(ptr %context, i64 %site, ptr %values) nounwind {
 ; ---- Memory
 ;
 ; A block is known by its data, which starts a cache line and has this header just before it.
-; An *owner* is a block, null, or 2 * position + 1 for a parameter. Only one thread at a time counts a block.
+; An *owner* is a block, null, 2 * position + 1 for a parameter, or 1 + the address of an array in a list.
+; Only one thread at a time counts a block.
 %Header = type {
   ptr,   ; 0 what malloc returned
   i64,   ; 1 references
   i64,   ; 2 bytes in use
   i64,   ; 3 bytes available
-  ptr    ; 4 for the host: its object that has taken the block over
+  ptr,   ; 4 for the host: its object that holds a reference to the block
+  i64    ; 5 of a shelf: the bytes of each place, which begins with an owner
 }
 
 define internal ptr @new_block(i64 %size, i1 %zeroed) nounwind {
@@ -100,7 +102,7 @@ place:
   %skip = sub i64 128, %past
   %data = getelementptr i8, ptr %raw, i64 %skip
   %header = getelementptr %Header, ptr %data, i64 -1
-  %with.raw = insertvalue %Header { ptr null, i64 1, i64 0, i64 0, ptr null }, ptr %raw, 0
+  %with.raw = insertvalue %Header { ptr null, i64 1, i64 0, i64 0, ptr null, i64 0 }, ptr %raw, 0
   %with.used = insertvalue %Header %with.raw, i64 %size, 2
   %whole = insertvalue %Header %with.used, i64 %size, 3
   store %Header %whole, ptr %header
@@ -139,11 +141,46 @@ other:
   ret i64 1
 }
 
-define internal void @free_block(ptr %data) nounwind {
-  %header = getelementptr %Header, ptr %data, i64 -1
-  %raw = load ptr, ptr %header
+define internal void @free_block(ptr %data) nounwind noinline {
+entry:
+  %at = getelementptr %Header, ptr %data, i64 -1
+  %header = load %Header, ptr %at
+  %raw = extractvalue %Header %header, 0
+  %used = extractvalue %Header %header, 2
+  %place = extractvalue %Header %header, 5
+  %is.shelf = icmp ne i64 %place, 0
+  br i1 %is.shelf, label %next, label %done
+next:
+  %offset = phi i64 [ 0, %entry ], [ %offset.1, %clear ]
+  %more = icmp ult i64 %offset, %used
+  br i1 %more, label %clear, label %done
+clear:
+  %owner.at = getelementptr i8, ptr %data, i64 %offset
+  %owner = load ptr, ptr %owner.at
+  call void @hybrid_release(ptr %owner)
+  %offset.1 = add i64 %offset, %place
+  br label %next
+done:
   call void @free(ptr %raw)
   ret void
+}
+
+; Returns a block with so many empty places, or null.
+define ptr @hybrid_new_shelf(i64 %count, i64 %place) nounwind {
+entry:
+  %possible = icmp ult i64 %count, 281474976710656
+  br i1 %possible, label %ask, label %done
+ask:
+  %size = mul i64 %count, %place
+  %data = call ptr @new_block(i64 %size, i1 true)
+  %failed = icmp eq ptr %data, null
+  br i1 %failed, label %done, label %mark
+mark:
+  %field = getelementptr %Header, ptr %data, i64 -1, i32 5
+  store i64 %place, ptr %field
+  ret ptr %data
+done:
+  ret ptr null
 }
 
 define void @hybrid_retain(ptr %owner) nounwind {
@@ -332,6 +369,55 @@ no:  ; unless the array is empty
   ret i1 %is.empty
 yes:
   ret i1 true
+}
+
+; Sets the strides of %new, whose shape has as many elements, to those of a view. False if there can be none.
+; From the last axes on, old ones are merged into a run until the next new extent divides what is left of that.
+define i1 @hybrid_restride(ptr %old, i64 %old.rank, i64 %size, ptr %new, i64 %new.rank) nounwind {
+entry:
+  %ends = call { i64, i64 } @reach(ptr %old, i64 %old.rank, i64 %size)
+  %high = extractvalue { i64, i64 } %ends, 1
+  %is.empty = icmp eq i64 %high, 0
+  %shape = getelementptr i64, ptr %new, i64 1
+  br label %next
+next:
+  %new.left = phi i64 [ %new.rank, %entry ], [ %new.axis, %give ], [ %new.left, %merge ]
+  %old.left = phi i64 [ %old.rank, %entry ], [ %old.left, %give ], [ %old.axis, %merge ]
+  %run = phi i64 [ 1, %entry ], [ %rest, %give ], [ %longer, %merge ]
+  %stride = phi i64 [ %size, %entry ], [ %coarser, %give ], [ %stride.1, %merge ]
+  %more = icmp sgt i64 %new.left, 0
+  br i1 %more, label %look, label %done
+look:
+  %new.axis = sub i64 %new.left, 1
+  %extent.at = getelementptr i64, ptr %shape, i64 %new.axis
+  %written = load i64, ptr %extent.at
+  %extent = select i1 %is.empty, i64 1, i64 %written
+  %excess = urem i64 %run, %extent
+  %divides = icmp eq i64 %excess, 0
+  br i1 %divides, label %give, label %merge
+give:
+  %stride.at = getelementptr i64, ptr %extent.at, i64 %new.rank
+  store i64 %stride, ptr %stride.at
+  %coarser = mul i64 %stride, %extent
+  %rest = udiv i64 %run, %extent
+  br label %next
+merge:
+  %old.axis = sub i64 %old.left, 1
+  %pair = call { i64, i64 } @axis_of(ptr %old, i64 %old.rank, i64 %old.axis)
+  %old.extent = extractvalue { i64, i64 } %pair, 0
+  %old.stride = extractvalue { i64, i64 } %pair, 1
+  %is.first = icmp eq i64 %run, 1
+  %is.single = icmp eq i64 %old.extent, 1
+  %span = mul i64 %stride, %run
+  %follows = icmp eq i64 %old.stride, %span
+  %is.free = or i1 %is.first, %is.single
+  %joins = or i1 %is.free, %follows
+  %stride.1 = select i1 %is.first, i64 %old.stride, i64 %stride
+  %longer = mul i64 %run, %old.extent
+  br i1 %joins, label %next, label %done
+done:
+  %answer = xor i1 %more, true
+  ret i1 %answer
 }
 
 ; ---- Integer functions that need a loop. Operands are unsigned, and results wrap.

@@ -60,7 +60,9 @@ declare ptr @PyDict_GetItemWithError(ptr, ptr)
 declare ptr @PyCell_Get(ptr)
 declare ptr @PyObject_GetAttr(ptr, ptr)
 declare ptr @PyObject_GetItem(ptr, ptr)
+declare ptr @PyList_New(i64)
 declare ptr @PyList_GetItem(ptr, i64)
+declare i32 @PyList_SetItem(ptr, i64, ptr)
 declare ptr @_PyType_Lookup(ptr, ptr)
 declare i32 @PyObject_RichCompareBool(ptr, ptr, i32)
 declare ptr @PyObject_Vectorcall(ptr, ptr, i64, ptr)
@@ -106,14 +108,14 @@ move:
   %used = load i64, ptr %field
   %kept = call i64 @llvm.smin.i64(i64 %used, i64 %size)
   call void @llvm.memcpy.p0.p0.i64(ptr %new, ptr %old, i64 %kept, i1 false)
-  call void @free_block(ptr %old)
+  call void @hybrid_release(ptr %old)
   br label %done
 done:
   ret ptr %new
 }
 
 define internal void @numpy_free(ptr %unused, ptr %data, i64 %size) nounwind {
-  call void @free_block(ptr %data)
+  call void @hybrid_release(ptr %data)
   ret void
 }
 
@@ -542,6 +544,7 @@ own:
   %handler.at = getelementptr %Ndarray, ptr %array, i64 0, i32 10
   store ptr %capsule, ptr %handler.at
   store ptr %array, ptr %object.at
+  call void @hybrid_retain(ptr %block)
   br label %done
 done:
   ret ptr %array
@@ -564,8 +567,12 @@ block:
 parameter:
   %tag = ptrtoint ptr %owner to i64
   %position = lshr i64 %tag, 1
-  %input.at = getelementptr ptr, ptr %inputs, i64 %position
-  %input = load ptr, ptr %input.at
+  %is.object = icmp ugt i64 %tag, 65535  ; an item of a list is its own owner
+  %number = select i1 %is.object, i64 0, i64 %position
+  %input.at = getelementptr ptr, ptr %inputs, i64 %number
+  %passed = load ptr, ptr %input.at
+  %item = getelementptr i8, ptr %owner, i64 -1
+  %input = select i1 %is.object, ptr %item, ptr %passed
   call void @Py_IncRef(ptr %input)
   br label %compare
 compare:
@@ -580,8 +587,15 @@ compare:
   %rank.short = trunc i64 %rank to i32
   %same.rank = icmp eq i32 %base.rank, %rank.short
   %same.data = icmp eq ptr %base.data, %data
-  %same.dtype = icmp eq ptr %base.dtype, %dtype
-  %same.element = select i1 %counted, i1 %same.dtype, i1 true
+  %has = load %Dtype, ptr %base.dtype
+  %wants = load %Dtype, ptr %dtype
+  %has.kind = extractvalue %Dtype %has, 2
+  %wants.kind = extractvalue %Dtype %wants, 2
+  %has.size = extractvalue %Dtype %has, 8
+  %wants.size = extractvalue %Dtype %wants, 8
+  %same.kind = icmp eq i8 %has.kind, %wants.kind
+  %same.size = icmp eq i64 %has.size, %wants.size
+  %same.element = and i1 %same.kind, %same.size
   %same.start = and i1 %same.rank, %same.data
   %similar = and i1 %same.start, %same.element
   br i1 %similar, label %next, label %view
@@ -629,12 +643,73 @@ failed:
   ret ptr null
 }
 
+; A list of what the shelf holds, with None for an empty place.
+define internal ptr @convert_shelf(ptr %item.at, ptr %words, ptr %inputs) nounwind {
+entry:
+  %item = load %Result, ptr %item.at
+  %descriptor = getelementptr i64, ptr %words, i64 1
+  %data = load ptr, ptr %descriptor
+  %pair = call { i64, i64 } @axis_of(ptr %descriptor, i64 1, i64 0)
+  %count = extractvalue { i64, i64 } %pair, 0
+  %place = extractvalue { i64, i64 } %pair, 1
+  %list = call ptr @PyList_New(i64 %count)
+  %no.list = icmp eq ptr %list, null
+  br i1 %no.list, label %done, label %next
+next:
+  %position = phi i64 [ 0, %entry ], [ %position.1, %keep ]
+  %more = icmp slt i64 %position, %count
+  br i1 %more, label %look, label %done
+look:
+  %offset = mul i64 %position, %place
+  %at = getelementptr i8, ptr %data, i64 %offset
+  %owner = load ptr, ptr %at
+  %is.empty = icmp eq ptr %owner, null
+  br i1 %is.empty, label %none, label %some
+none:
+  call void @Py_IncRef(ptr @_Py_NoneStruct)
+  br label %keep
+some:
+  %converted = call ptr @convert(%Result %item, ptr %at, ptr %inputs) noinline
+  %failed = icmp eq ptr %converted, null
+  br i1 %failed, label %drop, label %keep
+keep:
+  %object = phi ptr [ @_Py_NoneStruct, %none ], [ %converted, %some ]
+  call i32 @PyList_SetItem(ptr %list, i64 %position, ptr %object)
+  %position.1 = add i64 %position, 1
+  br label %next
+drop:
+  call void @Py_DecRef(ptr %list)
+  ret ptr null
+done:
+  ret ptr %list
+}
+
+; Also gives up the reference that the kernel took for the result.
+define internal ptr @convert_result(%Result %result, ptr %words, ptr %inputs) nounwind noinline {
+entry:
+  %object = call ptr @convert(%Result %result, ptr %words, ptr %inputs)
+  %kind = extractvalue %Result %result, 0
+  %is.array = icmp uge i64 %kind, 4
+  br i1 %is.array, label %release, label %done
+release:
+  %owner = load ptr, ptr %words
+  call void @hybrid_release(ptr %owner)
+  br label %done
+done:
+  ret ptr %object
+}
+
 define internal ptr @convert(%Result %result, ptr %words, ptr %inputs) nounwind {
   %kind = extractvalue %Result %result, 0
   %dtype = extractvalue %Result %result, 1
   %rank = extractvalue %Result %result, 2
   %bits = load i64, ptr %words
-  switch i64 %kind, label %array [ i64 0, label %bool  i64 1, label %int  i64 2, label %float  i64 3, label %numpy ]
+  switch i64 %kind, label %array [
+    i64 0, label %bool  i64 1, label %int  i64 2, label %float  i64 3, label %numpy  i64 5, label %shelf
+  ]
+shelf:  ; in place of a dtype it has the %Result of its items
+  %as.list = call ptr @convert_shelf(ptr %dtype, ptr %words, ptr %inputs)
+  ret ptr %as.list
 bool:
   %truth = and i64 %bits, 1
   %as.bool = call ptr @PyBool_FromLong(i64 %truth)
@@ -669,7 +744,7 @@ none:
   ret ptr @_Py_NoneStruct
 one:
   %only = load %Result, ptr %results
-  %value = call ptr @convert(%Result %only, ptr %words, ptr %inputs) noinline
+  %value = call ptr @convert_result(%Result %only, ptr %words, ptr %inputs)
   ret ptr %value
 several:
   %tuple = call ptr @PyTuple_New(i64 %count)
@@ -683,14 +758,14 @@ next:
 item:
   %result.at = getelementptr %Result, ptr %results, i64 %position
   %result = load %Result, ptr %result.at
-  %object = call ptr @convert(%Result %result, ptr %at, ptr %inputs) noinline
+  %object = call ptr @convert_result(%Result %result, ptr %at, ptr %inputs)
   %failed = icmp eq ptr %object, null
   br i1 %failed, label %done, label %keep
 keep:
   call i32 @PyTuple_SetItem(ptr %tuple, i64 %position, ptr %object)
   %kind = extractvalue %Result %result, 0
   %rank = extractvalue %Result %result, 2
-  %is.array = icmp eq i64 %kind, 4
+  %is.array = icmp uge i64 %kind, 4
   %fields = shl i64 %rank, 1
   %array.words = add i64 %fields, 2
   %taken = select i1 %is.array, i64 %array.words, i64 1

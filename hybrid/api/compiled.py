@@ -73,7 +73,13 @@ class Compiled(Generic[P, R]):
                 return optimized_script(self._native.optimized)
             if self._versions.function.__code__ is not self._code:
                 raise _outdated(self._version)
-            return script_of(self._version.translation, self._versions.function, self._args)
+            return script_of(self._itemized().translation, self._versions.function, self._args)
+
+    def _itemized(self) -> Version:
+        """Neither a script nor C has lists of any length."""
+        if self._version.is_itemized:
+            return self._version
+        return self._versions.find(self._args, None, itemized=True).version
 
     def llvm(self) -> str:
         """The LLVM IR, after LLVM's own passes."""
@@ -101,4 +107,4 @@ class Compiled(Generic[P, R]):
         with compile_lock:
             from hybrid.runtime.exporting import export
 
-        return export(self._version, self._args, Path(directory), name, target, cpu)
+        return export(self._itemized(), self._args, Path(directory), name, target, cpu)

@@ -64,7 +64,11 @@ def script(function: Any = None, /, **options: bool) -> Any:
         return staticmethod(script(function.__func__, **options))
     if isinstance(function, Kernel):
         return function.with_options(**options)
-    kernel = Kernel(function, chosen)
+    return kernel_for(function, chosen)
+
+
+def kernel_for(function: Any, recipe: Recipe) -> Kernel[..., Any]:
+    kernel = Kernel(function, recipe)
     _frontend().remember_source(kernel.__wrapped__)
     _reloading().follow_autoreload()
     return kernel

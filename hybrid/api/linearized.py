@@ -22,7 +22,7 @@ class Linearized:
     """Made before the call, since derivatives refer to the arguments as they are on entry."""
 
     def __init__(self, versions: Versions, owner: tuple[Any, ...], args: tuple[Any, ...]) -> None:
-        self._call = call = versions.call_for((*owner, *args), {}, native=not settings.is_emulating())
+        self._call = call = versions.call_for((*owner, *args), {}, native=not settings.is_emulating(), itemized=True)
         self.routine, self.translation = routine_of(call.version), call.version.translation
         self.routine.require_apart(call.inputs)
         require_seen_through(self.translation.probes)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hybrid.ir.target import Options, Step, Target
+
+if TYPE_CHECKING:
+    from hybrid.base.dialect import Dialect
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class Recipe:
     target: Target | None = None  # this machine, unless a test says otherwise
     steps: tuple[Step, ...] = ()
     gradients: tuple[Gradient, ...] = ()  # taken one of the other, to get the kernel from the function
+    dialect: Dialect | None = None  # if it follows Numba's rules
 
 
 def is_kernel(value: object) -> bool:

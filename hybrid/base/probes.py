@@ -7,16 +7,34 @@ table or a scalar supply the IR function's parameters, in order.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import CellType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hybrid.ir.types import BOOL, FLOAT, INT, OF_DTYPE, OF_NUMPY_CLASS, ArrayType, ScalarType, kind_of
+from hybrid.base.lent import Shelf
+from hybrid.ir.types import (
+    BOOL,
+    COMPLEX,
+    FLOAT,
+    INT,
+    OF_DTYPE,
+    OF_NUMPY_CLASS,
+    ArrayType,
+    ScalarType,
+    kind_of,
+    shelf_of,
+)
 
 MISSING: Any = type("Missing", (), {"__repr__": lambda _: "<missing>"})()
+
+
+class Description(NamedTuple):
+    """A constant that is the same as any other which equals it."""
+
+    value: Hashable
 
 
 class Failure(NamedTuple):
@@ -132,7 +150,7 @@ class Probe:
     expectation: Expectation
 
 
-_SCALAR_TYPES: dict[type, ScalarType] = {bool: BOOL, int: INT, float: FLOAT}
+_SCALAR_TYPES: dict[type, ScalarType] = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX}
 
 
 def scalar_type(value: object) -> ScalarType | None:
@@ -169,6 +187,8 @@ def redefined(array: np.ndarray[Any, Any], names: Iterable[str]) -> str:
 
 def array_type(value: object) -> ArrayType | None:
     """None for anything but an array that native code can use in place."""
+    if isinstance(value, Shelf):
+        return shelf_of(value.item)
     if not isinstance(value, np.ndarray) or not value.flags.aligned or value.dtype not in OF_DTYPE:
         return None
     if redefined(value, ("__getitem__", "__getattribute__", "dtype", "shape", "ndim", "strides")):
@@ -200,12 +220,14 @@ def as_table(value: object) -> np.ndarray[Any, Any] | None:
 def same_constant(value: Any, expected: Any) -> bool:
     if value is expected or type(value) is not type(expected):
         return value is expected
-    if isinstance(value, tuple):
+    if isinstance(value, tuple) and not isinstance(value, Description):
         value, expected = plain_items(value), plain_items(expected)
         return len(value) == len(expected) and all(map(same_constant, value, expected))
+    if isinstance(value, complex | np.complexfloating):
+        return same_constant(value.real, expected.real) and same_constant(value.imag, expected.imag)
     if isinstance(value, float) or (isinstance(value, np.generic) and kind_of(value.dtype) == "f"):
         return float(value).hex() == float(expected).hex()
-    return isinstance(value, int | str | np.generic | np.dtype) and bool(value == expected)
+    return isinstance(value, int | str | np.generic | np.dtype | Description) and bool(value == expected)
 
 
 def fetch(source: Source, args: Sequence[Any], earlier: Sequence[Any]) -> Any:

@@ -123,7 +123,7 @@ def _export(options: argparse.Namespace) -> None:
 
     kernel, (args, kwargs) = _named(options.kernel, (Kernel,)), _arguments(options.args)
     versions = versions_of(kernel)
-    call = _call(lambda *a, **k: versions.call_for(a, k, native=True), args, kwargs)
+    call = _call(lambda *a, **k: versions.call_for(a, k, native=True, itemized=True), args, kwargs)
     bound = dict(enumerate(map(_as_one, versions.bind(tuple(args), kwargs))))
     kinds = {position: specimen.extents for position, specimen in bound.items() if not specimen.is_literal}
     _refuse_accidental_constants(call.version.translation.probes, kinds)

@@ -88,11 +88,17 @@ class Expressions:
                 return ast.IfExp(self.truth(condition), self.value(if_true), self.value(if_false))
             case n.Load():
                 return self.load(expr)
+            case n.Extent(array) if array.type.item:
+                return self.fill("len(a)", a=self.value(array))
             case n.Extent(array, axis):
                 return self.fill("a.shape[axis]", a=self.value(array), axis=axis)
             case n.Disjoint(arrays, leading):
                 test = partial(runtime.overlap, leading) if len(arrays) > 1 else runtime.overlaps_itself
                 return self.fill("not test(*arrays)", test=test, arrays=[self.value(array) for array in arrays])
+            case n.Dense(array, ()):
+                return self.fill("a.flags.c_contiguous", a=self.value(array))
+            case n.Dense(array, shape):
+                return self.fill("test(a, b)", test=runtime.can_view, a=self.value(array), b=[*map(self.value, shape)])
         raise InternalError(f"cannot emulate {expr}")
 
     def truth(self, expr: n.Expr) -> ast.expr:

@@ -119,7 +119,7 @@ class _Builder(Builder):
         return [self.line("v = new(shape)", v=self.value(array), new=new, shape=shape)]
 
     def view(self, base: ast.expr, view: n.View) -> ast.expr:
-        return self.general_view(_view, base, view)
+        return base if view.array.type.item else self.general_view(_view, base, view)
 
 
 class OptimizedProgram(Program):

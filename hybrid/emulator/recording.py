@@ -14,6 +14,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from hybrid.base.copies import sharing_memory
+from hybrid.base.lent import Shelf
 from hybrid.emulator.expressions import Expressions
 from hybrid.emulator.naming import is_users
 from hybrid.emulator.runtime import NDArray
@@ -88,6 +89,7 @@ class Recorder:
         self._regions: dict[int, Region] = {}
         self._numbers = count()
         self._callers: list[tuple[_Site, tuple[Any, ...]]] = []
+        inputs = [item for value in inputs for item in (value.arrays if isinstance(value, Shelf) else (value,))]
         arrays = [value for value in inputs if isinstance(value, np.ndarray) and value.size]
         order = {id(array): position for position, array in enumerate(arrays)}
         for group in sorted(sharing_memory(arrays), key=lambda group: min(order[id(array)] for array in group)):
@@ -105,7 +107,8 @@ class Recorder:
         return next((r for r in list(self._regions.values()) if r.low <= low and high <= r.high), None)
 
     def allocated(self, array: NDArray) -> None:
-        if array.size:  # scratch is forgotten when it is freed, since its address may be used again
+        # Scratch is forgotten when it is freed, since its address may be used again.
+        if array.size and not array.dtype.hasobject:
             weakref.finalize(array, _forget, weakref.ref(self), self._add([array]).number)
 
     def enter(self, site: _Site, values: tuple[Any, ...]) -> None:

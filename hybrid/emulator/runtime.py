@@ -71,6 +71,14 @@ def view(base: NDArray, origin: Sequence[int], axes: Sequence[tuple[int | None, 
     return np.lib.stride_tricks.as_strided(base[corner], shape, strides)
 
 
+def can_view(array: NDArray, shape: Sequence[int]) -> bool:
+    return not array.size or np.may_share_memory(array, array.reshape(shape))
+
+
+def remapped(base: NDArray, shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray:
+    return base.reshape(shape) if base.dtype == dtype else base.view(dtype)
+
+
 def overlap(leading: int, *arrays: NDArray) -> bool:
     """Whether one of the leading arrays may share memory with an array after it."""
     return any(np.may_share_memory(arrays[at], other) for at in range(leading) for other in arrays[at + 1 :])

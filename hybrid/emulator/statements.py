@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from hybrid.base.lent import Shelf
 from hybrid.emulator import runtime
 from hybrid.emulator.expressions import Expressions
 from hybrid.emulator.naming import Liveness, Variable, choose_names, is_users
@@ -48,7 +49,7 @@ class Program:
         token = runtime.warned.set(set())
         try:
             with np.errstate(all="ignore"):
-                result = self._entry(*inputs)
+                result = self._entry(*(each.arrays if isinstance(each, Shelf) else each for each in inputs))
         finally:
             runtime.warned.reset(token)
         count = len(self.entry.results)
@@ -140,6 +141,13 @@ class Builder:
                 return self.store(stmt)
             case n.Allocate():
                 return self.allocate(stmt)
+            case n.View(array, base, axes=axes) if stmt.remap:
+                parts = {"a": value(base), "shape": [value(axis.extent) for axis in axes], "make": runtime.remapped}
+                return [self.line("v = make(a, shape, dtype)", v=value(array), dtype=array.type.element.dtype, **parts)]
+            case n.Put(shelf, index, array):
+                return [self.line("a[i] = v", a=value(shelf), i=value(index), v=value(array))]
+            case n.Take(array, shelf, index):
+                return [self.line("v = a[i]", v=value(array), a=value(shelf), i=value(index))]
             case n.View(array, base):
                 pairs = [(value(array), value(base))]
                 if array in self.masks:  # first, because the array may take the name of its base
@@ -201,6 +209,8 @@ class Builder:
         return [line, self.line("mask = zeros(v.shape, bool)", mask=self.masks[array], **parts)]
 
     def view(self, base: ast.expr, view: n.View) -> ast.expr:
+        if view.array.type.item:
+            return base
         walked = {axis.along: axis for axis in view.axes if axis.along is not None}
         simple = all(
             axis.along is None or (isinstance(axis.step, n.Const) and axis.step.value > 0) for axis in view.axes

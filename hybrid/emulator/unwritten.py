@@ -13,6 +13,7 @@ def arrays_to_watch(entry: n.Function) -> set[n.Array]:
     """Those connected, by views, arguments and results, with an allocation that is not zeroed."""
     neighbours: defaultdict[n.Array, list[n.Array]] = defaultdict(list)
     pending: list[n.Array] = []
+    lost: list[n.Array] = []  # a mask cannot follow them
     functions = {id(entry): entry}
     unvisited = [entry]
     while unvisited:
@@ -21,6 +22,8 @@ def arrays_to_watch(entry: n.Function) -> set[n.Array]:
             for position, stmt in enumerate(block):
                 if isinstance(stmt, n.Allocate) and not stmt.zeroed and not _fills(block[position + 1 :], stmt):
                     pending.append(stmt.array)
+                if isinstance(stmt, n.Put | n.Take) or (isinstance(stmt, n.View) and stmt.remap):
+                    lost.append(stmt.array)
                 if isinstance(stmt, n.Call) and id(stmt.function) not in functions:
                     functions[id(stmt.function)] = stmt.function
                     unvisited.append(stmt.function)
@@ -28,12 +31,16 @@ def arrays_to_watch(entry: n.Function) -> set[n.Array]:
                     if isinstance(one, n.Array) and isinstance(other, n.Array):
                         neighbours[one].append(other)
                         neighbours[other].append(one)
-    watched: set[n.Array] = set()
+    return _connected(pending, neighbours) - _connected(lost, neighbours)
+
+
+def _connected(pending: list[n.Array], neighbours: defaultdict[n.Array, list[n.Array]]) -> set[n.Array]:
+    found: set[n.Array] = set()
     while pending:
-        if (array := pending.pop()) not in watched:
-            watched.add(array)
+        if (array := pending.pop()) not in found:
+            found.add(array)
             pending += neighbours[array]
-    return watched
+    return found
 
 
 def _connections(stmt: n.Stmt) -> list[tuple[object, object]]:

@@ -15,19 +15,19 @@ from hybrid.frontend.source.snapshots import remember_source
 from hybrid.ir.types import notice_bfloat16
 
 if TYPE_CHECKING:
+    from hybrid.base.kernels import Recipe
     from hybrid.base.translation import Translation
-    from hybrid.ir.target import Options
 
 __all__ = ["function_from_source", "python_function", "remember_source", "translate", "unchecked"]
 
 
-def translate(function: FunctionType, args: tuple[Any, ...], options: Options) -> Translation:
+def translate(function: FunctionType, args: tuple[Any, ...], recipe: Recipe, itemized: bool) -> Translation:
     """The version of `function` that serves these arguments: one value for each parameter, `*args` as a tuple."""
     from hybrid.frontend.syntax import interpreter  # late, to keep `import hybrid` quick
     from hybrid.ir.verify import Form, is_verifying, verify
 
     notice_bfloat16()
-    translation = interpreter.translate(function, args, options)
+    translation = interpreter.translate(function, args, recipe, itemized)
     if is_verifying():
         verify(translation.function, "the front end", {Form.UNSCHEDULED})
     return translation

@@ -11,7 +11,7 @@ from hybrid.ir.errors import InternalError
 from hybrid.ir.intrinsics import INTRINSICS, Faults
 from hybrid.ir.types import INT, ScalarType
 from hybrid.printer.conversions import bare_operands, compared_operands, is_plain, unconverted
-from hybrid.printer.vocabulary import Vocabulary, call, name, subscript
+from hybrid.printer.vocabulary import Vocabulary, attribute, call, name, subscript
 
 _BINARY: dict[str, type[ast.operator]] = {
     "add": ast.Add,
@@ -59,10 +59,16 @@ class Expressions:
             case n.Load(array, indices, rules):
                 items = [self.index(array, k, index, rules[k] if rules else None) for k, index in enumerate(indices)]
                 return subscript(self.value(array), *items)
+            case n.Extent(array) if array.type.item:
+                return call(self.words["len"], self.value(array))
             case n.Extent(array, axis):
-                return subscript(ast.Attribute(self.value(array), "shape", ast.Load()), ast.Constant(axis))
+                return subscript(attribute(self.value(array), "shape"), ast.Constant(axis))
             case n.Disjoint(arrays):
                 return call(name("disjoint"), *map(self.value, arrays))
+            case n.Dense(array, ()):
+                return attribute(self.value(array), "flags", "c_contiguous")
+            case n.Dense(array, shape):
+                return call(name("can_view"), self.value(array), *map(self.value, shape))
             case n.ThreadCount():
                 return call(name("thread_count"))
         raise InternalError(f"cannot print {expr}")

@@ -13,7 +13,7 @@ from types import FunctionType
 from typing import Any
 
 from hybrid.base import probes as p
-from hybrid.base.translation import Fixed, Layout, Packed, Returned, Translation
+from hybrid.base.translation import Boxed, Chosen, Fixed, Layout, Packed, Returned, Rows, Translation
 from hybrid.emulator.naming import Liveness, Variable, choose_names
 from hybrid.ir import build
 from hybrid.ir import nodes as n
@@ -30,6 +30,8 @@ from hybrid.printer.vocabulary import RESERVED, Unprintable, Vocabulary, assign,
 def script_of(translation: Translation, function: FunctionType, args: tuple[Any, ...]) -> str:
     """Source that `from_source` reads back as this version of the kernel. `args` has a value for each parameter."""
     signature = inspect.signature(function, follow_wrapped=False)
+    if translation.lent:
+        raise CompileError(f"a script cannot spell how `{translation.lent[0]}` is passed", translation.function.span)
     entry = lowered(translation.source, for_script=True) if translation.source else translation.function
     script = _Script(entry, Statements, fixed=tuple(signature.parameters))
     inputs = _Inputs(script, translation, signature, args)
@@ -141,12 +143,24 @@ def _blank(variable: Variable) -> n.Stmt:
 
 def _result(words: Vocabulary, layout: Layout, values: Sequence[ast.expr]) -> ast.expr:
     match layout:
-        case Returned(position):
-            return values[position]
+        case Returned(position, cls):
+            return call(words[cls.__name__], values[position]) if cls in (bool, int, float) else values[position]
         case Fixed(value):
             return words.literal(value)
         case Packed(cls, items):
             return words.sequence(cls, [_result(words, item, values) for item in items])
+        case Chosen(_, (only,)):
+            return _result(words, only, values)
+        case Chosen(tag, (*others, last)):
+            is_last = ast.Compare(_result(words, tag, values), [ast.Eq()], [ast.Constant(len(others))])
+            return ast.IfExp(is_last, _result(words, last, values), _result(words, Chosen(tag, (*others,)), values))
+        case Rows(count, item, is_shelved=False):
+            row = name(words.unused("row"))
+            rows = ast.comprehension(row, call(words["range"], _result(words, count, values)), [], 0)
+            return ast.ListComp(_result(words, item, [subscript(value, row) for value in values]), [rows])
+        case Boxed(type() as cls, parts):
+            return call(words.class_of(cls), *(_result(words, part, values) for part in parts))
+    raise Unprintable("of this kernel")
 
 
 class _Inputs:

@@ -9,10 +9,10 @@ from hybrid.ir import build
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import InternalError
 from hybrid.ir.traverse import find
-from hybrid.ir.types import BFLOAT16
+from hybrid.ir.types import BFLOAT16, ArrayType
 from hybrid.printer.conversions import unconverted
 from hybrid.printer.expressions import Expressions
-from hybrid.printer.vocabulary import assign, call, name, subscript
+from hybrid.printer.vocabulary import assign, attribute, call, name, subscript
 
 
 class Statements:
@@ -42,6 +42,12 @@ class Statements:
             case n.Store(target, source):
                 bare = unconverted(source, strict=target.type.is_signed)
                 return _update(value(target), value(bare), even_to_itself=True)
+            case n.Allocate(array, shape) if array.type.item:
+                return [assign(value(array), self._shelf(array.type.item, self.expressions.integer(shape[0])))]
+            case n.Put(shelf, index, array):
+                return [assign(subscript(value(shelf), value(index)), value(array))]
+            case n.Take(array, shelf, index):
+                return [assign(value(array), subscript(value(shelf), value(index)))]
             case n.Allocate(array, shape, zeroed):
                 extents, element = (
                     self.words.sequence(tuple, [*map(self.expressions.integer, shape)]),
@@ -84,7 +90,22 @@ class Statements:
     def branch(self, branch: n.If) -> list[ast.stmt]:
         if find(branch.condition, n.Disjoint):  # the other side is only a shortcut
             return self.lines(branch.otherwise)
+        match branch:
+            case n.If(n.Dense(base, (), True), (n.View(array),)):
+                return [assign(self.value(array), call(self.words["np.ascontiguousarray"], self.value(base)))]
+            case n.If(n.Dense(only_saves_a_copy=True)):  # `reshape` copies if it must
+                return self.lines(branch.then)
         return [ast.If(self.truth(branch.condition), self.block(branch.then), self.lines(branch.otherwise))]
+
+    def _shelf(self, item: ArrayType, length: ast.expr) -> ast.expr:
+        """A list, whose first items give it its type."""
+        if item.item:
+            blank = self._shelf(item.item, ast.Constant(0))
+        else:
+            blank = call(
+                self.words["np.empty"], self.words.literal((0,) * item.rank), self.words.scalar_class(item.element)
+            )
+        return ast.BinOp(ast.List([blank], ast.Load()), ast.Mult(), length)
 
     def bounds(self, loop: n.For) -> list[ast.expr]:
         bounds = [loop.start, loop.stop, loop.step]
@@ -102,12 +123,17 @@ class Statements:
         return ast.If(self.truth(build.negate(condition)), [self._raise(fault)], [])
 
     def view(self, view: n.View) -> ast.expr:
-        """The front end's views keep or drop whole axes."""
+        if view.remap == "dtype":
+            return call(attribute(self.value(view.base), "view"), self.words.scalar_class(view.array.type.element))
         order = [axis.along for axis in view.axes if axis.along is not None]
         whole = [(build.ZERO, n.Axis(k, n.Extent(view.base, k), build.ONE)) for k in order]
-        if len(order) < len(view.axes) or whole != [
-            (view.origin[k], axis) for k, axis in zip(order, view.axes, strict=True)
-        ]:
+        if view.remap:
+            return call(attribute(self.value(view.base), "reshape"), self._shape(view))
+        if (
+            len(order) < len(view.axes)
+            or view.read_only
+            or whole != [(view.origin[k], axis) for k, axis in zip(order, view.axes, strict=True)]
+        ):
             return self.partial_view(view)
         text = self.value(view.base)
         if len(order) < len(view.origin):
@@ -122,7 +148,18 @@ class Statements:
         )
 
     def partial_view(self, view: n.View) -> ast.expr:
-        raise InternalError(f"cannot print {view}")
+        """The front end makes only these."""
+        base = self.value(view.base)
+        if not view.read_only:
+            return call(attribute(base, "reshape"), self._shape(view))
+        if len(view.axes) == len(view.origin):
+            return call(self.words["np.broadcast_to"], base, self._shape(view))
+        window = view.axes[-1]
+        slide = self.words["np.lib.stride_tricks.sliding_window_view"]
+        return call(slide, base, self.expressions.integer(window.extent), ast.Constant(window.along))
+
+    def _shape(self, view: n.View) -> ast.expr:
+        return self.words.sequence(tuple, [self.expressions.integer(axis.extent) for axis in view.axes])
 
     def _subscript(self, stmt: n.Subscript) -> ast.expr:
         spell = self.expressions

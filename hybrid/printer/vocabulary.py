@@ -16,7 +16,7 @@ from hybrid.ir.types import BFLOAT16, ScalarType, kind_of
 
 _MODULES = {"math": "math", "np": "numpy"}
 _KEYWORDS = ("hybrid", "output_tensor", "parallel", "popcount", "sigmoid", "unroll", "vectorize")
-_BUILTINS = ("abs", "bool", "breakpoint", "float", "int", "len", "max", "min", "print", "range")
+_BUILTINS = ("abs", "bool", "breakpoint", "complex", "float", "int", "len", "list", "max", "min", "print", "range")
 RESERVED = frozenset((*_MODULES, *_KEYWORDS, *_BUILTINS, "namedtuple"))
 
 
@@ -26,6 +26,10 @@ class Unprintable(Exception):
 
 def name(text: str) -> ast.Name:
     return ast.Name(text, ast.Load())
+
+
+def attribute(owner: ast.expr, *names: str) -> ast.expr:
+    return attribute(ast.Attribute(owner, names[0], ast.Load()), *names[1:]) if names else owner
 
 
 def call(function: ast.expr, *args: ast.expr, **keywords: ast.expr) -> ast.expr:
@@ -50,10 +54,10 @@ class Vocabulary:
 
     def __getitem__(self, dotted: str) -> ast.expr:
         """A builtin, a keyword, or something in `math` or `np`."""
-        head, _, attribute = dotted.partition(".")
-        module, member = (_MODULES[head], "") if attribute else ("hybrid" if head in _KEYWORDS else "builtins", head)
+        head, *path = dotted.split(".")
+        module, member = (_MODULES[head], "") if path else ("hybrid" if head in _KEYWORDS else "builtins", head)
         found = self._imported(module, member, head)
-        return ast.Attribute(found, attribute, ast.Load()) if attribute else found
+        return attribute(found, *path)
 
     def _imported(self, module: str, member: str, wanted: str) -> ast.expr:
         if (module, member) not in self._imports:
@@ -113,8 +117,10 @@ class Vocabulary:
         return call(new, self.class_of(cls), ast.Tuple(items, ast.Load()))
 
     def literal(self, value: Any) -> ast.expr:
-        if isinstance(value, np.generic) and kind_of(value.dtype) in "biuf":
+        if isinstance(value, np.generic) and kind_of(value.dtype) in "biufc":
             return call(self.scalar_class(ScalarType(value.dtype.name)), self.literal(shortest(value)))
+        if type(value) is complex:
+            return call(self["complex"], self.literal(value.real), self.literal(value.imag))
         if type(value) in (int, float):
             if value != value:
                 return self["math.nan"]
@@ -132,7 +138,7 @@ class Vocabulary:
             return self.scalar_class(BFLOAT16) if value.__name__ == BFLOAT16.name else self[f"np.{value.__name__}"]
         if any(value is cls for cls in (bool, int, float)):
             return self[value.__name__]
-        if isinstance(value, np.ndarray) and kind_of(value.dtype) in "biuf":
+        if isinstance(value, np.ndarray) and kind_of(value.dtype) in "biufc":
             dtype = self.scalar_class(ScalarType(value.dtype.name))
             if not value.size:
                 return call(self["np.zeros"], self.literal(value.shape), dtype)

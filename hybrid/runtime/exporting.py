@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 
 from hybrid.base import probes as p
-from hybrid.base.translation import Layout, Packed, Returned
+from hybrid.base.translation import Layout, Packed, Returned, require_plain
 from hybrid.codegen.export.interface import Interface, Parameter, header
 from hybrid.codegen.export.objects import export_target, exported_object
 from hybrid.codegen.loading.native import lower
 from hybrid.codegen.machine import effort_for
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import CompileError
+from hybrid.ir.types import ArrayType
 from hybrid.runtime.locks import compile_lock
 from hybrid.runtime.version import Version
 
@@ -45,6 +46,10 @@ def export(
 ) -> tuple[Path, Path]:
     """The arguments at the positions `fixed` are built in. `extents` are demanded of others, by position and axis."""
     origin, options = version.translation.function, version.recipe.options
+    require_plain(version.translation, "be exported")
+    types = (*origin.results, *(param.type for param in origin.params))
+    if any(type.element.is_complex for type in types if isinstance(type, ArrayType)):
+        raise CompileError("exported code cannot take or give complex arrays", origin.span, "Use pairs of floats.")
     name, target = name or origin.name, export_target(triple, cpu)
     if not re.fullmatch(r"\w+", name, re.ASCII):
         raise ValueError(f"`{name}` cannot be part of a C name: choose a name of ASCII letters, digits and _")

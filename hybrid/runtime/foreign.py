@@ -66,6 +66,12 @@ def mapped(value: Any, name: str, convert: Callable[[Any, str], Any], depth: int
     return items if type(value) is list else tuple.__new__(type(value), items)
 
 
+def _has_new_list(new: Any, old: Any) -> bool:
+    if new is old or not isinstance(new, tuple | list):
+        return False
+    return isinstance(new, list) or any(map(_has_new_list, tuple.__iter__(new), tuple.__iter__(old)))
+
+
 def refuse_own_indexing(value: Any, name: str, base: type) -> None:
     """A view of the memory would bypass it."""
     for cls in type(value).__mro__[: type(value).__mro__.index(base)]:
@@ -86,7 +92,9 @@ class Borrowed:
     def __init__(self, names: Iterable[str], values: Iterable[Any], stand_in: StandIn | None = None) -> None:
         self._tensors: dict[int, tuple[Any, Any, str]] = {}  # the view, its tensor and its name, by the id of the view
         self._only_tensors, self._stand_in = True, stand_in
-        self.values = tuple(mapped(value, name, self._view) for name, value in zip(names, values, strict=True))
+        given = tuple(values)
+        self.values = tuple(mapped(value, name, self._view) for name, value in zip(names, given, strict=True))
+        self.copied_a_list = _has_new_list(self.values, given)
 
     def _view(self, value: Any, name: str) -> Any:
         tensor = getattr(sys.modules.get("torch"), "Tensor", None)

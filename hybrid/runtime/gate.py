@@ -117,11 +117,22 @@ def _functions() -> dict[str, Callable[[tuple[Any, ...]], Any]]:
 
 
 def _values(text: n.Text, address: int) -> list[Any]:
-    values = []
-    for position, expr in enumerate(shown(text)):
-        value = np.frombuffer(ctypes.string_at(address + 8 * position, expr.type.size), expr.type.dtype)[0]
-        values.append(value.item() if expr.type.weak else value)
+    values: list[Any] = []
+    for position, part in enumerate(shown(text)):
+        word = ctypes.string_at(address + 8 * position, 8)
+        if isinstance(part, n.Array):
+            values.append(_array_at(struct.unpack("P", word)[0], part.type))
+        else:
+            value = np.frombuffer(word, part.type.dtype, 1)[0]
+            values.append(value.item() if part.type.weak else value)
     return values
+
+
+def _array_at(descriptor: int, type: ArrayType) -> Any:
+    data, *fields = struct.unpack(f"P{2 * type.rank}q", ctypes.string_at(descriptor, 8 + 16 * type.rank))
+    shape, strides = tuple(fields[: type.rank]), tuple(fields[type.rank :])
+    interface = {"data": (data, True), "shape": shape, "strides": strides, "typestr": f"|V{type.element.size}"}
+    return np.array(SimpleNamespace(__array_interface__=interface)).view(type.element.dtype)
 
 
 def _serve(sites: Sequence[Site], number: int, address: int) -> None:
@@ -138,7 +149,7 @@ def _words(type: Type) -> int:
 
 
 def _format(array: ArrayType) -> int:
-    dtype = array.element.dtype
+    dtype = INT.dtype if array.item else array.element.dtype
     return (
         ord(dtype.char if dtype.kind == "V" else dtype.kind)
         | array.element.size << 8
@@ -205,6 +216,8 @@ class _Writer:
                 return {INT: 5, BOOL: 6}.get(scalar, 7), id(scalar.python_class), scalar.size, 0
 
     def result(self, type: Type) -> tuple[int, int, int]:
+        if isinstance(type, ArrayType) and type.item:
+            return 5, self.table(self.result(type.item)), 1
         if isinstance(type, ArrayType):
             return 4, self.address(type.element.dtype), type.rank
         return {BOOL: 0, INT: 1, FLOAT: 2}.get(type, 3), self.address(type.dtype), 0
@@ -224,6 +237,9 @@ class _Writer:
         words = [len(places) // 2, len(routes.known), routes.is_closed, *places]
         for fingerprints, native in routes.known.items():
             words += self.code(native) + fingerprints
+        return self.table(words)
+
+    def table(self, words: Sequence[int]) -> int:
         self.referenced.append(table := ctypes.create_string_buffer(struct.pack(f"{len(words)}Q", *words)))
         return ctypes.addressof(table)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from hybrid.base import settings
 from hybrid.base.kernels import Recipe
 from hybrid.base.probes import gather_inputs, input_probes
-from hybrid.base.translation import Translation, assemble
+from hybrid.base.translation import Translation, assemble, is_plain
 from hybrid.ir.analysis.aliases import written_parameters
 from hybrid.ir.errors import InternalError
 from hybrid.runtime.foreign import Borrowed
@@ -25,6 +25,7 @@ class Version:
         """A `twin` has the same function, and shares its native code."""
         self.translation, self.recipe = translation, recipe
         self.written = written_parameters(translation.function)
+        self.is_itemized = not translation.lent and is_plain(translation.layout)  # or as far as it can be
         self.plans: tuple[bytes, ...] = ()  # one, if the gate can serve this version unaided
         self.run_native: Callable[[list[Any]], Any]
         self.routine: Any = None  # see `routines.routine_of`

@@ -77,33 +77,37 @@ class Versions:
         borrowed = Borrowed(self.parameters, bound)
         return borrowed.values, borrowed
 
-    def resolve(self, bound: tuple[Any, ...], *, native: bool = False) -> Call:
+    def resolve(self, bound: tuple[Any, ...], *, native: bool = False, itemized: bool = False) -> Call:
         """With `native`, the version is also compiled for the layout of these arrays."""
         arguments, borrowed = self.borrow(bound)
         if native and not self.made:
             self._start_llvm()
-        call = self.find(arguments, borrowed)
+        call = self.find(arguments, borrowed, itemized)
         if native and not call.version.native_for(call.inputs):
             self._compile(call)
         return call
 
-    def find(self, arguments: tuple[Any, ...], borrowed: Borrowed | None) -> Call:
-        """A 0-d tensor is an array, unless the kernel can only take it as a number."""
-        with with_pythons_builtins() if is_exporting() else nullcontext():
-            return self._find_or_translate(arguments, borrowed)
+    def find(self, arguments: tuple[Any, ...], borrowed: Borrowed | None, itemized: bool = False) -> Call:
+        """If `itemized`, each array in a list is a parameter of its own, as in a tuple.
 
-    def _find_or_translate(self, arguments: tuple[Any, ...], borrowed: Borrowed | None) -> Call:
-        if call := self._find(arguments, borrowed):
+        A 0-d tensor is an array, unless the kernel can only take it as a number.
+        """
+        itemized = itemized or bool(self.recipe.gradients or (borrowed and borrowed.copied_a_list))
+        with with_pythons_builtins() if is_exporting() else nullcontext():
+            return self._find_or_translate(arguments, borrowed, itemized)
+
+    def _find_or_translate(self, arguments: tuple[Any, ...], borrowed: Borrowed | None, itemized: bool) -> Call:
+        if call := self._find(arguments, borrowed, itemized):
             return call
         if not borrowed or not (numbers := borrowed.as_numbers()):
-            return self._translate(arguments, borrowed)
-        if self._takes_numbers and (call := self._find(numbers, borrowed)):
+            return self._translate(arguments, borrowed, itemized)
+        if self._takes_numbers and (call := self._find(numbers, borrowed, itemized)):
             return call
         try:
-            return self._translate(arguments, borrowed)
+            return self._translate(arguments, borrowed, itemized)
         except CompileError:
             self._takes_numbers = True
-        return self._translate(numbers, borrowed)
+        return self._translate(numbers, borrowed, itemized)
 
     def tracked_call(self, bound: tuple[Any, ...]) -> TrackedCall | None:
         """If PyTorch is following one of the arguments."""
@@ -111,8 +115,8 @@ class Versions:
             return None
         return calls.tracked_call(self, bound)  # type: ignore[no-any-return]
 
-    def call_for(self, args: tuple[Any, ...], kwargs: dict[str, Any], *, native: bool = False) -> Call:
-        return self.resolve(self.bind(args, kwargs), native=native)
+    def call_for(self, args: tuple[Any, ...], kwargs: dict[str, Any], **wishes: bool) -> Call:
+        return self.resolve(self.bind(args, kwargs), **wishes)
 
     def compiled(self) -> list[Version]:
         """Those that have native code for the function as it now is."""
@@ -159,18 +163,18 @@ class Versions:
             self.parameters, self._binder = tuple(inspect.signature(binder).parameters), binder
             return binder
 
-    def _find(self, arguments: tuple[Any, ...], borrowed: Borrowed | None) -> Call | None:
+    def _find(self, arguments: tuple[Any, ...], borrowed: Borrowed | None, itemized: bool) -> Call | None:
         for version in reversed(self.made):
-            if call := version.accept(arguments, borrowed):
+            if (version.is_itemized or not itemized) and (call := version.accept(arguments, borrowed)):
                 return call
         return None
 
-    def _translate(self, arguments: tuple[Any, ...], borrowed: Borrowed | None) -> Call:
+    def _translate(self, arguments: tuple[Any, ...], borrowed: Borrowed | None, itemized: bool) -> Call:
         with compile_lock:
             from hybrid.frontend import translate
             from hybrid.runtime.version import Version
 
-            if call := self._find(arguments, borrowed):
+            if call := self._find(arguments, borrowed, itemized):
                 return call
             name = self.function.__name__
             if len(self.made) >= MAX_VERSIONS:
@@ -179,7 +183,7 @@ class Versions:
                     self.made[-1].translation.function.span,
                     "Each value of a Const parameter, and each new helper function passed in, makes a version.",
                 )
-            translation = translate(self.function, arguments, self.recipe.options)
+            translation = translate(self.function, arguments, self.recipe, itemized)
             warn_at(translation.warnings)
             recipe = self.recipe
             if recipe.gradients:
@@ -187,6 +191,7 @@ class Versions:
 
                 translation, recipe = differentiated(translation, recipe, self.function)
             self.made.append(version := Version(translation, recipe))
+            version.is_itemized |= itemized
         if call := version.accept(arguments, borrowed):
             return call
         raise InternalError(f"`{name}` does not accept the arguments it was made for")

@@ -12,18 +12,17 @@ from hybrid.ir.traverse import bound_by, bound_in, find, statements
 
 
 def sources(function: n.Function) -> dict[n.Array, set[n.Array]]:
-    """For each array variable, the parameters and allocations whose memory it may refer to."""
-    found = {param: {param} for param in function.params if isinstance(param, n.Array)}
-    links: list[tuple[n.Array, n.Array]] = []
-    for stmt in having(function.body, Effect.ALLOCATE | Effect.REBIND):
-        if isinstance(stmt, n.Call):
-            links += _returned_arguments(stmt)
-            continue
-        own = effects(stmt)
-        for array in (variable for variable in bound_by(stmt) if isinstance(variable, n.Array)):
-            links += [(array, base) for base in own.shares]
-            if own.does & Effect.ALLOCATE:
-                found.setdefault(array, set()).add(array)
+    """For each array variable, the parameters and allocations whose memory it may refer to or, if a shelf, hold."""
+    made = [stmt.array for stmt in find(function.body, n.Allocate)]
+    return reaching(function, [*(param for param in function.params if isinstance(param, n.Array)), *made])
+
+
+def reaching(function: n.Function, origins: Iterable[n.Array]) -> dict[n.Array, set[n.Array]]:
+    """For each array variable, those of `origins` from which it may have been derived."""
+    found = {origin: {origin} for origin in origins}
+    links = [link for stmt in having(function.body, Effect.REBIND) for link in _links(stmt)]
+    # What is put on a shelf under one name can be taken under any.
+    links += [(base, view) for view, base in links if view.type.item and base.type.item]
     changed = True
     while changed:
         changed = False
@@ -32,6 +31,22 @@ def sources(function: n.Function) -> dict[n.Array, set[n.Array]]:
                 found[view] |= found[base]
                 changed = True
     return found
+
+
+def _links(stmt: n.Stmt) -> list[tuple[n.Array, n.Array]]:
+    """Each variable that gains memory here, and from which."""
+    if isinstance(stmt, n.Call):
+        return _returned_arguments(stmt) + _shelved_arguments(stmt)
+    gaining = [stmt.shelf] if isinstance(stmt, n.Put) else [v for v in bound_by(stmt) if isinstance(v, n.Array)]
+    return list(product(gaining, effects(stmt).shares))
+
+
+def _shelved_arguments(call: n.Call) -> list[tuple[n.Array, n.Array]]:
+    passed = {own: arg for own, arg in zip(call.function.params, call.args, strict=True) if isinstance(arg, n.Array)}
+    if not (shelves := [own for own, arg in passed.items() if arg.type.item and isinstance(own, n.Array)]):
+        return []
+    inner = sources(call.function)
+    return [(passed[shelf], passed[source]) for shelf in shelves for source in inner[shelf] if source in passed]
 
 
 def _returned_arguments(call: n.Call) -> list[tuple[n.Array, n.Array]]:
@@ -117,7 +132,8 @@ def borrowed(block: n.Block) -> set[n.Array]:
 def written_parameters(function: n.Function) -> list[int]:
     """The positions of the parameters that the function may store into."""
     origins, sharing = sources(function), None
-    if any(len(blocks) > 1 and not blocks.isdisjoint(function.params) for blocks in origins.values()):
+    is_unclear = any(len(blocks) > 1 and not blocks.isdisjoint(function.params) for blocks in origins.values())
+    if is_unclear and not any(array.type.item for array in origins):
         sharing = Sharing(function.body, function.params)  # `u = x`, and then `u = u + 1`, does not write `x`
     written: set[n.Array] = set()
     for stmt in having(function.body, Effect.WRITE):

@@ -21,6 +21,7 @@ class Effect(Flag):
     WRITE = auto()  # to an array
     ALLOCATE = auto()  # its array is new memory
     REBIND = auto()  # its array is memory that another variable has too
+    SHELVE = auto()  # it puts an array on a shelf, or takes one
     PRINT = auto()
     FAULT = auto()
     STALL = auto()  # never end
@@ -67,6 +68,10 @@ def effects(stmt: n.Stmt) -> Effects:
             return Effects(Effect.REBIND, shares=(known.base,))
         case n.Subscript():
             return Effects(Effect.REBIND | Effect.FAULT, shares=(known.base,))
+        case n.Put():
+            return Effects(Effect.REBIND | Effect.SHELVE, shares=(known.array,))
+        case n.Take():
+            return Effects(Effect.REBIND | Effect.SHELVE, shares=(known.shelf,))
         case n.Break():
             return Effects(Effect.BREAK, ends=True)
         case n.Continue():
@@ -76,7 +81,8 @@ def effects(stmt: n.Stmt) -> Effects:
         case n.Call():  # the worst that a helper could do; `aliases` looks inside
             return Effects(~LEAVE, writes=_arrays(known.args), shares=_arrays(known.args))
         case n.Print():
-            return Effects(Effect.PRINT)
+            whole = _arrays(tuple(part.value for part in known.text if isinstance(part, n.Formatted)))
+            return Effects(Effect.PRINT | Effect.REBIND if whole else Effect.PRINT, shares=whole)
         case n.Breakpoint() | n.Prefetch() | n.Tally() | n.Pick():
             return Effects(Effect.HINT)
         case n.Placeholder():

@@ -13,17 +13,18 @@ from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.aliases import written_parameters
-from hybrid.ir.analysis.effects import Effect, may
+from hybrid.ir.analysis.aliases import Sharing, sources, written_parameters
+from hybrid.ir.analysis.effects import Effect, having, may
 from hybrid.ir.analysis.variables import Variable, reassigned
 from hybrid.ir.derive.memory import Memory
 from hybrid.ir.derive.prune import pruned
-from hybrid.ir.errors import NOWHERE, Span
+from hybrid.ir.errors import NOWHERE, CompileError, Span
 from hybrid.ir.intrinsics import INTRINSICS
 from hybrid.ir.passes.expose_checks import expose_checks
 from hybrid.ir.passes.inline import inline_calls, remove_continues, without_jumps
 from hybrid.ir.passes.simplify import simplified, simplify
 from hybrid.ir.passes.split_variables import split_variables
+from hybrid.ir.passes.unshelve import unshelve
 from hybrid.ir.passes.views import resolve_views
 from hybrid.ir.traverse import (
     bound_in,
@@ -55,12 +56,17 @@ def normal_form(
     It stores into the further parameters `filled`, or sets the variables that are `returned` at the very end.
     """
     written = [param for at in written_parameters(function) if isinstance(param := function.params[at], n.Array)]
-    copies = {param: replace(param, type=replace(param.type, unit_stride=True)) for param in written}
-    body = remove_continues(inline_calls(expose_checks(function))).body
+    function = _with_plain_memory(remove_continues(inline_calls(expose_checks(function))))
+    body, origins = function.body, sources(function)
+    # A derivative may be given another layout than the kernel had.
+    reshaped = {origin for view in find(body, n.View) if view.remap for origin in origins[view.base]}
+    copied = [*written, *(param for param in function.params if isinstance(param, n.Array) and param in reshaped)]
+    copies = {param: replace(param, type=replace(param.type, unit_stride=True)) for param in copied}
+    outputs = [copies[param] for param in written]
     rebound = {p: replace(p) for p in bound_in(body) if p in function.params and isinstance(p, n.Array)}
     body = (*(b.alias(own, copies.get(p, p)) for p, own in rebound.items()), *substitute(body, copies | rebound))
     body += () if function.results else (n.Return(span=function.span),)
-    body = without_jumps(body, Effect.RETURN, lambda stmt: deliver((*stmt.values, *copies.values()), stmt.span))
+    body = without_jumps(body, Effect.RETURN, lambda stmt: deliver((*stmt.values, *outputs), stmt.span))
     for param, copy in copies.items():
         body = (n.Allocate(copy, b.shape(param), False), b.copy(copy, param, b.shape(param), function.span), *body)
     body = (*transparent(body), *[n.Return(tuple(returned))] * bool(returned))
@@ -71,6 +77,39 @@ def normal_form(
     frozen = {param for param in function.params if isinstance(param, n.Array) and param not in filled}
     body = simplified(function.body, reassigned(function.body, function.params), frozen)
     return split_variables(replace(function, body=pruned(body, filled)))
+
+
+def _with_plain_memory(function: n.Function) -> n.Function:
+    """With no shelves, and no views but those that every layout allows. A copy serves for the others, or nothing."""
+    if may(function.body, Effect.SHELVE):
+        function = unshelve(split_variables(function))
+    for stmt in having(function.body, Effect.SHELVE):
+        problem = "a list that holds arrays or lists, or that shares a name with another, has no derivative"
+        raise CompileError(problem, stmt.span, "Use an array or a tuple.")
+    for view in (view for view in find(function.body, n.View) if view.remap == "dtype"):
+        problem = "a kernel that takes or gives complex or record arrays, or views another dtype, has no derivative"
+        raise CompileError(problem, view.span, "Pass the parts or the fields as arrays of their own.")
+    branches = [stmt for stmt in find(function.body, n.If) if _is_view_or_copy(stmt)]
+    if len(branches) < len(find(function.body, n.Dense)) - len(find(tuple(find(function.body, n.Check)), n.Dense)):
+        raise CompileError("a kernel that asks how an array lies in memory has no derivative", function.span)
+    if not branches:
+        return function
+    sharing, views = Sharing(function.body, ()), {array: stmt for stmt in branches for array in bound_in(stmt.then)}
+    own = {id(store) for stmt in branches for store in find(stmt, n.Store)}
+    for store in find(function.body, n.Store):
+        written = () if id(store) in own else (store.target.array, *sharing.partners(store, store.target.array))
+        for array in views.keys() & written:
+            problem = "this may be a view or a copy, and its memory is written later, so it has no derivative"
+            raise CompileError(problem, views[array].span, "Take a `.copy()` first.")
+
+    def copying(stmt: n.Stmt) -> n.Stmt | n.Block:
+        return stmt.otherwise if isinstance(stmt, n.If) and _is_view_or_copy(stmt) else stmt
+
+    return replace(function, body=rewrite_statements(function.body, copying))
+
+
+def _is_view_or_copy(branch: n.If) -> bool:
+    return isinstance(branch.condition, n.Dense) and branch.condition.only_saves_a_copy
 
 
 def _simplified(function: n.Function) -> n.Function:

@@ -8,6 +8,8 @@ from hybrid.ir import nodes as n
 from hybrid.ir.analysis.variables import Variable
 from hybrid.ir.traverse import blocks, bound_by, operands, rewrite_statements, statements, variables
 
+_BINDERS = n.Assign, n.View, n.Take
+
 
 def live_part(block: n.Block, needed_after: Iterable[Variable] = ()) -> n.Block:
     needed_after = list(needed_after)
@@ -20,7 +22,7 @@ def _sweep(block: n.Block, needed_after: list[Variable]) -> n.Block:
     feeds: dict[Variable, list[Variable]] = {}
     pending = list(needed_after)
     for stmt in statements(block):
-        readers = feeds.setdefault(bound_by(stmt)[0], []) if isinstance(stmt, n.Assign | n.View) else pending
+        readers = feeds.setdefault(bound_by(stmt)[0], []) if isinstance(stmt, _BINDERS) else pending
         readers += variables(operands(stmt))
     live: set[Variable] = set()
     while pending:
@@ -29,7 +31,7 @@ def _sweep(block: n.Block, needed_after: list[Variable]) -> n.Block:
             pending += feeds.get(variable, ())
 
     def keep(stmt: n.Stmt) -> n.Stmt | n.Block:
-        if isinstance(stmt, n.Assign | n.View):
+        if isinstance(stmt, _BINDERS):
             return stmt if bound_by(stmt)[0] in live else ()
         return () if isinstance(stmt, n.If | n.For) and not any(blocks(stmt)) else stmt
 

@@ -43,7 +43,7 @@ def bindings(targets: tuple[n.Var | n.Array, ...], values: tuple[n.Expr | n.Arra
 
 def _inlined(call: n.Stmt) -> n.Stmt | n.Block:
     """The helper's own calls come last, so that each statement is copied once, however deep it lies."""
-    if not isinstance(call, n.Call):
+    if not isinstance(call, n.Call) or not call.function.body:  # that one is still being written: see `recursion`
         return call
 
     def called_from(span: Span) -> Span:

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.effects import Effect, having
 from hybrid.ir.report import Decision, Report, Subject
-from hybrid.ir.traverse import bound_by, bound_in, map_operands, rewrite, rewrite_statements, statements
+from hybrid.ir.traverse import bound_by, bound_in, find, map_operands, rewrite, rewrite_statements, statements
 from hybrid.ir.types import ArrayLayout, ArrayType, Layouts
 
 
@@ -113,6 +114,10 @@ def _orders(function: n.Function, given: Mapping[n.Array, ArrayLayout]) -> dict[
         if list(layout.axes) != sorted(layout.axes):
             orders[param] = _Order((*still, *layout.axes), layout.unit_stride)
     bindings = [(s, array) for s in statements(function.body) for array in bound_by(s) if isinstance(array, n.Array)]
+    # Some statements take an array as a whole, in its own axes.
+    whole = [stmt for stmt in having(function.body, Effect.REBIND) if not isinstance(stmt, n.View) or stmt.remap]
+    kept = [*find(tuple(whole), n.Array), *(test.array for test in find(function.body, n.Dense))]
+    orders |= {array: _Order.declared(array) for array in kept}
     while True:
         before = dict(orders)
         for stmt, array in bindings:

@@ -7,13 +7,14 @@ views that nothing needs any more.
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.aliases import sources
 from hybrid.ir.analysis.variables import reassigned
-from hybrid.ir.traverse import bound_in, map_blocks, map_operands, rewrite
+from hybrid.ir.traverse import bound_in, map_blocks, map_operands, rewrite, variables
 
 
 def resolve_views(function: n.Function) -> n.Function:
@@ -27,7 +28,7 @@ def resolve_views(function: n.Function) -> n.Function:
         roots: Any = tuple(map(root, arrays))
         blocks = [memory.get(array, set()) for array in roots]
         fresh = [block.isdisjoint(function.params) for block in blocks]
-        if len(roots) == 1:  # no view of a fresh array repeats an element
+        if len(roots) == 1:  # no view of a fresh array that is written repeats an element
             return b.TRUE if fresh[0] or roots[0].type.rank == 0 else n.Disjoint(roots)
         if roots[0] is roots[1]:
             return b.FALSE
@@ -51,6 +52,10 @@ def resolve_views(function: n.Function) -> n.Function:
     def visit(block: n.Block) -> n.Block:
         result: list[n.Stmt] = []
 
+        @cache
+        def last_use() -> dict[n.Var | n.Array, int]:
+            return {variable: position for position, stmt in enumerate(block) for variable in variables(stmt)}
+
         def frozen(expr: n.Expr) -> n.Expr:
             if isinstance(expr, n.Const):
                 return expr
@@ -59,9 +64,9 @@ def resolve_views(function: n.Function) -> n.Function:
 
         for position, stmt in enumerate(block):
             stmt = map_operands(stmt, lambda part: rewrite(part, resolve))
-            if isinstance(stmt, n.View) and stmt.array not in changing and not stmt.opaque:
+            if isinstance(stmt, n.View) and stmt.array not in changing and not (stmt.opaque or stmt.remap):
                 base = root(stmt.base)
-                if base not in changing or base not in bound_in(block[position + 1 :]):
+                if base not in changing or base not in bound_in(block[position + 1 : last_use()[stmt.array] + 1]):
                     axes = tuple(n.Axis(axis.along, frozen(axis.extent), frozen(axis.step)) for axis in stmt.axes)
                     stmt = views[stmt.array] = replace(stmt, origin=tuple(map(frozen, stmt.origin)), axes=axes)
             stmt = map_blocks(stmt, visit)

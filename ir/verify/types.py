@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import assert_never, cast
 
 from hybrid.ir import nodes as n
@@ -24,7 +25,7 @@ def type_breaches(function: n.Function) -> Breaches:
 def _fits(given: Type, wanted: Type) -> bool:
     if isinstance(given, ArrayType) and isinstance(wanted, ArrayType):
         is_as_dense = given.unit_stride >= wanted.unit_stride and wanted.packed_row in (0, given.packed_row)
-        return (given.element, given.rank) == (wanted.element, wanted.rank) and is_as_dense
+        return (given.element, given.rank, given.item) == (wanted.element, wanted.rank, wanted.item) and is_as_dense
     return given == wanted
 
 
@@ -44,6 +45,8 @@ def _condition(condition: n.Expr) -> Problems:
 
 
 def _expression(expr: n.Expr) -> Problems:
+    if expr.type.traits.kind in "cO":
+        yield f"no expression may be of {expr.type}"
     match expr:
         case n.Const(value, type):
             python = bool if type.is_bool else float if type.is_float else int
@@ -66,6 +69,8 @@ def _expression(expr: n.Expr) -> Problems:
         case n.Disjoint(arrays, leading):
             if not 1 <= leading <= len(arrays):
                 yield f"{leading} of {len(arrays)} arrays cannot lead"
+        case n.Dense(_, shape):
+            yield from _integers("a shape", shape, len(shape))
         case n.Var() | n.Cast() | n.ThreadCount():
             pass
         case _:
@@ -101,12 +106,17 @@ def _statement(stmt: n.Statement, function: n.Function) -> Problems:
             yield from _view(array, base, *ranks)
             yield from _packed(array, ())
         case n.View(array, base, origin, axes):
-            yield from _view(array, base, len(origin), len(axes))
+            same = replace(array, type=replace(array.type, element=base.type.element))
+            yield from _view(same if stmt.remap == "dtype" else array, base, len(origin), len(axes))
             yield from _packed(array, [axis.extent for axis in axes])
             numbers = [*origin, *(part for axis in axes for part in (axis.extent, axis.step))]
             yield from _integers("a view's origin, extents and steps", numbers, len(numbers))
             if any(axis.along is not None and not 0 <= axis.along < base.type.rank for axis in axes):
                 yield f"a view walks an axis that `{base.name}` lacks"
+        case n.Put(shelf, index, array):
+            yield from _match("what is put", [index.type, array.type], [INT, shelf.type.item or INT])
+        case n.Take(array, shelf, index):
+            yield from _match("what is taken", [index.type, shelf.type.item or INT], [INT, array.type])
         case n.If(condition) | n.While(condition) | n.Check(condition):
             yield from _condition(condition)
         case n.For(var, start, stop, step):

@@ -9,11 +9,31 @@ from functools import cache
 
 import numpy as np
 
-from hybrid.frontend.library import creation, iterables, numpy_maths, ordering, python, python_maths, reductions
-from hybrid.frontend.operations import overrides, scalars, text
+from hybrid.frontend.library import (
+    containers,
+    creation,
+    iterables,
+    numpy_maths,
+    ordering,
+    python,
+    python_maths,
+    reductions,
+    shapes,
+)
+from hybrid.frontend.numbers import scalars
+from hybrid.frontend.operations import overrides, text
+from hybrid.frontend.operations.cases import each_case
+from hybrid.frontend.recipes import complex_maths
 from hybrid.frontend.source.outsiders import numba_kind, package_of, public_name
 from hybrid.frontend.state.context import Context
-from hybrid.frontend.state.registry import ARRAY_METHODS, FUNCTIONS, NUMBER_METHODS, SEQUENCE_METHODS, Handler
+from hybrid.frontend.state.registry import (
+    ARRAY_METHODS,
+    FUNCTIONS,
+    NUMBER_METHODS,
+    SEQUENCE_METHODS,
+    UFUNC_METHODS,
+    Handler,
+)
 from hybrid.frontend.state.values import (
     Known,
     Method,
@@ -33,6 +53,7 @@ from hybrid.ir.types import OF_NUMPY_CLASS
 __all__ = [
     "call",
     "call_method",
+    "complex_maths",
     "creation",
     "iterables",
     "numpy_maths",
@@ -40,6 +61,7 @@ __all__ = [
     "python",
     "python_maths",
     "reductions",
+    "shapes",
     "unsupported",
 ]
 
@@ -50,9 +72,6 @@ _FOLDED = {
     *(id(value) for value in vars(math).values() if callable(value)),
 }
 _ADVICE = {
-    "dict": "Use an array indexed by the key, or a named tuple.",
-    "set": "Use a tuple, or an array of bools.",
-    "complex": "Keep the real and imaginary parts apart.",
     "filter": "Write a generator expression or a loop.",
 }
 _signature = cache(inspect.signature)
@@ -60,8 +79,37 @@ _signature = cache(inspect.signature)
 
 def call(cx: Context, function: object, args: Sequence[Value], keywords: dict[str, Value]) -> Value | None:
     """None if this is no library function."""
-    if package_of(function) == "numba" and getattr(function, "__name__", "") == "prange":
-        return iterables.make_range(cx, "parallel", args)
+    if (result := call_numba(cx, function, args, keywords)) is not None:
+        return result
+    is_ours = package_of(function) == "hybrid" and getattr(function, "__module__", "").startswith("hybrid.frontend.")
+    if is_ours:  # a primitive
+        handler = FUNCTIONS.get(id(function))
+        return handler and _run(cx, handler, getattr(function, "__name__", ""), args, keywords)
+    if id(function) not in FUNCTIONS and not isinstance(getattr(function, "__self__", None), np.ufunc):
+        return _call(cx, function, args, keywords)
+
+    def apply(*values: Value) -> Value:
+        named = dict(zip(keywords, values[len(args) :], strict=True))
+        if (result := _call(cx, function, values[: len(args)], named)) is None:
+            raise unsupported(cx, function)
+        return result
+
+    return each_case(cx, apply, *args, *keywords.values())
+
+
+def call_numba(cx: Context, function: object, args: Sequence[Value], keywords: dict[str, Value]) -> Value | None:
+    handler = containers.of_numba(function)
+    return handler and _run(cx, handler, public_name(function), args, keywords)
+
+
+def _call(cx: Context, function: object, args: Sequence[Value], keywords: dict[str, Value]) -> Value | None:
+    if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
+        name = getattr(function, "__name__", "")
+        if name not in UFUNC_METHODS:
+            return None
+        overrides.in_library(cx, name, True, [*args, *keywords.values()])
+        args, keywords = _for_numpy(cx, args, keywords)
+        return _run(cx, UFUNC_METHODS[name], name, args, keywords, ufunc)
     if type(function) is type and function in OF_NUMPY_CLASS and id(function) not in FUNCTIONS:
         numpy_maths.register_scalar_type(function)  # bfloat16 joins late
     if id(function) not in FUNCTIONS and id(function) not in _FOLDED:
@@ -78,6 +126,8 @@ def call(cx: Context, function: object, args: Sequence[Value], keywords: dict[st
     if id(function) in _FOLDED and constants and python_maths.folds_exactly(function, args):
         named = {name: python_value(value) for name, value in keywords.items()}
         return scalars.fold(cx, function, *map(python_value, args), **named)  # type: ignore[arg-type]
+    if function in (min, max, any, all) and len(args) == 1 and "key" not in keywords:
+        args = [containers.in_any_order(cx, args[0])]
     if handler := FUNCTIONS.get(id(function)):
         return _run(cx, handler, name, args, keywords)
     if id(function) in _FOLDED and package_of(function) != "math":
@@ -105,7 +155,12 @@ def call_method(cx: Context, method: Method, args: Sequence[Value], keywords: di
     if table is ARRAY_METHODS:
         overrides.in_library(cx, name, True, [owner, *args, *keywords.values()])
         args, keywords = _for_numpy(cx, args, keywords)
-    return _run(cx, table[name], name, [owner, *args], keywords)
+
+    def apply(*values: Value) -> Value:
+        named = dict(zip(keywords, values[len(args) :], strict=True))
+        return _run(cx, table[name], name, [owner, *values[: len(args)]], named)
+
+    return each_case(cx, apply, *args, *keywords.values())
 
 
 def _for_numpy(cx: Context, args: Sequence[Value], keywords: dict[str, Value]) -> tuple[list[Value], dict[str, Value]]:
@@ -113,14 +168,18 @@ def _for_numpy(cx: Context, args: Sequence[Value], keywords: dict[str, Value]) -
     return [scalars.for_numpy(cx, arg) for arg in args], named
 
 
-def _run(cx: Context, handler: Handler, name: str, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
+def _run(
+    cx: Context, handler: Handler, name: str, args: Sequence[Value], keywords: dict[str, Value], *leading: object
+) -> Value:
     signature = _signature(handler)
     try:
-        signature.bind(cx, *args, **keywords)
+        signature.bind(cx, *leading, *args, **keywords)
     except TypeError as error:
-        accepted = ", ".join(str(each).partition(":")[0] for each in list(signature.parameters.values())[1:])
+        accepted = ", ".join(
+            str(each).partition(":")[0] for each in list(signature.parameters.values())[1 + len(leading) :]
+        )
         raise cx.error(f"{name}(): {error}", f"In a kernel, it takes ({accepted}).") from None
-    return derived(handler(cx, *args, **keywords), *args, *keywords.values())
+    return derived(handler(cx, *leading, *args, **keywords), *args, *keywords.values())
 
 
 def unsupported(cx: Context, function: object) -> CompileError:

@@ -7,15 +7,19 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hybrid import keywords
+from hybrid.frontend.kinds import records
+from hybrid.frontend.numbers import scalars
 from hybrid.frontend.objects import attributes
-from hybrid.frontend.operations import arrays, indexing, iteration, scalars, text
+from hybrid.frontend.operations import arrays, indexing, iteration, text
 from hybrid.frontend.operations.indexing import EVERYTHING, Part
 from hybrid.frontend.operations.iteration import axis_number, axis_numbers
+from hybrid.frontend.recipes import sequences
 from hybrid.frontend.state import limits
 from hybrid.frontend.state.context import Context, Unreachable
 from hybrid.frontend.state.registry import NUMBER_METHODS, implements, method
 from hybrid.frontend.state.values import (
     NONE,
+    SURE,
     TRUE,
     ArrayValue,
     Generator,
@@ -27,6 +31,7 @@ from hybrid.frontend.state.values import (
     Stored,
     Value,
     from_expr,
+    is_kind,
     is_number,
     pack,
     shape_of,
@@ -68,10 +73,15 @@ def _initialise(cx: Context, array: Stored, contents: Value) -> None:
 def _register_filled(function: object, like: object, contents: Value | None) -> None:
     @implements(function)
     def shaped(cx: Context, shape: Value, dtype: Value = NONE, order: Value = C_ORDER) -> Value:
+        if contents != ONE and isinstance(dtype, Known) and records.is_record_dtype(dtype.value):
+            return records.allocate(cx, iteration.extents(cx, shape), dtype.value)
         return _new(cx, iteration.extents(cx, shape), _dtype(cx, dtype, FLOAT64), order, contents)
 
     @implements(like)
     def alike(cx: Context, a: Value, dtype: Value = NONE, order: Value = C_ORDER, *, shape: Value = NONE) -> Value:
+        if is_kind(a, records.Records):
+            given = {"shape": shape, "dtype": dtype}.items()
+            return shaped(cx, *(attributes.attribute(cx, a, name) if own == NONE else own for name, own in given))
         return _like(cx, a, contents, dtype, order, shape)
 
 
@@ -194,11 +204,13 @@ def _comprehension(cx: Context, generator: Generator, dtype: Value) -> ArrayValu
         if in_a_loop:
             steps = iteration.plan(cx, generator)
             return _tabulate(cx, [scalars.evaluated(cx, steps.counts[0])], steps.item, dtype)
-    return _asarray(cx, Group(list, iteration.items_of(cx, generator)), dtype)
+    return _asarray(cx, iteration.new_list(cx, generator), dtype)
 
 
 @implements(np.copy, method="copy")
 def _copy(cx: Context, a: Value) -> Value:
+    if is_kind(a, records.Records):
+        return cx.call(Known(records.Records.copy), [a])
     return arrays.copy(cx, arrays.as_array(cx, a))
 
 
@@ -234,8 +246,15 @@ def flat_position(indices: Sequence[n.Expr], shape: Sequence[n.Expr]) -> n.Expr:
     return position
 
 
+@implements(method="tolist")
+def _tolist(cx: Context, self: Value) -> Value:
+    return cx.call(Known(sequences.nested_lists), [self])
+
+
 @implements(method="flatten")
-def flatten(cx: Context, self: ArrayValue) -> Stored:
+def flatten(cx: Context, self: ArrayValue, order: Value = C_ORDER) -> Stored:
+    if text.constant_text(cx, order, "`order`") != "C":
+        return arrays.copy(cx, arrays.as_array(cx, cx.call(Known(np.ravel), [self, order])))
     flat = arrays.allocate(cx, [attributes.size(cx, self)], self.element)
     with cx.loops(self.shape) as indices:
         cx.emit(n.Store(n.Load(flat.array, (flat_position(indices, self.shape),)), self.at(indices)))
@@ -321,7 +340,7 @@ def _tabulate(
             array = build.scratch("array", type, len(shape))
     cx.emit(n.Allocate(array, tuple(extents), zeroed=False))
     cx.block += nest
-    return Stored(array, tuple(map(size_of, shape)))
+    return Stored(array, tuple(map(size_of, shape)), dense=SURE)
 
 
 @implements(keywords.compute)

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hybrid.frontend.operations import arrays, joins, scalars
-from hybrid.frontend.operations.scalars import convert, evaluated, natural, numpy_operation
+from hybrid.frontend.numbers import numba_rules, scalars
+from hybrid.frontend.numbers.scalars import convert, evaluated, natural, numpy_operation
+from hybrid.frontend.operations import arrays, joins
 from hybrid.frontend.state.context import Context
 from hybrid.frontend.state.registry import implements
 from hybrid.frontend.state.values import (
@@ -26,7 +27,7 @@ from hybrid.frontend.state.values import (
     type_of,
 )
 from hybrid.ir import nodes as n
-from hybrid.ir.types import BOOL, FLOAT, INT, ScalarType
+from hybrid.ir.types import BOOL, COMPLEX, FLOAT, INT, ScalarType
 
 Rule = Callable[..., Value]  # of the context and numbers; gives a number
 ZERO = Known(0)
@@ -39,7 +40,13 @@ def register(function: object, arity: int, rule: Rule) -> None:
             x, out = x[:-1], x[-1]
         if len(x) != arity:
             raise cx.error(f"this function takes {arity} argument{'s' * (arity != 1)}, but is given {len(x)}")
-        result = arrays.elementwise(cx, lambda *numbers: scalars.as_number(cx, rule(cx, *numbers)), *x)
+
+        def apply(*numbers: Number) -> Number:
+            if cx.numba and isinstance(function, np.ufunc):
+                numbers = tuple(numba_rules.for_ufunc(cx, function, numbers))
+            return scalars.as_number(cx, rule(cx, *numbers))
+
+        result = arrays.elementwise(cx, apply, *x)
         if out == NONE:
             return result
         if not isinstance(out, Stored) or out.is_list:
@@ -81,7 +88,7 @@ def split(f: Formulas, x: n.Expr) -> tuple[n.Expr, n.Expr]:
 
 def extreme(cx: Context, name: str, *numbers: Number) -> Number:
     """`min` or `max`."""
-    type = joins.common_type(numbers)
+    type = joins.common_type(cx, numbers)
     if type is None:
         kinds = " and ".join(dict.fromkeys(str(type_of(number)) for number in numbers))
         raise cx.error(f"no integer type holds both {kinds}", "Convert an operand first, as in int64(x).")
@@ -99,7 +106,7 @@ def reusable(cx: Context, value: Value) -> Value:
 
 
 def weak(type: ScalarType) -> ScalarType:
-    return FLOAT if type.is_float else BOOL if type.is_bool else INT
+    return COMPLEX if type.is_complex else FLOAT if type.is_float else BOOL if type.is_bool else INT
 
 
 def popcount(cx: Context, x: Number) -> Number:

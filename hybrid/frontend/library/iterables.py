@@ -8,7 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from hybrid import keywords
-from hybrid.frontend.operations import arrays, iteration, operators, scalars, text
+from hybrid.frontend.numbers import scalars
+from hybrid.frontend.operations import arrays, iteration, operators, text
 from hybrid.frontend.operations.joins import branch, truth
 from hybrid.frontend.operations.overrides import refuse_overrides
 from hybrid.frontend.operations.variables import settle
@@ -135,11 +136,6 @@ def _slice(cx: Context, first: Value, stop: Value | None = None, step: Value = N
 @implements(tuple)
 def _tuple(cx: Context, iterable: Value = EMPTY, /) -> Value:
     return Group(tuple, iteration.items_of(cx, iterable))
-
-
-@implements(list)
-def _list(cx: Context, iterable: Value = EMPTY, /) -> Value:
-    return Group(list, iteration.items_of(cx, iterable))
 
 
 @implements(len)

@@ -24,11 +24,12 @@ from hybrid.frontend.library.elementwise import (
     ufunc_rule,
     weak,
 )
-from hybrid.frontend.operations import arrays, iteration, operators, scalars
-from hybrid.frontend.operations.scalars import NUMPY_BOOL, arithmetic, convert, evaluated, natural, numpy_operation
+from hybrid.frontend.numbers import scalars
+from hybrid.frontend.numbers.scalars import NUMPY_BOOL, arithmetic, convert, evaluated, natural, numpy_operation
+from hybrid.frontend.operations import arrays, iteration, operators
 from hybrid.frontend.recipes import numbers as recipes
 from hybrid.frontend.state.context import Context
-from hybrid.frontend.state.registry import implements
+from hybrid.frontend.state.registry import ARRAY_METHODS, FUNCTIONS, NUMBER_METHODS, implements, method
 from hybrid.frontend.state.values import (
     NONE,
     Known,
@@ -82,8 +83,12 @@ def _heaviside(f: Formulas, x: n.Expr, at_zero: n.Expr) -> n.Expr:
     return f.where(f("isnan", x), x, f.where(f("eq", x, 0), at_zero, f.where(f("lt", x, 0), 0, 1)))
 
 
+def _conjugate(f: Formulas, x: n.Expr) -> n.Expr:
+    return f("complex", f("real", x), f("neg", f("imag", x))) if x.type.is_complex else x
+
+
 def _reciprocal(f: Formulas, x: n.Expr) -> n.Expr:
-    if not f.type.is_float:
+    if not (f.type.is_float or f.type.is_complex):
         raise f.cx.error("np.reciprocal of an integer is nearly always 0", "Write `1 / x` or `1 // x`.")
     return f("div", 1, x)
 
@@ -102,7 +107,9 @@ for _function in np.rad2deg, np.degrees:
     _composed(_function, lambda f, x: f("mul", x, f("div", 180, math.pi)), widened=True)
 _composed(np.square, lambda f, x: f("mul", x, x))
 _composed(np.positive, lambda f, x: x)
-_composed(np.conjugate, lambda f, x: x)
+_composed(np.conjugate, _conjugate)
+for _name in "conj", "conjugate":
+    ARRAY_METHODS[_name] = FUNCTIONS[id(np.conjugate)]
 _composed(np.float_power, lambda f, a, b: f("pow", a, b))
 _composed(np.bitwise_count, lambda f, x: build.cast(f("popcount", x), ScalarType("uint8")))
 _composed(np.reciprocal, _reciprocal)
@@ -113,6 +120,11 @@ _composed(np.logaddexp, _logaddexp, widened=True)
 register(np.isposinf, 1, lambda cx, x: numpy_operation(cx, np.equal, x, Known(math.inf)))
 register(np.isneginf, 1, lambda cx, x: numpy_operation(cx, np.equal, x, Known(-math.inf)))
 register(np.fix, 1, ufunc_rule(np.trunc))
+
+
+@method(NUMBER_METHODS, "conjugate")
+def _conjugate_method(cx: Context, self: Number) -> Value:
+    return from_expr(_conjugate(Formulas(cx, type_of(self)), cx.let(natural(cx, self))))
 
 
 def register_scalar_type(cls: type) -> None:
@@ -130,11 +142,13 @@ for _cls in OF_NUMPY_CLASS:
 
 @implements(np.where)
 def _np_where(cx: Context, condition: Value, x: Value | None = None, y: Value | None = None, /) -> Value:
-    if x is None or y is None:
-        raise cx.error("np.where needs three arguments in a kernel", "To find the positions, loop and count.")
+    if x is None:
+        return cx.call(Known(np.nonzero), [condition])
+    if y is None:
+        raise cx.error("np.where takes one argument or three")
 
     def rule(test: Number, *sides: Number) -> Number:
-        type = scalars.result_type(*map(type_of, sides))
+        type = scalars.result_type(*(strong(type_of(side)) if cx.numba else type_of(side) for side in sides))
         if_true, if_false = (convert(cx, side, type) for side in sides)
         return from_expr(scalars.select(convert(cx, test, BOOL), if_true, if_false))
 
@@ -151,7 +165,7 @@ def _clip(
 
     def rule(x: Number, *limits: Number) -> Number:
         own = strong(type_of(x))
-        common = scalars.result_type(own, *map(type_of, limits))
+        common = own if cx.numba else scalars.result_type(own, *map(type_of, limits))
         x = cast(cx, x, common)
         for ufunc, limit in zip(given, limits, strict=True):
             if own.is_integer and type_of(limit) == INT:  # a bound beyond the type's range does nothing

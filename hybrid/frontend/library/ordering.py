@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from hybrid.frontend.operations import arrays, indexing, iteration, scalars, text
+from hybrid.frontend.numbers import scalars
+from hybrid.frontend.operations import arrays, indexing, iteration, text
 from hybrid.frontend.operations.iteration import ZERO, axis_number
 from hybrid.frontend.recipes import ordering as recipes
 from hybrid.frontend.state.context import Context

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from hybrid import keywords
+from hybrid.frontend.numbers import scalars
 from hybrid.frontend.objects import attributes
-from hybrid.frontend.operations import operators, scalars, text
+from hybrid.frontend.operations import operators, text
 from hybrid.frontend.operations.joins import truth
 from hybrid.frontend.operations.overrides import override, refuse_overrides
 from hybrid.frontend.operations.variables import settle
@@ -30,6 +31,7 @@ from hybrid.frontend.state.values import (
     describe,
     enum_of,
     is_constant,
+    is_kind,
     is_list_input,
     is_number,
     leaves,
@@ -60,10 +62,16 @@ def _max_num_threads(cx: Context, allow_none: Value = NONE) -> Value:
 @implements(print)
 def _print(cx: Context, *values: Value, sep: Value = NONE, end: Value = NONE, flush: Value = NONE) -> Value:
     separator = Known(" ") if sep == NONE else sep
+    for position, value in enumerate(values):
+        if is_kind(value) and (show := override(cx, value, "show")):
+            before, after = values[:position], values[position + 1 :]
+            _print(cx, *before, sep=sep, end=separator if before else _NOTHING)
+            cx.call(show, [value])
+            return _print(cx, *[_NOTHING] * bool(after), *after, sep=sep, end=end)
     pieces = [piece for value in values for piece in (separator, text.formatted(cx, value, "s"))]
     pieces = [text.formatted(cx, piece) for piece in (*pieces[1:], Known("\n") if end == NONE else end)]
     cx.effects += 1
-    cx.emit(n.Print(text.to_ir(cx, text.concatenate(pieces))))
+    cx.emit(n.Print(text.to_ir(cx, text.concatenate(pieces), with_arrays=True)))
     return NONE
 
 
@@ -95,8 +103,10 @@ def _class_of(cx: Context, value: Value) -> type:
     if is_number(value):
         return enum_of(value) or type_of(value).python_class
     if is_list_input(value):
-        cx.try_to_fix(origins_of(value))
+        cx.try_to_fix(None if cx.scope.home.is_library else origins_of(value))
         return list
+    if is_kind(value):
+        return value.cls.python_class  # type: ignore[attr-defined, no-any-return]
     if isinstance(value, Group | Record):
         return value.cls
     return np.ndarray if isinstance(value, Stored | Lazy) else type(_class_of)
@@ -126,7 +136,7 @@ def _isinstance(cx: Context, object: Value, classes: Value, /) -> Value:
 
 @implements(np.isscalar)
 def _isscalar(cx: Context, element: Value) -> Value:
-    return Known(issubclass(_class_of(cx, element), int | float | str | np.generic))
+    return Known(issubclass(_class_of(cx, element), int | float | complex | str | np.generic))
 
 
 @implements(getattr)

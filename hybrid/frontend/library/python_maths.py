@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import itertools
 import math
 import operator
@@ -24,8 +25,9 @@ from hybrid.frontend.library.elementwise import (
     weak,
 )
 from hybrid.frontend.library.numpy_maths import numpy_round
-from hybrid.frontend.operations import arrays, iteration, operators, scalars
-from hybrid.frontend.operations.scalars import arithmetic, convert
+from hybrid.frontend.numbers import numba_rules, scalars
+from hybrid.frontend.numbers.scalars import arithmetic, convert
+from hybrid.frontend.operations import arrays, iteration, operators
 from hybrid.frontend.recipes import numbers as recipes
 from hybrid.frontend.state.context import Context
 from hybrid.frontend.state.registry import ARRAY_METHODS, FUNCTIONS, NUMBER_METHODS, implements, method
@@ -47,7 +49,7 @@ from hybrid.frontend.state.values import (
 from hybrid.ir import build
 from hybrid.ir import nodes as n
 from hybrid.ir.intrinsics import INTRINSICS, Intrinsic
-from hybrid.ir.types import FLOAT, INT, ScalarType
+from hybrid.ir.types import COMPLEX, FLOAT, INT, ScalarType
 
 RELATIVE = Known(1e-9)
 _MATH = {
@@ -69,12 +71,41 @@ def folds_exactly(function: object, args: Sequence[Value]) -> bool:
 def _int(cx: Context, x: Value = ZERO, /) -> Value:
     if isinstance(x, Known):
         return scalars.fold(cx, int, x.value)
+    if cx.numba and is_number(x) and type_of(x).is_integer:
+        return x
     return arrays.elementwise(cx, lambda number: cast(cx, number, INT, strict=True), x)
 
 
 @implements(float)
 def _float(cx: Context, x: Value = ZERO, /) -> Value:
+    if cx.numba and is_number(x) and type_of(x).is_float:
+        return x
     return scalars.fold(cx, float, x.value) if isinstance(x, Known) else arrays.astype(cx, x, FLOAT)
+
+
+@implements(complex)
+def _complex(cx: Context, real: Value = ZERO, imag: Value | None = None) -> Value:
+    given = [scalars.as_number(cx, part) for part in ((real,) if imag is None else (real, imag))]
+    part = numba_rules.math_type(given) if cx.numba else FLOAT
+    if imag is None:
+        return cast(cx, given[0], COMPLEX if part == FLOAT else ScalarType("complex64"))
+    return from_expr(scalars.op(cx, "complex", *(convert(cx, each, part) for each in given)))
+
+
+def _register_cmath(name: str) -> None:
+    @implements(getattr(cmath, name))
+    def handler(cx: Context, z: Value, /) -> Value:
+        number = cx.let(scalars.natural(cx, scalars.as_number(cx, _complex(cx, z))))
+        result = cx.let(scalars.op(cx, name, number))
+        if result.type.is_complex and not cx.numba:
+            overflows = build.all_of(scalars.op(cx, "isfinite", number), scalars.op(cx, "isinf", result))
+            error = (ValueError, "math domain error") if "log" in name else (OverflowError, "math range error")
+            cx.check(build.negate(overflows), *error)
+        return from_expr(result)
+
+
+for _name in "exp log log10 sqrt sin cos tan sinh cosh tanh isnan isinf isfinite".split():  # noqa: SIM905
+    _register_cmath(_name)
 
 
 @implements(operator.index)
@@ -186,8 +217,8 @@ def _math(function: Callable[..., float], intrinsic: Intrinsic) -> Rule:
     def rule(cx: Context, *operands: Number) -> Number:
         if intrinsic.transcendental and all(isinstance(operand, Known) for operand in operands):
             return _folded(cx, function, intrinsic, operands)
-        args = [convert(cx, operand, FLOAT) for operand in operands]
-        return from_expr(scalars.op(cx, intrinsic.name, *args, checked=True))
+        args = [convert(cx, operand, numba_rules.math_type(operands) if cx.numba else FLOAT) for operand in operands]
+        return from_expr(scalars.op(cx, intrinsic.name, *args, checked=not cx.numba))
 
     return rule
 
@@ -221,11 +252,11 @@ def _register_variadic(function: object, type: ScalarType, start: float, step: C
     @implements(function)
     def handler(cx: Context, *values: Value) -> Value:
         def rule(*numbers: Number) -> Number:
-            f = Formulas(cx, type)
+            f = Formulas(cx, numba_rules.math_type(numbers) if cx.numba and type.is_float else type)
             if type == INT and scalars.NUMPY_BOOL in map(type_of, numbers):
                 raise cx.error("a NumPy bool is not an integer", "Use int().")
             given = [x if type.is_float else scalars.as_integer(cx, x, "each argument") for x in numbers]
-            args = [cx.let(convert(cx, x, type)) for x in given]
+            args = [cx.let(convert(cx, x, f.type)) for x in given]
             args = [f.lift(start)] * (2 - len(args)) + args
             return from_expr(reduce(lambda a, b: cx.let(step(f, a, b)), args))
 

@@ -13,7 +13,8 @@ import numpy as np
 from hybrid.frontend.library.creation import flat_position, flatten
 from hybrid.frontend.library.elementwise import extreme
 from hybrid.frontend.library.summation import FLOAT64, LeftToRight, Read, in_best_order
-from hybrid.frontend.operations import arrays, iteration, loops, operators, scalars
+from hybrid.frontend.numbers import scalars
+from hybrid.frontend.operations import arrays, iteration, loops, operators
 from hybrid.frontend.operations.folds import fold
 from hybrid.frontend.operations.iteration import axis_number, axis_numbers
 from hybrid.frontend.operations.joins import branch, truth

@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hybrid.frontend.operations import scalars
-from hybrid.frontend.operations.overrides import CONVERSION_HOOKS, refuse_overrides
+from hybrid.frontend.numbers import scalars
+from hybrid.frontend.operations.overrides import CONVERSION_HOOKS, call_override, refuse_overrides
 from hybrid.frontend.state.context import Context
 from hybrid.frontend.state.values import (
+    ANYWHERE,
+    SURE,
     ArrayValue,
     Known,
     Lazy,
@@ -20,6 +22,7 @@ from hybrid.frontend.state.values import (
     Value,
     describe,
     from_expr,
+    is_kind,
     is_number,
     is_sequence,
     map_leaves,
@@ -32,7 +35,7 @@ from hybrid.ir import build
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.polynomials import constant_of, minus
 from hybrid.ir.analysis.symbols import Symbols
-from hybrid.ir.types import INT, ArrayType, ScalarType, common_dtype
+from hybrid.ir.types import BOOL, INT, ArrayType, ScalarType, common_dtype
 
 Operand = Number | ArrayValue
 IndexMap = Callable[[n.Expr], n.Expr]
@@ -41,7 +44,7 @@ IndexMap = Callable[[n.Expr], n.Expr]
 def allocate(cx: Context, shape: Sequence[Number], element: ScalarType, zeroed: bool = False) -> Stored:
     array = build.scratch("array", element, len(shape))
     cx.emit(n.Allocate(array, tuple(scalars.convert(cx, extent, INT) for extent in shape), zeroed))
-    return Stored(array, tuple(map(size_of, shape)))
+    return Stored(array, tuple(map(size_of, shape)), dense=SURE)
 
 
 def fill(cx: Context, target: Stored, element: Callable[[Sequence[n.Expr]], n.Expr]) -> Stored:
@@ -74,6 +77,9 @@ def permuted(cx: Context, source: ArrayValue, order: Sequence[int]) -> Stored:
 
 def as_array(cx: Context, value: Value, element: ScalarType | None = None) -> ArrayValue:
     """As `np.asarray` does, except that `element` applies only to what is not yet an array."""
+    value = scalars.present(cx, value)
+    if is_kind(value) and (converted := call_override(cx, value, "__array__")) is not None:
+        value = converted
     if isinstance(value, Stored) and value.is_list:
         return Lazy(value.element, value.shape, value.sizes, (), value.at)
     if isinstance(value, Stored | Lazy):
@@ -115,6 +121,8 @@ def _gather(
         if len(shapes) > 1:
             raise cx.error("the rows of this array differ in length")
         return (len(value.items), *next(iter(shapes), ()))
+    if is_kind(value) and position:
+        value = as_array(cx, value)
     if isinstance(value, Stored | Lazy) and value.shape:
         parts[position] = value
     elif is_number(value) or isinstance(value, Stored | Lazy):
@@ -153,18 +161,18 @@ def _stretch(extent: n.Expr, full: n.Expr) -> IndexMap:
     return lambda index: n.Select(_expect_equal(extent, full), index, build.ZERO)
 
 
-def _broadcast_extents(cx: Context, left: n.Expr, right: n.Expr) -> n.Expr:
+def _broadcast_extents(cx: Context, left: n.Expr, right: n.Expr, error: type[Exception]) -> n.Expr:
     if right in (left, build.ONE) or left == build.ONE:
         return right if left == build.ONE else left
     is_one = [scalars.op(cx, "eq", extent, build.ONE) for extent in (left, right)]
     agree = n.Select(_expect_equal(left, right), build.TRUE, build.any_of(*is_one))
-    cx.check(agree, ValueError, "operands could not be broadcast together: an axis has sizes ", left, " and ", right)
+    cx.check(agree, error, "operands could not be broadcast together: an axis has sizes ", left, " and ", right)
     if isinstance(left, n.Const) or isinstance(right, n.Const):
         return left if isinstance(left, n.Const) else right
     return cx.let(n.Select(_expect_equal(left, right), left, n.Select(is_one[0], right, left)), "extent")
 
 
-def _reader(operand: Operand, shape: Sequence[n.Expr]) -> Callable[[Sequence[n.Expr]], Number]:
+def reader(operand: Operand, shape: Sequence[n.Expr]) -> Callable[[Sequence[n.Expr]], Number]:
     """Reads an operand that is known to broadcast to `shape`."""
     if not isinstance(operand, Stored | Lazy):
         return lambda indices: operand
@@ -182,6 +190,32 @@ def _reader(operand: Operand, shape: Sequence[n.Expr]) -> Callable[[Sequence[n.E
 _FUSED_READS = 24  # a longer expression is computed in parts, which keeps the IR shallow
 
 
+def _common_shape(
+    cx: Context, arrays: Sequence[ArrayValue], error: type[Exception]
+) -> tuple[tuple[n.Expr, ...], tuple[Size, ...]]:
+    shape: list[n.Expr] = []
+    sizes: list[Size] = []
+    for axis in range(-max(len(array.shape) for array in arrays), 0):
+        first, *others = [array for array in arrays if len(array.shape) >= -axis]
+        extent = first.shape[axis]
+        for other in others:
+            extent = _broadcast_extents(cx, extent, other.shape[axis], error)
+        shape.append(extent)
+        sizes.append(int(extent.value) if isinstance(extent, n.Const) else None if others else first.sizes[axis])
+    return tuple(shape), tuple(sizes)
+
+
+def broadcast(cx: Context, arrays: Sequence[ArrayValue], error: type[Exception] = ValueError) -> tuple[Lazy, ...]:
+    """Each in the shape that they have together."""
+    shape, sizes = _common_shape(cx, arrays, error)
+
+    def stretched(array: ArrayValue) -> Lazy:
+        read = reader(array, shape)
+        return Lazy(array.element, shape, sizes, array.reads, lambda indices: scalars.natural(cx, read(indices)))
+
+    return tuple(map(stretched, arrays))
+
+
 def elementwise(cx: Context, function: Callable[..., Number], *values: Value) -> Operand:
     """`function` of numbers, or of the elements of arrays broadcast together."""
     operands = [as_operand(cx, value) for value in values]
@@ -189,26 +223,18 @@ def elementwise(cx: Context, function: Callable[..., Number], *values: Value) ->
         return function(*operands)
     operands = [_ready(cx, operand) for operand in operands]
     arrays = [operand for operand in operands if isinstance(operand, Stored | Lazy)]
-    shape: list[n.Expr] = []
-    sizes: list[Size] = []
-    for axis in range(-max(len(array.shape) for array in arrays), 0):
-        first, *others = [array for array in arrays if len(array.shape) >= -axis]
-        extent = first.shape[axis]
-        for other in others:
-            extent = _broadcast_extents(cx, extent, other.shape[axis])
-        shape.append(extent)
-        sizes.append(int(extent.value) if isinstance(extent, n.Const) else None if others else first.sizes[axis])
+    shape, sizes = _common_shape(cx, arrays, ValueError)
     with cx.into():  # only to learn the type
         samples = [Scalar(build.temporary("x", o.element)) if isinstance(o, Stored | Lazy) else o for o in operands]
         element = strong(type_of(function(*samples)))
-    readers = [_reader(operand, shape) for operand in operands]
+    readers = [reader(operand, shape) for operand in operands]
     node, scope = cx.node, cx.scope
 
     def at(indices: Sequence[n.Expr]) -> n.Expr:
         with cx.at(node, scope):
             return scalars.convert(cx, function(*(read(indices) for read in readers)), element)
 
-    return Lazy(element, tuple(shape), tuple(sizes), tuple(read for array in arrays for read in array.reads), at)
+    return Lazy(element, shape, sizes, tuple(read for array in arrays for read in array.reads), at)
 
 
 def _ready(cx: Context, operand: Operand) -> Operand:
@@ -224,45 +250,84 @@ def astype(cx: Context, value: Value, element: ScalarType) -> Operand:
 # Slice statements
 
 
+def fitted(cx: Context, target: ArrayValue, value: Value, in_place: bool) -> Operand:
+    """A value that is to be stored in the target, or to update it in place."""
+    literal = is_sequence(value) and not in_place
+    source = _ready(cx, as_operand(cx, as_array(cx, value, target.element) if literal else value))
+    if isinstance(source, Stored | Lazy):
+        _require_broadcast(cx, source, target, in_place)
+    elif not in_place:
+        convert = scalars.convert if isinstance(value, Stored | Lazy) else scalars.convert_for_store
+        source = from_expr(cx.let(convert(cx, source, target.element)))
+    return source
+
+
+def in_place(cx: Context, result: Number, element: ScalarType) -> n.Expr:
+    """The result of an augmented assignment, as an element of its target."""
+    if not np.can_cast(type_of(result).dtype, element.dtype, "same_kind") and not cx.numba:
+        raise cx.error(
+            f"the result is {type_of(result)}, which NumPy will not store in place in an array of {element}",
+            "Write `a[...] = a + b` to convert it anyway.",
+        )
+    return scalars.convert(cx, result, element)
+
+
 def store(cx: Context, target: Stored, value: Value, update: Callable[[Number, Number], Number] | None = None) -> None:
     """`target[...] = value`, or `target[...] = update(target, value)` in place."""
     cx.effects += 1
-    literal = is_sequence(value) and update is None
-    source = _ready(cx, as_operand(cx, as_array(cx, value, target.element) if literal else value))
-    if isinstance(source, Stored | Lazy):
-        _require_broadcast(cx, source, target, in_place=update is not None)
-    elif update is None:
-        is_array = isinstance(value, Stored | Lazy)
-        convert = scalars.convert if is_array else scalars.convert_for_store
-        source = from_expr(cx.let(convert(cx, source, target.element)))
-    read = _reader(source, target.shape)
+    source = fitted(cx, target, value, in_place=update is not None)
+    read = reader(source, target.shape)
 
     def element(indices: Sequence[n.Expr]) -> n.Expr:
         if update is None:
             return scalars.convert(cx, read(indices), target.element)
-        result = update(Scalar(target.at(indices)), read(indices))
-        if not np.can_cast(type_of(result).dtype, target.element.dtype, "same_kind"):
-            raise cx.error(
-                f"the result is {type_of(result)}, which NumPy will not store in place in an array of {target.element}",
-                "Write `a[...] = a + b` to convert it anyway.",
-            )
-        return scalars.convert(cx, result, target.element)
+        return in_place(cx, update(Scalar(target.at(indices)), read(indices)), target.element)
 
-    reads = source.reads if isinstance(source, Stored | Lazy) else ()
-    conditions = list(dict.fromkeys(_kept_apart(target, read) for read in reads if not _same_view(read, target)))
-    if target.shape and (update or any(_same_view(read, target) for read in reads)):
-        conditions.append(n.Disjoint((target.array,)))
-    if not conditions:
-        fill(cx, target, element)
-        return
-    with cx.into() as direct:
-        fill(cx, target, element)
-    with cx.into() as buffered:
+    def buffered() -> None:
         fill(cx, target, copy(cx, Lazy(target.element, target.shape, target.sizes, (), element)).at)
-    cx.emit(n.If(build.test("expected", build.all_of(*conditions)), tuple(direct), tuple(buffered)))
+
+    reads = (*(source.reads if isinstance(source, Stored | Lazy) else ()), *[target] * bool(update))
+    unless_overlapping(cx, _apart(target, reads), lambda: fill(cx, target, element), buffered)
+
+
+def store_where(cx: Context, target: Stored, mask: ArrayValue, change: Callable[[Number], Number]) -> None:
+    """Changes each element for which the mask, of the same shape, holds."""
+    cx.effects += 1
+
+    def emit(mask: ArrayValue, old: ArrayValue) -> None:
+        with cx.loops(target.shape) as at:
+            holds = scalars.convert(cx, from_expr(mask.at(at)), BOOL)
+            with cx.into() as then:
+                cx.emit(n.Store(n.Load(target.array, at), in_place(cx, change(from_expr(old.at(at))), target.element)))
+            cx.emit(n.If(holds, tuple(then)))
+
+    apart = _apart(target, (*mask.reads, target))
+    unless_overlapping(cx, apart, lambda: emit(mask, target), lambda: emit(copy(cx, mask), copy(cx, target)))
+
+
+def _apart(target: Stored, reads: Sequence[Stored]) -> list[n.Disjoint]:
+    """When no store to the target changes what is read for a later element."""
+    conditions = [_kept_apart(target, read) for read in reads if not _same_view(read, target)]
+    reads_itself = target.shape and any(_same_view(read, target) for read in reads)
+    return conditions + [n.Disjoint((target.array,))] * bool(reads_itself)
+
+
+def unless_overlapping(
+    cx: Context, conditions: Sequence[n.Disjoint], direct: Callable[[], object], buffered: Callable[[], object]
+) -> None:
+    if not conditions:
+        direct()
+        return
+    with cx.into() as usual:
+        direct()
+    with cx.into() as rare:
+        buffered()
+    cx.emit(n.If(build.test("expected", build.all_of(*dict.fromkeys(conditions))), tuple(usual), tuple(rare)))
 
 
 def _same_view(left: Stored, right: Stored) -> bool:
+    if left.subscript is ANYWHERE:
+        return False
     return left.array is right.array or (left.subscript is not None and left.subscript == right.subscript)
 
 
@@ -291,7 +356,7 @@ def _from_end(index: n.Index) -> bool | None:
     return None if index.rule is n.Negative.WRAPS else False
 
 
-def _require_broadcast(cx: Context, source: ArrayValue, target: Stored, in_place: bool) -> None:
+def _require_broadcast(cx: Context, source: ArrayValue, target: ArrayValue, in_place: bool) -> None:
     extra = len(source.shape) - len(target.shape)
     if extra > 0 and (in_place or any(size != 1 for size in source.sizes[:extra] if isinstance(size, int))):
         cx.misfit(ValueError, f"{describe(source)} does not fit into {describe(target)}")

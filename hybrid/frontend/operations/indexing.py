@@ -5,15 +5,19 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 
-from hybrid.frontend.operations import arrays, scalars
+from hybrid.base.dialect import is_numba_type
+from hybrid.frontend.numbers import scalars
+from hybrid.frontend.operations import arrays
 from hybrid.frontend.operations.joins import branch, join, temporaries
-from hybrid.frontend.operations.overrides import refuse_overrides
+from hybrid.frontend.operations.overrides import call_override, refuse_overrides
 from hybrid.frontend.operations.variables import usable
 from hybrid.frontend.state.context import Context
 from hybrid.frontend.state.values import (
     NONE,
     Conflict,
+    Either,
     Group,
     Known,
     Lazy,
@@ -24,11 +28,14 @@ from hybrid.frontend.state.values import (
     Value,
     describe,
     is_constant,
+    is_kind,
     is_list_input,
     is_number,
     is_sequence,
     origins_of,
+    pack,
     python_value,
+    sites_of,
     type_of,
     unite,
 )
@@ -49,6 +56,8 @@ class Part:
 
 
 def subscript(cx: Context, base: Value, parts: Sequence[Part]) -> Value:
+    if is_kind(base) and (item := call_override(cx, base, "__getitem__", key_of(parts))) is not None:
+        return item
     refuse_overrides(cx, base, "__getitem__")
     if isinstance(base, Stored | Lazy):
         array = arrays.stored(cx, base)
@@ -63,9 +72,15 @@ def subscript(cx: Context, base: Value, parts: Sequence[Part]) -> Value:
     if is_sequence(base):
         item = _sequence_item(cx, base, parts[0].value)
         return subscript(cx, item, parts[1:]) if parts[1:] else item
+    if isinstance(base, Known) and is_numba_type(base.value):  # as in `float64[:, ::1]`
+        return scalars.fold(cx, operator.getitem, base.value, tuple(_constant_key(cx, part.value) for part in parts))
     if isinstance(base, Known) and isinstance(base.value, str) and len(parts) == 1:
         return scalars.fold(cx, operator.getitem, base.value, _constant_key(cx, parts[0].value))
     raise cx.error(f"{describe(base)} cannot be indexed", "Only arrays, tuples and lists can.")
+
+
+def key_of(parts: Sequence[Part]) -> Value:
+    return parts[0].value if len(parts) == 1 else pack(*(part.value for part in parts))
 
 
 def element_of(array: Stored, load: n.Load, *indices: Value) -> Scalar:
@@ -107,7 +122,15 @@ def locate(cx: Context, base: Stored, parts: Sequence[Part]) -> n.Load | Stored:
     unit_stride = base.array.type.unit_stride and isinstance(last, n.Slice) and last.step in (None, build.ONE)
     view = n.Array("view", ArrayType(base.element, len(sizes), unit_stride or not sizes), temporary=True)
     cx.emit(n.Subscript(view, base.array, items))
-    return Stored(view, tuple(sizes), base.is_list, (base.subscript or base.array, items))
+    dense = base.dense if _keeps_order(items) else None
+    return Stored(view, tuple(sizes), base.is_list, (base.subscript or base.array, items), dense)
+
+
+def _keeps_order(items: Sequence[n.Index | n.Slice | None]) -> bool:
+    """Whether the view of a dense array is dense too."""
+    first, *others = [*dropwhile(lambda item: isinstance(item, n.Index), filter(None, items))] or [n.Slice()]
+    whole = all(isinstance(item, n.Slice) and item.start is item.stop is item.step is None for item in others)
+    return whole and isinstance(first, n.Slice) and first.step in (None, build.ONE)
 
 
 def _rank_problem(cx: Context, base: Stored, given: int) -> tuple[str, ...]:
@@ -127,13 +150,12 @@ def _item(cx: Context, part: Part, wraps: bool) -> n.Index | n.Slice | None:
         start, stop, step = (None if each == NONE else _slice_bound(cx, each) for each in value.items)
         return n.Slice(start, stop, step, rule)
     if is_sequence(value) or (isinstance(value, Stored | Lazy) and value.shape):
-        raise cx.error(
-            f"fancy indexing is not supported: this index is {describe(value)}",
-            "Write a loop that reads one index, or tests one element of a mask, at a time.",
-        )
+        raise cx.error(f"a list cannot be indexed by {describe(value)}", "Convert the list with np.array().")
     number = scalars.as_number(cx, value)
     if type_of(number).is_bool and not wraps:
-        raise cx.error("NumPy takes a bool index as a mask, which is not supported", "Use int() to index by 0 or 1.")
+        raise cx.error(
+            "NumPy takes one bool as an index for a new axis, which is not supported", "Use int() to index by 0 or 1."
+        )
     if isinstance(number, Known) or not type_of(number).is_integer:
         number = scalars.as_integer(cx, number, "an index")
     if isinstance(number, Known) and not scalars.fits(number, INT):
@@ -161,21 +183,40 @@ def _sliced_size(size: Size, key: Value) -> Size:
 def row(cx: Context, base: Stored, indices: Sequence[Number]) -> Value:
     """`base[indices]`, for indices that are known to be in range."""
     position = tuple(scalars.natural(cx, index) for index in indices)
-    rank, kept = len(base.sizes), range(len(position), len(base.sizes))
-    if not kept:
+    if len(position) == len(base.sizes):
         return element_of(base, n.Load(base.array, position), *indices)
-    view = n.Array("row", ArrayType(base.element, len(kept), base.array.type.unit_stride), temporary=True)
+    return view_at(cx, base, position)
+
+
+def checked(cx: Context, key: Value, length: n.Expr) -> n.Expr:
+    """An index that may count from the end, as one that is in range."""
+    given = cx.let(scalars.as_index(cx, key, "an index"), "index")
+    if isinstance(given, n.Const):
+        index = cx.let(build.add(given, length)) if given.value < 0 else given
+    else:
+        index = cx.let(n.Select(build.test("expected", build.test("ge", given, 0)), given, build.add(given, length)))
+    cx.check(build.test("in_range", index, length), IndexError, "index ", given, " is out of range for length ", length)
+    return index
+
+
+def view_at(cx: Context, base: Stored, position: Sequence[n.Expr]) -> Stored:
+    """`base[*position, ...]`, unchecked."""
+    rank, kept = len(base.sizes), range(len(position), len(base.sizes))
+    view = n.Array("row", ArrayType(base.element, len(kept), base.array.type.unit_stride or not kept), temporary=True)
     axes = tuple(n.Axis(axis, n.Extent(base.array, axis), build.ONE) for axis in kept)
     cx.emit(n.View(view, base.array, (*position, *[build.ZERO] * rank)[:rank], axes))
-    return Stored(view, base.sizes[len(position) :], base.is_list)
+    return Stored(view, base.sizes[len(position) :], base.is_list, dense=base.dense)
+
+
+def let_grow(cx: Context, value: Value) -> None:
+    """If this is a list whose items are taken one by one, starts again with one that can change."""
+    cx.try_to_fix(None if is_kind(value) else sites_of(value))
 
 
 def writable(cx: Context, base: Value) -> Stored:
+    let_grow(cx, base)
     if is_list_input(base) or is_sequence(base):
-        raise cx.error(
-            "a kernel can change a list only if it makes that list itself and gives it no second name",
-            "Use an array, such as np.zeros(n) or np.array(x).",
-        )
+        raise cx.error(f"{describe(base)} cannot be changed", "Use a plain list, or an array.")
     if is_number(base):
         cx.misfit(TypeError, f"{describe(base)} cannot be indexed")
     if not isinstance(base, Stored | Lazy):
@@ -209,6 +250,8 @@ def _constant_key(cx: Context, key: Value) -> int | slice:
 def _sequence_item(cx: Context, base: Group, key: Value) -> Value:
     items, kind = base.items, "list" if issubclass(base.cls, list) else "tuple"
     if isinstance(key, Group) and key.cls is slice:
+        if base.sites and origins_of(key) is None:
+            let_grow(cx, base)
         bounds = _constant_key(cx, key)
         assert isinstance(bounds, slice)
         if bounds.step == 0:
@@ -233,14 +276,22 @@ def _sequence_item(cx: Context, base: Group, key: Value) -> Value:
     return choose(cx, items, Scalar(wrapped, index.origins))
 
 
+def is_either(value: Value) -> bool:
+    return is_kind(value, Either)
+
+
 def choose(cx: Context, items: Sequence[Value], index: Number) -> Value:
     """`items[index]`, for an index that is known to be in range."""
     if isinstance(index, Known):
         return items[int(index.value)]
     items = [arrays.in_memory(cx, item) for item in items]
-    common = join(items, temporaries("item"), None)
+    common = join(cx, items, temporaries("item"), None)
     mixed = all(map(is_number, items)) and len({type_of(item) for item in items if is_number(item)}) > 1
-    if isinstance(common, Conflict) or (mixed and not all(map(is_constant, items))):
+    if (
+        isinstance(common, Conflict)
+        or any(map(is_either, (common, *getattr(common, "items", ()))))
+        or (mixed and not all(map(is_constant, items)))
+    ):
         short = all(origin.kind != "extent" for origin in index.origins or ())
         cx.try_to_fix(index.origins if short or isinstance(common, Conflict) else None)
     usable(cx, common, "the item")

@@ -7,12 +7,15 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 import numpy as np
 
-from hybrid.frontend.operations import arrays, indexing, scalars
-from hybrid.frontend.operations.joins import branch, truth
-from hybrid.frontend.operations.overrides import refuse_overrides
+from hybrid.frontend.numbers import scalars
+from hybrid.frontend.operations import arrays, indexing
+from hybrid.frontend.operations.cases import each_case
+from hybrid.frontend.operations.joins import branch
+from hybrid.frontend.operations.overrides import call_override, override, refuse_overrides
 from hybrid.frontend.operations.variables import snapshot
 from hybrid.frontend.state import limits
 from hybrid.frontend.state.context import Context
@@ -20,22 +23,30 @@ from hybrid.frontend.state.liveness import Liveness, bound_names
 from hybrid.frontend.state.scope import Scope
 from hybrid.frontend.state.values import (
     NONE,
+    SURE,
+    Either,
     Generator,
     Group,
     Known,
     Lazy,
     Number,
+    Origins,
     Scalar,
+    Sites,
     Stored,
     Value,
     derived,
     describe,
     from_expr,
+    is_kind,
     is_number,
     is_sequence,
+    origins_of,
     pack,
     shape_of,
 )
+from hybrid.ir import build
+from hybrid.ir.errors import CompileError
 from hybrid.ir.types import INT
 
 ZERO, ONE = Known(0), Known(1)
@@ -45,11 +56,24 @@ class Flat:
     """The class of `array.flat`."""
 
 
+class Repeated:
+    """The class of `items * count`."""
+
+
+class Unsettled(Exception):
+    """How many items there are is not a constant, unless these are fixed."""
+
+    def __init__(self, origins: Origins) -> None:
+        self.origins = origins
+
+
 @dataclass(frozen=True)
 class Plan:
     counts: tuple[Number, ...]
     item: Callable[[Sequence[Number]], Value]
     unroll: bool = False  # the items may differ in type, or are wanted as constants
+    sites: Sites = frozenset()  # of the lists that it walks
+    recount: Callable[[], Number] | None = None  # as they are now
 
     def known_counts(self) -> list[int] | None:
         counts = [int(count.value) for count in self.counts if isinstance(count, Known)]
@@ -96,6 +120,9 @@ def range_length(cx: Context, start: Number, stop: Number, step: Number) -> Numb
 
 
 def plan(cx: Context, value: Value) -> Plan:
+    value = scalars.present(cx, value)
+    if is_kind(value):
+        return _of_kind(cx, value)
     refuse_overrides(cx, value, "__iter__")
     if is_sequence(value):
         items = value.items
@@ -112,6 +139,36 @@ def plan(cx: Context, value: Value) -> Plan:
     if is_number(value) or isinstance(value, Stored | Lazy):
         cx.misfit(TypeError, f"{describe(value)} cannot be iterated over")
     raise cx.error(f"{describe(value)} cannot be iterated over")
+
+
+def _of_kind(cx: Context, value: Group) -> Plan:
+    if (instead := call_override(cx, value, "__items__")) is not None:
+        return plan(cx, instead)
+    if value.cls is Either:
+        length = each_case(cx, lambda case: _single_level(cx, case).counts[0], value)
+        count = scalars.evaluated(cx, scalars.as_number(cx, length))
+        return Plan((count,), lambda at: each_case(cx, lambda case: plan(cx, case).item(at), value))
+    if not override(cx, value, "__getitem__"):
+        raise cx.error(f"{describe(value)} cannot be iterated over")
+
+    def recount() -> Number:
+        return scalars.evaluated(cx, scalars.as_number(cx, cx.call(Known(len), [value])))
+
+    def item(at: Sequence[Number]) -> Value:
+        return indexing.subscript(cx, value, [indexing.Part(at[0])])
+
+    return Plan((recount(),), item, sites=value.sites, recount=recount)
+
+
+def _repeated(cx: Context, value: Group) -> Plan:
+    *items, count = value.items
+    times = calculate(cx, "max", scalars.as_number(cx, count), ZERO)
+    cx.check(scalars.op(cx, "lt", scalars.natural(cx, times), build.lift(1 << 50)), MemoryError, "the list is too long")
+
+    def item(at: Sequence[Number]) -> Value:
+        return indexing.choose(cx, items, ZERO if len(items) == 1 else calculate(cx, "mod", at[0], Known(len(items))))
+
+    return Plan((calculate(cx, "mul", times, Known(len(items))),), item)
 
 
 def is_mapping(generator: Generator) -> bool:
@@ -176,13 +233,19 @@ def _zip(cx: Context, value: Group) -> Plan:
             left, right = (scalars.natural(cx, length) for length in (count, other.counts[0]))
             arrays.require_equal(cx, left, right, "zip() arguments differ in length")
         count = calculate(cx, "min", count, other.counts[0])
-    return Plan((count,), lambda at: pack(*(each.item(at) for each in inner)), any(each.unroll for each in inner))
+
+    def recount() -> Number:
+        counts = [each.recount() if each.recount else each.counts[0] for each in inner]
+        return reduce(partial(calculate, cx, "min"), counts)
+
+    unroll, sites = any(each.unroll for each in inner), SURE.union(*(each.sites for each in inner))
+    return Plan((count,), lambda at: pack(*(each.item(at) for each in inner)), unroll, sites, recount)
 
 
 def _reversed(cx: Context, value: Group) -> Plan:
     inner = _single_level(cx, value.items[0])
     last = calculate(cx, "sub", inner.counts[0], ONE)
-    return replace(inner, item=lambda at: inner.item([calculate(cx, "sub", last, at[0])]))
+    return Plan(inner.counts, lambda at: inner.item([calculate(cx, "sub", last, at[0])]), inner.unroll)
 
 
 def _product(cx: Context, value: Group) -> Plan:
@@ -216,11 +279,38 @@ _PLANS: dict[type, Callable[[Context, Group], Plan]] = {
     np.ndindex: _ndindex,
     np.ndenumerate: _elements,
     Flat: _elements,
+    Repeated: _repeated,
 }
 
 
 def items_of(cx: Context, value: Value) -> tuple[Value, ...]:
     """All the items, of which there must be a constant number."""
+    try:
+        return _counted_items(cx, scalars.present(cx, value))
+    except Unsettled as unsettled:
+        cx.try_to_fix(unsettled.origins)
+        advice = "Compute it from arguments, shapes and constants only, or use a list or an array."
+        problem = f"the number of these items must be known when compiling, and at most {limits.ITEMS}"
+        raise cx.error(problem, advice) from None
+
+
+def new_list(cx: Context, iterable: Value) -> Value:
+    """A tuple of values if that will do, since those may be constants, and need not be alike."""
+    if cx.site in cx.fixed:
+        return cx.growable(iterable)
+    try:
+        with cx.tentatively():
+            return Group(list, _counted_items(cx, iterable), frozenset({cx.site}))
+    except Unsettled as unsettled:
+        origins = unsettled.origins
+    try:
+        return cx.growable(iterable, origins)
+    except CompileError:
+        cx.try_to_fix(origins)
+        raise
+
+
+def _counted_items(cx: Context, value: Value) -> tuple[Value, ...]:
     if is_sequence(value):
         refuse_overrides(cx, value, "__iter__")
         return value.items
@@ -231,9 +321,10 @@ def items_of(cx: Context, value: Value) -> tuple[Value, ...]:
         scope.finished = True
         return items
     steps = plan(cx, value)
-    counts = steps.known_counts() or [scalars.known_integer(cx, count, "this length") for count in steps.counts]
+    if (counts := steps.known_counts()) is None:
+        raise Unsettled(origins_of(*steps.counts))
     if math.prod(counts) > limits.ITEMS:
-        raise cx.error(f"this makes {math.prod(counts)} items, and the limit is {limits.ITEMS}", "Use an array.")
+        raise Unsettled(None)
     return tuple(snapshot(cx, steps.item(at), ()) for at in steps.positions(counts))
 
 
@@ -255,9 +346,9 @@ def comprehension_scope(cx: Context, generator: Generator | None, body: Sequence
 
 def _generate(cx: Context, generator: Generator, iterable: Value, level: int) -> Iterator[Value]:
     clause, *inner = generator.node.generators[level:]
-    items = items_of(cx, iterable)
+    items = _counted_items(cx, iterable)
     if len(items) * cx.copies > limits.FORCED_UNROLLING:
-        raise cx.error(f"this takes more than {limits.FORCED_UNROLLING} copies of its element", "Use an array.")
+        raise Unsettled(None)
     for position, item in enumerate(items):
         with cx.following((clause, position), len(items)):
             cx.assign(clause.target, item)
@@ -271,7 +362,9 @@ def _generate(cx: Context, generator: Generator, iterable: Value, level: int) ->
 
 def _known_truth(cx: Context, test: ast.expr) -> bool:
     with cx.at(test):
-        return bool(scalars.known_integer(cx, truth(cx, cx.evaluate(test)), "a condition that decides a length"))
+        if isinstance(holds := cx.condition(test), Scalar):
+            raise Unsettled(holds.origins)
+        return bool(holds.value)
 
 
 def extents(cx: Context, shape: Value) -> list[Number]:

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from hybrid.frontend.operations import iteration, scalars
+from hybrid.frontend.numbers import scalars
+from hybrid.frontend.operations import iteration
 from hybrid.frontend.operations.iteration import ONE, ZERO, Plan
 from hybrid.frontend.operations.joins import DEAD, carry, join_bindings, merge
 from hybrid.frontend.operations.variables import snapshot
@@ -144,7 +145,9 @@ def _finish(cx: Context, node: Loop, done: _Pass, broke: n.Var, flagged: bool = 
 
 
 def _check_narrowing(cx: Context, node: Loop, name: str, before: Value, inside: Value) -> None:
-    if not (is_number(before) and is_number(inside) and type_of(before).weak and is_narrow(type_of(inside))):
+    if cx.numba or not (
+        is_number(before) and is_number(inside) and type_of(before).weak and is_narrow(type_of(inside))
+    ):
         return
     for stmt in ast.walk(node):
         match stmt:
@@ -221,12 +224,28 @@ def for_loop(cx: Context, node: ast.For) -> None:
     else:
         cx.block += preparation
         levels = [(ZERO, scalars.evaluated(cx, count), ONE) for count in steps.counts]
+    resizes, resized = sum(cx.resized[site] for site in steps.sites), Origin("resized", origin.key)
+    if resized in cx.fixed and steps.recount:
+        levels, steps = [(ZERO, Known(INT.limits[1]), ONE)], _until_exhausted(cx, steps, steps.recount)
     try:
         _counted_loop(cx, node, levels, steps, "" if request == "const" else request, choice)
+        if resizes != sum(cx.resized[site] for site in steps.sites):
+            cx.try_to_fix(frozenset({resized}))
     except CompileError:
         if request == "const" or steps.unroll:  # perhaps each copy of the body makes sense by itself
             cx.try_to_fix(choice)
         raise
+
+
+def _until_exhausted(cx: Context, steps: Plan, recount: Callable[[], Number]) -> Plan:
+    """For a list that grows or shrinks as it is walked."""
+
+    def item(at: Sequence[Number]) -> Value:
+        is_past = build.test("ge", *(scalars.natural(cx, number) for number in (at[0], recount())))
+        cx.emit(n.If(is_past, (n.Break(span=cx.span),)))
+        return steps.item(at)
+
+    return replace(steps, item=item)
 
 
 def _counted_loop(cx: Context, node: ast.For, levels: list[Bounds], steps: Plan, request: Any, choice: Origins) -> None:

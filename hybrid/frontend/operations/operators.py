@@ -9,7 +9,9 @@ from functools import partial
 
 import numpy as np
 
-from hybrid.frontend.operations import arrays, iteration, scalars, text
+from hybrid.frontend.numbers import numba_rules, scalars
+from hybrid.frontend.operations import arrays, indexing, iteration, text
+from hybrid.frontend.operations.cases import each_case
 from hybrid.frontend.operations.joins import branch, truth
 from hybrid.frontend.operations.overrides import (
     NOT_IMPLEMENTED,
@@ -26,7 +28,9 @@ from hybrid.frontend.state.values import (
     FALSE,
     NONE,
     TRUE,
+    Either,
     Group,
+    Kind,
     Known,
     Lazy,
     Number,
@@ -37,6 +41,7 @@ from hybrid.frontend.state.values import (
     describe,
     enum_of,
     from_expr,
+    is_kind,
     is_list_input,
     is_number,
     is_sequence,
@@ -90,14 +95,21 @@ def _is_numpy(value: Value) -> bool:
 
 
 def binary(cx: Context, symbol: str, left: Value, right: Value) -> Value:
+    if is_kind(right, Either) or (is_kind(left, Either) and symbol not in ("in", "not in")):
+        return each_case(cx, partial(binary, cx, symbol), left, right)
     if symbol in ("is not", "not in"):
         return negate(cx, binary(cx, "is" if symbol == "is not" else "in", left, right))
     if symbol == "is":
         return _identical(cx, left, right)
     if symbol == "in":
         return _contains(cx, right, left)
-    if (result := _by_own_method(cx, symbol, left, right)) is not None:
+    if not (is_kind(left) or is_kind(right)) and (result := _by_own_method(cx, symbol, left, right)) is not None:
         return result
+    if is_kind(left) or is_kind(right):
+        if (result := _by_kind(cx, symbol, left, right)) is not None:
+            return result
+        if _is_numpy(left) or _is_numpy(right):
+            left, right = (arrays.as_array(cx, side) if is_kind(side) else side for side in (left, right))
     if symbol == "@":
         return cx.call(Known(np.matmul), [left, right])
     name = scalars.SPELLED[symbol].name
@@ -126,6 +138,16 @@ def method_name(symbol: str) -> str:
     """Such as `add`, for `__add__`, `__radd__` and `__iadd__`."""
     name = "matmul" if symbol == "@" else scalars.python_operator(scalars.SPELLED[symbol].name).__name__
     return name.rstrip("_")
+
+
+def _by_kind(cx: Context, symbol: str, left: Value, right: Value) -> Value | None:
+    name = method_name(symbol)
+    for own, method, other in (left, name, right), (right, _MIRRORED.get(name, f"r{name}"), left):
+        if is_kind(own) and (result := call_override(cx, own, f"__{method}__", other)) not in (None, NOT_IMPLEMENTED):
+            return result
+    for side in left, right:
+        cx.try_to_fix(cx.length_origins(side.sites) if is_kind(side) and side.sites else None)
+    return None
 
 
 def _by_own_method(cx: Context, symbol: str, left: Value, right: Value) -> Value | None:
@@ -169,12 +191,18 @@ def _whole(value: Value) -> bool:
 
 def array_operator(cx: Context, symbol: str, left: Value, right: Value) -> Callable[..., Number]:
     """The operator on elements. NumPy takes some powers of arrays by other functions, with other edge cases."""
+    if cx.numba:
+        return _numba_operator(cx, scalars.SPELLED[symbol].name, left, right)
     if symbol == "**" and isinstance(left, Stored | Lazy) and left.shape:
         if right == Known(0.5) and left.element.is_float:
             return lambda base, _: scalars.numpy_operation(cx, np.sqrt, base)
         if right == Known(2) and left.element.is_bool:
             return lambda base, _: scalars.arithmetic(cx, "pow", base, Known(np.int8(2)))
     return partial(scalars.arithmetic, cx, scalars.SPELLED[symbol].name)
+
+
+def _numba_operator(cx: Context, name: str, *operands: Value) -> Callable[..., Number]:
+    return partial(numba_rules.operator if all(map(is_number, operands)) else numba_rules.on_elements, cx, name)
 
 
 def _class_of(sequence: Value) -> type:
@@ -184,7 +212,9 @@ def _class_of(sequence: Value) -> type:
 def _on_sequences(cx: Context, symbol: str, left: Value, right: Value) -> Value | None:
     if symbol == "*":
         sequence, count = (left, right) if is_python_sequence(left) else (right, left)
-        items = iteration.items_of(cx, sequence)
+        items, count = iteration.items_of(cx, sequence), scalars.as_integer(cx, count, "the number of repeats")
+        if _class_of(sequence) is list and items:
+            return iteration.new_list(cx, Group(iteration.Repeated, (*items, scalars.evaluated(cx, count))))
         times = scalars.known_integer(cx, count, "the number of repeats")
         if len(items) * times > limits.ITEMS:
             raise cx.error(f"this makes more than {limits.ITEMS} items", "Use an array, such as np.full(n, value).")
@@ -266,6 +296,8 @@ def _contains(cx: Context, container: Value, item: Value) -> Value:
 
 def unary(cx: Context, op: ast.unaryop, operand: Value) -> Value:
     name = _UNARY[type(op)]
+    if is_kind(operand, Either):
+        return each_case(cx, partial(unary, cx, op), operand)
     if (result := call_override(cx, operand, f"__{name}__")) is not None:
         return result
     refuse_overrides(cx, operand, *NUMPY_HOOKS)
@@ -277,5 +309,25 @@ def unary(cx: Context, op: ast.unaryop, operand: Value) -> Value:
             return from_expr(scalars.convert(cx, x, INT)) if type_of(x).is_bool or enum_of(x) else x
         return from_expr(scalars.promoted(cx, np.positive, [x])[0])
 
-    function = positive if isinstance(op, ast.UAdd) else partial(scalars.arithmetic, cx, name)
+    function = _numba_operator(cx, name, operand) if cx.numba else partial(scalars.arithmetic, cx, name)
+    function = positive if isinstance(op, ast.UAdd) else function
     return derived(arrays.elementwise(cx, function, operand), operand)
+
+
+def updated(cx: Context, symbol: str, old: Value, operand: Value) -> Value:
+    """`old` itself if it is changed in place."""
+    indexing.let_grow(cx, old)
+    in_place = f"__i{method_name(symbol)}__"
+    if (result := call_override(cx, old, in_place, operand)) is not None and result != NOT_IMPLEMENTED:
+        return old if is_kind(old) else result
+    if is_list_input(old) or (isinstance(old, Group) and issubclass(old.cls, list | Kind)):
+        raise cx.error(f"`{symbol}=` does not apply to {describe(old)}", f"Write `x = x {symbol} y`.")
+    if not isinstance(old, Stored):
+        return binary(cx, symbol, old, operand)
+    for side in old, operand:
+        refuse_overrides(cx, side, *NUMPY_HOOKS)
+    if symbol == "@":
+        arrays.store(cx, old, binary(cx, symbol, old, operand))
+    else:
+        arrays.store(cx, old, operand, array_operator(cx, symbol, old, operand))
+    return old

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from types import FunctionType
 
 from hybrid.base.probes import MISSING
 from hybrid.frontend.source.outsiders import package_of
 from hybrid.frontend.state.context import Context
-from hybrid.frontend.state.values import Known, Lazy, Record, Stored, Value, enum_of, is_sequence
+from hybrid.frontend.state.values import Known, Lazy, Origin, Record, Stored, Value, enum_of, is_kind, is_sequence
 
 NOT_IMPLEMENTED = Known(NotImplemented)
 NUMPY_HOOKS = ("__array_ufunc__", "__array_function__", "__array_wrap__")
@@ -27,6 +28,11 @@ def override(cx: Context, value: Value, name: str) -> Known | None:
     """The class's own member of this name, if it has one. An array's class is not known, so its need is noted."""
     if isinstance(value, Stored | Lazy):
         cx.inputs.rely_on(value, name)
+    if is_kind(value):
+        own = next((vars(base)[name] for base in value.cls.__mro__[:-2] if name in vars(base)), None)
+        if name in getattr(value.cls, "changers", ()):
+            cx.try_to_fix(frozenset(Origin("changed", site) for site in value.sites & cx.lent_sites))
+        return Known(own) if isinstance(own, FunctionType) else None
     if not (cls := users_class(value)):
         return None
     found = cx.inputs.member(cls, name)

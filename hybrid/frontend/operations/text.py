@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 from enum import ReprEnum
 from typing import Any
 
-from hybrid.frontend.operations import scalars
+from hybrid.frontend.numbers import scalars
+from hybrid.frontend.operations import arrays
 from hybrid.frontend.operations.overrides import call_override, users_class
 from hybrid.frontend.operations.variables import settle
 from hybrid.frontend.state.context import Context
@@ -22,6 +23,7 @@ from hybrid.frontend.state.values import (
     describe,
     enum_of,
     is_constant,
+    is_kind,
     is_list_input,
     is_sequence,
     is_text,
@@ -76,7 +78,11 @@ def formatted(cx: Context, value: Value, conversion: str = "", spec: str = "") -
         raise cx.error(f"only a constant `{cls.__name__}` can be shown by its name", "Convert it with int().")
     if isinstance(value, Stored | Lazy) and not value.shape and conversion in ("", "s"):
         value = scalars.as_number(cx, value)
-    if isinstance(value, Scalar):
+    if isinstance(value, Scalar) and value.expr.type.is_complex and not spec and conversion != "r":
+        value = arrays.as_array(cx, value)  # whose text is the same
+    if isinstance(value, Stored | Lazy) and not is_list_input(value) and not spec:
+        return Group(str, (Group(n.Formatted, (arrays.copy(cx, value), Known(""), Known(conversion or "s"))),))
+    if isinstance(value, Scalar) and not value.expr.type.is_complex:
         format_constant(type_of(value).python_class(1))
         return Group(str, (Group(n.Formatted, (settle(cx, value), Known(spec), Known(conversion))),))
     if is_text(value) and not spec and conversion in ("", "s"):
@@ -84,6 +90,7 @@ def formatted(cx: Context, value: Value, conversion: str = "", spec: str = "") -
     if is_sequence(value) and not spec:
         return _formatted_sequence(cx, value)
     cx.try_to_fix(origins_of(value) if is_list_input(value) or is_text(value) else None)
+    cx.try_to_fix(cx.length_origins(value.sites) if is_kind(value) else None)
     raise cx.error(f"{describe(value)} cannot be formatted", "Format numbers, such as an array's elements or shape.")
 
 
@@ -155,15 +162,18 @@ def brace_format(cx: Context, template: str, args: Sequence[Value], keywords: di
     return concatenate(pieces)
 
 
-def to_ir(cx: Context, value: Value) -> n.Text:
-    """`str(value)`."""
+def to_ir(cx: Context, value: Value, with_arrays: bool = False) -> n.Text:
+    """`str(value)`. An exception outlives the kernel's arrays, so its message can have none."""
     text = formatted(cx, value, "" if is_text(value) else "s")
     parts: list[str | n.Formatted] = []
     for part in text.items if isinstance(text, Group) else (text,):
         if isinstance(part, Group):
             number, spec, conversion = part.items
             options: list[Any] = [python_value(spec), python_value(conversion)]
-            parts.append(n.Formatted(scalars.natural(cx, scalars.as_number(cx, number)), *options))
+            if isinstance(number, Stored) and not with_arrays:
+                raise cx.error("a message cannot show an array or a complex number", "Show its elements, or print it.")
+            shown = number.array if isinstance(number, Stored) else scalars.natural(cx, scalars.as_number(cx, number))
+            parts.append(n.Formatted(shown, *options))
         else:
             parts.append(python_value(part))
     return tuple(parts)

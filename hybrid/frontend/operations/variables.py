@@ -11,32 +11,42 @@ from typing import TypeVar
 import numpy as np
 
 from hybrid.base import probes
-from hybrid.frontend.operations import arrays, scalars
+from hybrid.frontend.numbers import scalars
+from hybrid.frontend.operations import arrays
 from hybrid.frontend.source.namespace import KEYWORDS, user_globals
 from hybrid.frontend.state.context import Context
 from hybrid.frontend.state.inputs import Unusable
 from hybrid.frontend.state.scope import Binding, Path, Scope
 from hybrid.frontend.state.values import (
+    ABSENT,
     Absent,
     Conflict,
+    Either,
     Generator,
     Group,
+    Kind,
     Known,
     Lazy,
     Method,
     Scalar,
     Stored,
     Value,
+    as_element,
+    case_of,
     constant,
     describe,
+    from_expr,
+    is_kind,
     is_number,
     map_leaves,
     operands_of,
+    origins_of,
     type_of,
+    weakened,
 )
 from hybrid.ir import build, traverse
 from hybrid.ir import nodes as n
-from hybrid.ir.types import INT, Type
+from hybrid.ir.types import INT, ScalarType, Type
 
 T = TypeVar("T")
 Place = Callable[[Path, Type], n.Var | n.Array]
@@ -102,7 +112,7 @@ def usable(cx: Context, value: Value, subject: str) -> Value:
         cx.try_to_fix(value.origins)
         raise cx.error(
             f"{subject} {value.reason}",
-            "Give it one type on every path: start from np.zeros() or a number instead of 0 or None, say.",
+            "Give it one type on every path.",
         )
     return value
 
@@ -124,7 +134,7 @@ def snapshot(cx: Context, value: Value, names: Collection[str] | None = None) ->
         if isinstance(leaf, Stored) and endangered(leaf.array):
             array = replace(leaf.array, temporary=True)
             cx.emit(build.alias(array, leaf.array))
-            return Stored(array, leaf.sizes, leaf.is_list)
+            return replace(leaf, array=array, subscript=None)
         if isinstance(leaf, Stored):
             return replace(leaf, subscript=None)  # the same subscript may now name another view
         if isinstance(leaf, Generator):
@@ -169,8 +179,8 @@ def in_order(cx: Context, earlier: Value, compute: Callable[[], T]) -> tuple[Val
 def keepable(cx: Context, value: Value) -> Value:
     """The value in a form that can be named, passed or returned."""
     match value:
-        case Group(cls, items) if issubclass(cls, tuple | list | range | slice | str | n.Formatted):
-            return Group(cls, tuple(keepable(cx, item) for item in items))
+        case Group(cls, items) if issubclass(cls, tuple | list | range | slice | str | n.Formatted | Kind):
+            return replace(value, items=tuple(keepable(cx, item) for item in items))
         case Group() | Generator():
             raise cx.error(f"{describe(value)} cannot be kept for later", "Loop over it where it is made.")
         case Method(name=name):
@@ -188,12 +198,12 @@ def placed(value: Value, place: Place, path: Path = ()) -> Value:
             var = place(path, expr.type)
             assert isinstance(var, n.Var)
             return Scalar(var, origins, enum)
-        case Stored(array, sizes, is_list):
+        case Stored(array):
             new = place(path, array.type)
             assert isinstance(new, n.Array)
-            return Stored(new, sizes, is_list)
-        case Group(cls, items):
-            return Group(cls, tuple(placed(item, place, (*path, i)) for i, item in enumerate(items)))
+            return replace(value, array=new, subscript=None)
+        case Group(_, items):
+            return replace(value, items=tuple(placed(item, place, (*path, i)) for i, item in enumerate(items)))
     return value
 
 
@@ -202,8 +212,27 @@ def paired(target: Value, source: Value) -> Iterator[tuple[Scalar | Stored, Valu
     if isinstance(target, Scalar | Stored):
         yield target, source
     elif isinstance(target, Group):
+        if target.cls is Either and source != ABSENT:
+            source = _in_cases_of(target, source)
         for i, item in enumerate(target.items):
             yield from paired(item, source.items[i] if isinstance(source, Group) else source)
+
+
+def _in_cases_of(either: Group, source: Value) -> Group:
+    """With nothing in the cases that it lacks."""
+    order = [case_of(case) for case in either.items[1:]]
+    tag, *cases = source.items if is_kind(source, Either) else (Known(0), source)
+    cases = [case if case_of(case) in order else as_element(case) for case in cases]
+    numbers = [order.index(case_of(case)) for case in cases]
+    if isinstance(tag, Known):
+        tag = Known(numbers[tag.value])
+    elif isinstance(tag, Scalar) and numbers != list(range(len(numbers))):
+        renumbered = build.lift(numbers[0])
+        for old, new in list(enumerate(numbers))[1:]:
+            renumbered = build.select(build.test("eq", tag.expr, old), new, renumbered)
+        tag = Scalar(renumbered)
+    by_number = dict(zip(numbers, cases, strict=True))
+    return Group(Either, (tag, *(by_number.get(number, ABSENT) for number in range(len(order)))))
 
 
 def transfer(cx: Context, target: Value, source: Value) -> None:
@@ -231,11 +260,13 @@ def bind(cx: Context, name: str, value: Value, since: int | None = None) -> None
     """`name = value`. The statements of the current block from `since` on computed the value."""
     scope = cx.scope
     value = keepable(cx, value)
-    if isinstance(value, Group):
-        value = snapshot(cx, value, {name})
     if isinstance(value, Scalar) and value.expr is scope.counters.get(name):
         scope.variables[name] = Binding(value)
         return
+    if cx.numba and not scope.parent and isinstance(type := cx.numba.declared(name), ScalarType):
+        value = from_expr(scalars.convert(cx, scalars.as_number(cx, value), weakened(type)), origins_of(value))
+    if isinstance(value, Group):
+        value = snapshot(cx, value, {name})
     target = placed(value, lambda path, type: scope.slot(name, path, type))
     if is_number(value) and has_slot(scope, value):
         transfer(cx, placed(Scalar(scalars.natural(cx, value)), lambda path, type: scope.slot(name, (), type)), value)

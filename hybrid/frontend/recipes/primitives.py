@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from hybrid.frontend.operations import iteration, scalars, text
+from hybrid.frontend.numbers import scalars
+from hybrid.frontend.operations import iteration, text
 from hybrid.frontend.state.context import Context
 from hybrid.frontend.state.registry import primitive
 from hybrid.frontend.state.values import Known, Value, constant

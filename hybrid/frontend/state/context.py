@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import ast
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import NoReturn
+from typing import Any, NoReturn
 
+from hybrid.base.dialect import Dialect
+from hybrid.base.probes import Source
 from hybrid.frontend.source.definitions import Located
 from hybrid.frontend.state import limits
 from hybrid.frontend.state.budget import Budget
 from hybrid.frontend.state.inputs import Inputs
 from hybrid.frontend.state.scope import Scope, Variables
-from hybrid.frontend.state.values import Number, Origin, Origins, Value
+from hybrid.frontend.state.values import Number, Origin, Origins, Sites, Value, unite
 from hybrid.ir import build
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import CompileError, Span
@@ -29,11 +32,19 @@ class Restart(Exception):
 
 
 class Context(ABC):
-    def __init__(self, scope: Scope, fixed: set[Origin], budget: Budget) -> None:
+    def __init__(self, scope: Scope, fixed: set[Origin], budget: Budget, itemized: bool) -> None:
         self.scope = scope
         self.fixed = fixed
         self.budget = budget
-        self.inputs = Inputs(fixed)
+        self.itemized = itemized  # what goes in and out should be only numbers, arrays and tuples, at any price
+        self.repeats_elements = False  # some view does
+        # Of lists: see Note [Sites].
+        self.models: dict[Sites, Value] = {}  # of the items of each family that has been made
+        self.lengths: dict[Origin, Origins] = {}  # what would have to be fixed for a length to be a constant
+        self.lent_sites: set[Origin] = set()
+        self.inputs = Inputs(fixed, self.lend)
+        self.prologue: list[n.Stmt] = []  # runs before the kernel's body
+        self.resized: Counter[Origin] = Counter()  # by the site of a list: the statements that change its length
         self.node: Located = scope.home.source.definition
         self.block: list[n.Stmt] = []
         self.conditional = False  # under a run-time condition
@@ -43,7 +54,7 @@ class Context(ABC):
         self.copies = 1  # of the current statement, made by unrolling
         self.trail: tuple[Hashable, ...] = ()  # the calls and unrolled iterations that led here
         self.loop_heads: dict[Hashable, tuple[int, Variables]] = {}
-        self.helpers: list[object] = []  # those being translated
+        self.helpers: list[Any] = []  # those being translated
         self.warnings: dict[tuple[str, int], tuple[str, Span]] = {}
 
     @abstractmethod
@@ -61,7 +72,22 @@ class Context(ABC):
     @abstractmethod
     def call(self, function: Value, args: Sequence[Value], keywords: dict[str, Value] | None = None) -> Value: ...
 
+    @abstractmethod
+    def lend(self, name: str, source: Source) -> Value | None:
+        """An input of a further `Kind`, or None if it is to be taken as any other."""
+
+    @abstractmethod
+    def growable(self, iterable: Value, origins: Origins = None) -> Value:
+        """A new list of any length. If `origins` were fixed, its length would be known."""
+
     # Position
+
+    @property
+    def site(self) -> Origin:
+        """Names this place in the source, and how we came here, the same way in each attempt."""
+        node = self.node
+        place = self.scope.home.source.file, node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
+        return Origin("grows", (place, self.trail))
 
     @property
     def span(self) -> Span:
@@ -69,6 +95,11 @@ class Context(ABC):
         if self.node not in scope.spans:
             scope.spans[self.node] = scope.home.source.span(self.node, scope.function, scope.caller)
         return scope.spans[self.node]
+
+    @property
+    def numba(self) -> Dialect | None:
+        """If the code at hand follows Numba's rules."""
+        return self.scope.home.dialect
 
     @contextmanager
     def at(self, node: Located, scope: Scope | None = None) -> Iterator[None]:
@@ -111,6 +142,20 @@ class Context(ABC):
             yield self.block
         finally:
             self.block, self.conditional, self.depth = saved
+
+    @contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """What is emitted is kept only if nothing is raised."""
+        start, variables = len(self.block), dict(self.scope.variables)
+        block, scope = self.block, self.scope
+        try:
+            yield
+        except Unreachable:
+            raise
+        except Exception:
+            del block[start:]
+            scope.variables = variables
+            raise
 
     def emit(self, stmt: n.Stmt) -> None:
         self.block.append(replace(stmt, span=self.span))
@@ -157,6 +202,9 @@ class Context(ABC):
         if self.conditional or self.scope.may_have_left():
             self.fail(error, message)
         raise self.error(message, *notes)
+
+    def length_origins(self, sites: Sites) -> Origins:
+        return unite(*map(self.lengths.get, sites))
 
     def try_to_fix(self, origins: Origins) -> None:
         """Starts again with these as constants. Returns if there is nothing to gain."""

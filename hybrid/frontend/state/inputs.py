@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Mapping, Set
+from collections.abc import Callable, Hashable, Mapping, Set
 from enum import Enum
 from functools import partial
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
@@ -12,15 +12,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hybrid.base import probes as p
+from hybrid.base.dialect import is_numba_type
 from hybrid.base.kernels import is_kernel
 from hybrid.frontend.source.outsiders import package_of
 from hybrid.frontend.state import limits
-from hybrid.frontend.state.values import Group, Known, Lazy, Origin, Record, Scalar, Size, Stored, Value
+from hybrid.frontend.state.values import (
+    SURE,
+    Group,
+    Known,
+    Lazy,
+    Origin,
+    Origins,
+    Record,
+    Scalar,
+    Size,
+    Stored,
+    Value,
+    python_value,
+)
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import CompileError
-from hybrid.ir.types import INT
+from hybrid.ir.types import INT, ScalarType
 
-LIBRARIES = ("numpy", "ml_dtypes", "math", "builtins", "itertools", "operator")
+LIBRARIES = ("numpy", "ml_dtypes", "math", "cmath", "builtins", "itertools", "operator")
 _IMMUTABLE_CLASS = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 _CONSTANT_CLASSES = (str, type, ModuleType, BuiltinFunctionType, np.dtype, np.ufunc, np.finfo, Enum, type(...))
 
@@ -41,8 +55,10 @@ class ReadAhead(NamedTuple):
 
 
 class Inputs:
-    def __init__(self, fixed: Set[Origin]) -> None:
-        self.fixed = fixed
+    def __init__(self, fixed: Set[Origin], lend: Callable[[str, p.Source], Value | None]) -> None:
+        self.fixed, self._lend = fixed, lend
+        self.lent: dict[int, str] = {}  # the names of those that Python takes apart, by the position of the probe
+        self.returned: dict[int, Value] = {}  # and what goes out with the result, to be written back
         self.probes: list[p.Probe] = []
         self.params: list[n.Var | n.Array] = []
         self.objects: list[Any] = []  # what each probe saw
@@ -53,6 +69,7 @@ class Inputs:
         self._open: list[int] = []
         self.read_ahead: list[ReadAhead] = []
         self.relied_on: dict[n.Array | None, set[str]] = {}
+        self.dense: list[n.Array] = []  # the parameters that are taken to be
         self.args: tuple[Any, ...] = ()
 
     def key(self, source: p.Source) -> Hashable:
@@ -69,6 +86,8 @@ class Inputs:
                 return self._keys[parent], ".", name, id(type(read)), keeps
             case p.Item(parent, key):
                 return self._keys[parent], "[]", key
+            case p.Derived(function, parents):
+                return function, *(self._keys[parent] for parent in parents)
         return source
 
     def fetch(self, source: p.Source) -> Any:
@@ -77,6 +96,17 @@ class Inputs:
         if key not in self._fetched:
             self._fetched[key] = p.fetch(source, self.args, self.objects)
         return self._fetched[key]
+
+    def is_single(self, origin: Origin) -> bool:
+        """Whether the extent of an argument that this stands for is 1. A version serves all others alike."""
+        assert isinstance(origin.key, tuple)
+        position, axis = self._positions[origin.key[0]], origin.key[1]
+        test = p.Attribute(position, f"shape[{axis}] == 1", lambda array: array.shape[axis] == 1)
+        return bool(self.pin(f"{self.probes[position].name}.{test.name}", test).value)
+
+    def is_flag(self, origin: Origin) -> bool:
+        """Whether fixing it makes at most two versions."""
+        return origin.kind == "value" and isinstance(self._fetched.get(origin.key), bool | np.bool_)
 
     def has(self, source: p.Source) -> bool:
         return self.key(source) in self._positions
@@ -147,7 +177,12 @@ class Inputs:
         value = self.fetch(source)
         if isinstance(value, p.Failure):
             return self.pin(name, source)
-        if scalar := p.scalar_type(value):
+        if not const and (lent := self._lend(name, source)) is not None:
+            return lent
+        if (scalar := p.scalar_type(value)) and scalar.is_complex and not const:
+            position = self.probe(name, source, p.IsInstance(type(value)))
+            return complex_of(scalar, *(self.attribute(position, part) for part in ("real", "imag")))
+        if scalar:
             origin = Origin("value", key)
             huge = scalar == INT and not INT.limits[0] <= value <= INT.limits[1]
             if const or origin in self.fixed or (huge and not isinstance(source, p.Argument)):
@@ -167,6 +202,8 @@ class Inputs:
         if isinstance(value, FunctionType) and package_of(value) not in (*LIBRARIES, "hybrid"):
             return self._function(name, source, value)
         if value is None or value is p.MISSING or isinstance(value, _CONSTANT_CLASSES) or is_kernel(value):
+            return self.pin(name, source)
+        if is_numba_type(value):
             return self.pin(name, source)
         if callable(value) and package_of(value) in (*LIBRARIES, "hybrid") and not isinstance(value, MethodType):
             return self.pin(name, source)
@@ -207,7 +244,18 @@ class Inputs:
                 sizes.append(self.pin(f"{name}.shape[{axis}]", p.Item(shape, axis)).value)
             else:
                 sizes.append(frozenset({origin}))
-        return Stored(array, tuple(sizes))
+        return Stored(array, tuple(sizes), dense=self._density(name, position, array, Origin("layout", key)))
+
+    def _density(self, name: str, position: int, array: n.Array, origin: Origin) -> Origins:
+        if array.type.rank <= 1 or not array.type.unit_stride:
+            return SURE if array.type.unit_stride else None
+        if origin not in self.fixed:
+            return frozenset({origin})
+        flags = self.probe(name, p.Attribute(position, "flags"), p.IsInstance(type(self.objects[position].flags)))
+        if not self.pin(f"{name}.flags.c_contiguous", p.Attribute(flags, "c_contiguous")).value:
+            return None
+        self.dense.append(array)
+        return SURE
 
     def _sequence(self, name: str, source: p.Source, key: Hashable, value: Any, const: bool) -> Value:
         origin = Origin("items", key)
@@ -230,7 +278,12 @@ class Inputs:
             items = tuple(self.load(name + label, p.Item(position, i), const) for i, label in enumerate(labels))
         finally:
             self._open.pop()
-        return Group(type(value), items)
+        return Group(type(value), items, frozenset({Origin("grows", key)} if type(value) is list else ()))
+
+
+def complex_of(type: ScalarType, *parts: Value) -> Scalar:
+    exprs = [part.expr if isinstance(part, Scalar) else n.Const(float(python_value(part)), type.real) for part in parts]
+    return Scalar(n.Op("complex", tuple(exprs), type))
 
 
 def _identifier(name: str) -> str:
@@ -238,12 +291,10 @@ def _identifier(name: str) -> str:
 
 
 def _advice(value: object) -> str:
-    if isinstance(value, complex | np.complexfloating):
-        return "pass the real and imaginary parts separately"
     if isinstance(value, Mapping):
-        return "pass its values as arguments, or in a named tuple"
+        return "its keys must be numbers or tuples of them, and its values alike; or pass a named tuple"
     if isinstance(value, Set):
-        return "pass a tuple or an array"
+        return "its items must be numbers or tuples of them, and alike"
     if isinstance(value, bytes | bytearray | memoryview):
         return "pass np.frombuffer(..., np.uint8)"
     if package_of(type(value)) == "torch" and hasattr(value, "requires_grad"):
@@ -258,10 +309,8 @@ def _advice(value: object) -> str:
 def _array_advice(array: np.ndarray[Any, Any]) -> str:
     if hasattr(array, "mask"):
         return "is a masked array, which a kernel cannot use: pass its `.data` and `.mask` separately"
-    if array.dtype.kind == "c":
-        return f"has dtype {array.dtype}, which a kernel cannot use: pass its `.real` and `.imag` separately"
     if array.dtype.names:
-        return "is a structured array, which a kernel cannot use: pass each field separately"
+        return "has fields that a kernel cannot use: pass each field separately"
     if not array.dtype.isnative:
         return "has a foreign byte order: convert it with `.astype(a.dtype.newbyteorder())`"
     if p.array_type(np.empty(0, array.dtype)) is None:

@@ -9,4 +9,7 @@ ITEMS = 4096  # in a tuple or list that is not just numbers of one type
 TUPLE_AS_TABLE = 32  # a longer tuple of numbers is passed as an array
 STATEMENTS = 100_000  # translated, counting every copy
 CONSTANT_BITS = 1 << 16
+CASES = 4  # unlike values that meet in one variable
+LIST_DEPTH = 16
+SHOWN_EXTENTS = 16  # in a message
 RANK = 64  # as in NumPy

@@ -65,7 +65,7 @@ def read_names(root: ast.AST) -> Names:
             own = bound_names(*body) | {parameter.arg for parameter in parameters(node.args)}
             names |= _EMPTY.union(*map(read_names, body)) - own
             pending.append(node.args)
-        elif isinstance(node, ast.GeneratorExp | ast.ListComp):
+        elif isinstance(node, ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp):
             own = bound_names(*(clause.target for clause in node.generators))
             names |= _EMPTY.union(*map(read_names, ast.iter_child_nodes(node))) - own
             pending.append(node.generators[0].iter)

@@ -17,6 +17,8 @@ CONSUMERS: set[int] = set()  # those that take a generator of any length
 ARRAY_METHODS: dict[str, Handler] = {}
 NUMBER_METHODS: dict[str, Handler] = {}
 SEQUENCE_METHODS: dict[str, Handler] = {}
+COMPLEX_RECIPES: dict[str, Callable[..., Any]] = {}  # by the name of an intrinsic
+UFUNC_METHODS: dict[str, Handler] = {}  # each is given the ufunc itself, after the context
 
 
 def implements(*functions: object, method: str = "", consumes: bool = False) -> Callable[[H], H]:

@@ -5,8 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from types import FunctionType
 
+from hybrid.base.dialect import Dialect
+from hybrid.base.packing import Form
 from hybrid.frontend.source.definitions import Source
 from hybrid.frontend.source.outsiders import is_library_file
 from hybrid.frontend.state.liveness import Liveness, Names
@@ -27,8 +30,9 @@ class Home:
     probe: int | None
     source: Source
     wraparound: bool
+    dialect: Dialect | None = None
 
-    @property
+    @cached_property
     def is_library(self) -> bool:
         """Whether nothing that it reads by name can change, so that no probe is needed."""
         return is_library_file(self.function.__code__.co_filename)
@@ -91,6 +95,7 @@ class Scope:
     liveness: Liveness
     hidden: bool = False  # its variables are temporaries of the enclosing IR function
     finished: bool = False
+    result_form: Form | None = None  # if a signature says what it returns
     variables: Variables = field(default_factory=dict)
     loops: list[Exits] = field(default_factory=list)
     returns: list[Edge] = field(default_factory=list)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, IntEnum
 from types import FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any, Literal, TypeGuard
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeGuard
 
 import numpy as np
 
@@ -25,17 +25,21 @@ if TYPE_CHECKING:
 class Origin:
     """Something that could be fixed at compile time, by translating again.
 
-    That is an input's value, a list's structure, an array's extent, a loop's variable (by unrolling), or where a
-    getter runs.
+    That is an input's value, a list's structure, an array's extent or layout, a loop's variable (by unrolling), or
+    where a getter runs. It may also be something that was learnt too late: see Note [Sites] in kinds/sites.py.
     """
 
-    kind: Literal["value", "items", "extent", "loop", "long loop", "read ahead", "read in place"]
+    kind: Literal[
+        "value", "items", "extent", "layout", "loop", "long loop", "read ahead", "read in place",
+        "grows", "holds", "meets", "changed", "resized",
+    ]  # fmt: skip
     key: Hashable
 
 
 # What would have to be fixed to make a value a constant. None if that would not be enough.
 Origins = frozenset[Origin] | None
 Size = int | Origins
+Sites = frozenset[Origin]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,10 +70,32 @@ class Scalar:
 
 @dataclass(frozen=True)
 class Group:
-    """A tuple, list or named tuple; or the arguments of a `range`, `slice`, `zip` and the like; or formatted text."""
+    """A tuple, list or named tuple; or the arguments of a `range`, `slice`, `zip` and the like; or formatted text.
+
+    If its class is a `Kind`, it is the parts of a value of that kind.
+    """
 
     cls: type
     items: tuple[Value, ...]
+    sites: Sites = frozenset()  # of a list: where it may have been made
+
+
+class Kind:
+    """A further kind of value. Its parts are named, passed, joined and returned as the items of a tuple are.
+
+    A subclass has its methods and operators under Python's names, as recipes or primitives. Beyond Python's there are
+    `__array__`, for NumPy's functions, and `__items__`, which gives what a loop is to walk in its place.
+    Its `boxed` makes the Python object from those of its parts.
+    """
+
+    noun: ClassVar[str]
+    python_class: ClassVar[type]
+    fields: ClassVar[tuple[str, ...]] = ()  # the names by which recipes read its parts
+    changers: ClassVar[frozenset[str]] = frozenset()  # the methods after which an input must be written back
+
+
+class Either(Kind):
+    """One of several unlike values. Its parts are the number of the case, and then each case."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +106,7 @@ class Stored:
     sizes: tuple[Size, ...]
     is_list: bool = False
     subscript: Hashable = field(default=None, compare=False)  # equal for equal views within one statement
+    dense: Origins = None  # what would have to be fixed to know whether it lies in C order with no gaps
 
     @property
     def element(self) -> ScalarType:
@@ -107,7 +134,7 @@ class Lazy:
     element: ScalarType
     shape: tuple[n.Expr, ...]
     sizes: tuple[Size, ...]
-    reads: tuple[Stored, ...]  # each only at the position being computed, after broadcasting
+    reads: tuple[Stored, ...]  # each at the position being computed, after broadcasting, or else `anywhere`
     at: Callable[[Sequence[n.Expr]], n.Expr]
 
 
@@ -168,6 +195,19 @@ FALSE = Known(False)
 ABSENT = Absent()
 
 
+SURE: frozenset[Origin] = frozenset()
+ANYWHERE = object()
+
+
+def anywhere(array: Stored) -> Stored:
+    """For the `reads` of a `Lazy`."""
+    return replace(array, subscript=ANYWHERE)
+
+
+def is_kind(value: Value, kind: type[Kind] = Kind) -> TypeGuard[Group]:
+    return isinstance(value, Group) and issubclass(value.cls, kind)
+
+
 def pack(*items: Value) -> Group:
     return Group(tuple, items)
 
@@ -199,6 +239,13 @@ def is_list_input(value: Value) -> TypeGuard[Stored]:
     return isinstance(value, Stored) and value.is_list
 
 
+def sites_of(value: Value) -> Sites:
+    """Where a list of any sort may have been made. Empty for anything else."""
+    if isinstance(value, Stored) and value.is_list and isinstance(origins := value.sizes[0], frozenset):
+        return frozenset(Origin("grows", origin.key) for origin in origins if origin.kind == "items")
+    return value.sites if isinstance(value, Group) else frozenset()
+
+
 def is_text(value: Value) -> bool:
     return (isinstance(value, Group) and value.cls is str) or (isinstance(value, Known) and type(value.value) is str)
 
@@ -228,6 +275,11 @@ def enum_of(*values: Value) -> type | None:
 
 def strong(type: ScalarType) -> ScalarType:
     return ScalarType(type.name)
+
+
+def weakened(type: ScalarType) -> ScalarType:
+    """Python's type, if one is held in just this."""
+    return ScalarType(type.name, weak=type.name in ("bool", "int64", "float64", "complex128"))
 
 
 def from_expr(expr: n.Expr, origins: Origins = None) -> Number:
@@ -287,6 +339,13 @@ def derived(result: Value, *operands: Value) -> Value:
     return result
 
 
+def case_of(value: Value) -> tuple[str, ...]:
+    """Equal for the values that share a case of an `Either`. The cases are in this order."""
+    if isinstance(value, Stored):
+        return "c", value.element.name, str(len(value.sizes)), str(value.is_list)
+    return ("a",) if value == NONE else ("b",) if is_number(value) else ("d",)
+
+
 def leaves(value: Value) -> Iterator[Value]:
     if isinstance(value, Group):
         for item in value.items:
@@ -297,7 +356,7 @@ def leaves(value: Value) -> Iterator[Value]:
 
 def map_leaves(value: Value, change: Callable[[Value], Value]) -> Value:
     if isinstance(value, Group):
-        return Group(value.cls, tuple(map_leaves(item, change) for item in value.items))
+        return replace(value, items=tuple(map_leaves(item, change) for item in value.items))
     return change(value)
 
 
@@ -323,6 +382,10 @@ def describe(value: Value) -> str:
             return f"`{known.__name__}`" if hasattr(known, "__name__") else f"a {type(known).__name__}"
         case Group(cls, items) if is_sequence(value):
             return f"a {cls.__name__} of {len(items)}"
+        case Group(cls, (_, *cases)) if cls is Either:
+            return " or ".join(map(describe, cases))
+        case Group(cls) if issubclass(cls, Kind):
+            return cls.noun
         case Group(cls) | Record(cls):
             return "formatted text" if cls is str else f"a `{cls.__name__}` object"
         case Stored(is_list=True):

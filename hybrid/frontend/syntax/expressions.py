@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial, singledispatch
 
+from hybrid.frontend.numbers import scalars
 from hybrid.frontend.objects import attributes
-from hybrid.frontend.operations import indexing, iteration, operators, scalars, text
+from hybrid.frontend.operations import indexing, iteration, operators, picking, text
+from hybrid.frontend.operations.cases import each_case
 from hybrid.frontend.operations.folds import Embedded
 from hybrid.frontend.operations.indexing import Part
 from hybrid.frontend.operations.joins import branch, truth
 from hybrid.frontend.operations.operators import SYMBOLS
-from hybrid.frontend.operations.overrides import override
+from hybrid.frontend.operations.overrides import override, refuse_overrides
 from hybrid.frontend.operations.variables import bind, hidden_keyword, in_order, look_up, settle
 from hybrid.frontend.state.context import Context
 from hybrid.frontend.state.registry import CONSUMERS, FUNCTIONS
@@ -21,8 +24,10 @@ from hybrid.frontend.state.values import (
     Generator,
     Group,
     Known,
+    Lazy,
     Number,
     Scalar,
+    Stored,
     Value,
     is_list_input,
     is_number,
@@ -35,18 +40,11 @@ from hybrid.frontend.syntax import functions
 from hybrid.ir.errors import CompileError
 
 _CHAIN = 16  # a longer chain of operators is evaluated in parts, which keeps the IR shallow
-_UNSUPPORTED: dict[type[ast.expr], tuple[str, ...]] = {
-    ast.Dict: ("dicts are", "Use an array indexed by the key, or a named tuple."),
-    ast.DictComp: ("dicts are", "Use an array indexed by the key, or a named tuple."),
-    ast.Set: ("sets are", "Use a tuple, or an array of bools."),
-    ast.SetComp: ("sets are", "Use a tuple, or an array of bools."),
-}
 
 
 @singledispatch
 def evaluate(node: ast.expr, cx: Context) -> Value:
-    subject, *advice = _UNSUPPORTED.get(type(node), ("this kind of expression is",))
-    raise cx.error(f"{subject} not supported", *advice)
+    raise cx.error("this kind of expression is not supported")
 
 
 def evaluate_all(
@@ -70,8 +68,6 @@ def evaluate_all(
 
 @evaluate.register
 def _constant(node: ast.Constant, cx: Context) -> Value:
-    if isinstance(node.value, complex):
-        raise cx.error("complex numbers are not supported", "Keep the real and imaginary parts apart.")
     return Known(node.value)
 
 
@@ -89,6 +85,19 @@ def _embedded(node: Embedded, cx: Context) -> Value:
 def _display(node: ast.Tuple | ast.List, cx: Context) -> Value:
     items = evaluate_all(cx, node.elts)
     return Group(tuple if isinstance(node, ast.Tuple) else list, tuple(settle(cx, item) for item in items))
+
+
+@evaluate.register
+def _set(node: ast.Set, cx: Context) -> Value:
+    return cx.call(Known(set), [settle(cx, pack(*evaluate_all(cx, node.elts)))])
+
+
+@evaluate.register
+def _dict(node: ast.Dict, cx: Context) -> Value:
+    if None in node.keys:
+        raise cx.error("`**` is not supported in a dict", "Use `.update()`.")
+    pairs = [ast.copy_location(ast.Tuple([k, v]), node) for k, v in zip(node.keys, node.values, strict=True) if k]
+    return cx.call(Known(dict), [pack(*evaluate_all(cx, pairs))])
 
 
 @evaluate.register
@@ -130,7 +139,8 @@ def subscript_operands(cx: Context, node: ast.Subscript, base: Value) -> tuple[V
         base, *values = (*earlier.items, *more)
         signs += [_leading_minus(index)] * len(more)
     parts = list(map(Part, values, signs))
-    if len(parts) == 1 and is_list_input(parts[0].value) and not isinstance(node.slice, ast.Tuple):
+    is_row = is_list_input(key := parts[0].value) and key.array not in cx.inputs.params if parts else False
+    if len(parts) == 1 and is_row and not isinstance(node.slice, ast.Tuple):
         cx.try_to_fix(origins_of(parts[0].value))  # it may be a tuple in a list, which was passed as an array
     if not isinstance(node.slice, ast.Tuple) and is_sequence(key := parts[0].value) and issubclass(key.cls, tuple):
         parts = [Part(value) for value in key.items]
@@ -141,8 +151,25 @@ def subscript_operands(cx: Context, node: ast.Subscript, base: Value) -> tuple[V
 def _subscript(node: ast.Subscript, cx: Context) -> Value:
     base = cx.evaluate(node.value)
     if method := override(cx, base, "__getitem__"):
-        return cx.call(method, in_order(cx, base, lambda: cx.evaluate(node.slice)))
-    return indexing.subscript(cx, *subscript_operands(cx, node, base))
+        return each_case(cx, lambda *both: cx.call(method, both), *in_order(cx, base, lambda: cx.evaluate(node.slice)))
+    return for_each_subscript(cx, partial(read_subscript, cx), *subscript_operands(cx, node, base))
+
+
+def read_subscript(cx: Context, base: Value, parts: list[Part]) -> Value:
+    if isinstance(base, Stored | Lazy) and picking.picks(base, parts):
+        refuse_overrides(cx, base, "__getitem__")
+        return picking.gather(cx, base, parts)
+    return indexing.subscript(cx, base, parts)
+
+
+def for_each_subscript(cx: Context, use: Callable[..., Value], base: Value, parts: list[Part], *more: Value) -> Value:
+    """`use(base, parts, *more)`, for each case of any of them. None is no index, unless it is a constant."""
+
+    def apply(base: Value, *values: Value) -> Value:
+        own = [replace(part, value=value) for part, value in zip(parts, values, strict=False)]
+        return use(base, own, *values[len(parts) :])
+
+    return each_case(cx, apply, base, *(scalars.present(cx, part.value) for part in parts), *more)
 
 
 # Operators
@@ -237,12 +264,31 @@ def _generator(node: ast.GeneratorExp, cx: Context) -> Value:
 
 @evaluate.register
 def _list_comprehension(node: ast.ListComp, cx: Context) -> Value:
-    return Group(list, iteration.items_of(cx, Generator(node, cx.evaluate(node.generators[0].iter), cx.scope)))
+    return iteration.new_list(cx, Generator(node, cx.evaluate(node.generators[0].iter), cx.scope))
+
+
+@evaluate.register
+def _table_comprehension(node: ast.SetComp | ast.DictComp, cx: Context) -> Value:
+    is_set = isinstance(node, ast.SetComp)
+    item = node.elt if isinstance(node, ast.SetComp) else ast.copy_location(ast.Tuple([node.key, node.value]), node)
+    items = cx.evaluate(ast.copy_location(ast.GeneratorExp(item, node.generators), node))
+    return cx.call(Known(set if is_set else dict), [items])
 
 
 @evaluate.register
 def _call(node: ast.Call, cx: Context) -> Value:
-    function = cx.evaluate(node.func)
+    if not isinstance(method := node.func, ast.Attribute):
+        return each_case(cx, partial(_call_of, node, cx), cx.evaluate(method))
+
+    def of_owner(owner: Value) -> Value:
+        with cx.at(method):
+            function = attributes.attribute(cx, owner, method.attr)
+        return each_case(cx, partial(_call_of, node, cx), function)
+
+    return each_case(cx, of_owner, cx.evaluate(method.value))
+
+
+def _call_of(node: ast.Call, cx: Context, function: Value) -> Value:
     if any(keyword.arg is None for keyword in node.keywords):
         raise cx.error("`**` is not supported in a call", "Name each keyword argument.")
 

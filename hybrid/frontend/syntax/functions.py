@@ -5,16 +5,21 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import FunctionType, MethodType
+from typing import Any
 
+from hybrid.base import probes as p
+from hybrid.base.dialect import Dialect, dialect_for
 from hybrid.base.kernels import is_kernel, recipe_of
+from hybrid.base.packing import Form
 from hybrid.frontend import library
+from hybrid.frontend.numbers import scalars
 from hybrid.frontend.objects import named_tuples
-from hybrid.frontend.operations import scalars
+from hybrid.frontend.operations import iteration
 from hybrid.frontend.operations.joins import join, temporaries
 from hybrid.frontend.operations.variables import (
     bind,
@@ -42,6 +47,7 @@ from hybrid.frontend.state.inputs import LIBRARIES
 from hybrid.frontend.state.liveness import Liveness, Names
 from hybrid.frontend.state.scope import Binding, Edge, Home, Jump, Scope, resolve_jumps
 from hybrid.frontend.state.values import (
+    ABSENT,
     NONE,
     Closure,
     Group,
@@ -57,10 +63,12 @@ from hybrid.frontend.state.values import (
     operands_of,
     pack,
 )
+from hybrid.frontend.syntax import recursion, signatures
 from hybrid.frontend.syntax.local_lists import with_lists_rebound
 from hybrid.ir import build, traverse
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import CompileError, Span
+from hybrid.ir.passes.recursion import without_recursion
 
 Keywords = dict[str, Value]
 _UNREAD = (*LIBRARIES, "random", "numba")  # packages whose functions are never translated from their source
@@ -87,7 +95,10 @@ def is_callable(cx: Context, value: Value) -> bool:
     return isinstance(value, Closure | Method) or (isinstance(value, Known) and callable(value.value))
 
 
-def call(cx: Context, function: Value, args: Sequence[Value], keywords: Keywords) -> Value:
+def call(
+    cx: Context, function: Value, args: Sequence[Value], keywords: Keywords, dialect: Dialect | None = None
+) -> Value:
+    """A `dialect` is that of the decorator which the function has been taken out of."""
     if isinstance(function, Closure):
         return _call_helper(cx, function, args, keywords)
     if isinstance(function, Method):
@@ -97,8 +108,10 @@ def call(cx: Context, function: Value, args: Sequence[Value], keywords: Keywords
     if not is_callable(cx, function):
         raise cx.error(f"{describe(function)} cannot be called")
     if isinstance(function, Record):
+        if (result := library.call_numba(cx, cx.inputs.objects[function.probe], args, keywords)) is not None:
+            return result
         with reading_inputs(cx):
-            return call(cx, *_unwrap(cx, function, args, keywords))
+            return call(cx, *_unwrap(cx, function, args, keywords), _dialect_of(cx, function))
     assert isinstance(function, Known)
     target = function.value
     if is_checking_wrapper(target):
@@ -112,21 +125,32 @@ def call(cx: Context, function: Value, args: Sequence[Value], keywords: Keywords
     if named_tuples.is_generated(target):
         return named_tuples.from_fields(cx, function, args, keywords)
     wraparound, probe = cx.scope.home.wraparound or cx.getters > 0, function.probe
+    dialect = dialect or (cx.numba and cx.numba.inherited)
     if is_kernel(target):
         if recipe_of(target).gradients:
             raise cx.error("a kernel cannot call a gradient", "Call it from Python, and pass its result in.")
-        wraparound = recipe_of(target).options.wraparound
+        wraparound, dialect = recipe_of(target).options.wraparound, recipe_of(target).dialect
         function = cx.inputs.attribute(cx.inputs.position_of(function), "__wrapped__")
         assert isinstance(function, Known)
         target, probe = function.value, function.probe
     elif not isinstance(target, FunctionType) or package_of(target) in _UNREAD:
         raise library.unsupported(cx, target)
     elif is_library_file(target.__code__.co_filename):
-        wraparound = False
+        wraparound, dialect = False, None
     with _blaming_the_call(cx, target):
         source = source_of(target, cx.span)
-        helper = Closure(source.definition, Home(target, probe, source, wraparound), None)
+        helper = Closure(source.definition, Home(target, probe, source, wraparound, dialect), None)
         return _call_helper(cx, helper, args, keywords)
+
+
+def _dialect_of(cx: Context, function: Record) -> Dialect | None:
+    """Of one of Numba's own dispatchers, if its caller follows Numba's rules."""
+    dispatcher = cx.inputs.objects[function.probe]
+    if not cx.numba or not hasattr(dispatcher, "targetoptions"):
+        return None
+    cx.inputs.pin("dispatcher", p.Attribute(function.probe, "targetoptions"))
+    declared = None if dispatcher._can_compile else list(dispatcher.nopython_signatures)
+    return dialect_for(declared, dispatcher.locals, dispatcher.targetoptions)
 
 
 @contextmanager
@@ -202,9 +226,8 @@ def new_scope(function: Closure, caller: Span | None) -> Scope:
 
 def receive(cx: Context, definition: Definition, name: str, value: Value) -> None:
     """Gives a parameter its first value."""
-    if isinstance(value, Scalar | Stored):
-        variable = value.expr if isinstance(value, Scalar) else value.array
-        assert isinstance(variable, n.Var | n.Array)
+    variable = value.expr if isinstance(value, Scalar) else value.array if isinstance(value, Stored) else None
+    if isinstance(variable, n.Var | n.Array) and variable not in cx.scope.owners:
         cx.scope.adopt(name, (), variable)
     if isinstance(value, Group) and name not in _analyse(definition)[1]:
         cx.scope.variables[name] = Binding(value)
@@ -233,8 +256,21 @@ def _vet(cx: Context, definition: Definition) -> None:
         )
 
 
-def run_body(cx: Context, definition: Definition) -> tuple[n.Block, Value | None]:
-    """Translates the body into the current block. Gives that, complete, and the result if there can be one."""
+def receive_all(cx: Context, definition: Definition, given: dict[str, Value]) -> None:
+    forms: Sequence[Form | None] = [None] * len(given)
+    if cx.numba and cx.numba.signatures and not cx.scope.parent:
+        cx.scope.result_form, forms = signatures.best(cx, cx.scope.function, cx.numba.signatures, [*given.values()])
+    for (name, value), form in zip(given.items(), forms, strict=True):
+        receive(cx, definition, name, signatures.converted(cx, value, form))
+
+
+def run_body(
+    cx: Context, definition: Definition, least: Value = ABSENT, finish: Callable[[Value], Value] | None = None
+) -> tuple[n.Block, Value | None]:
+    """Translates the body into the current block. Gives that, complete, and the result if there can be one.
+
+    The result is at least as general as `least`. What is returned is what `finish` makes of it.
+    """
     scope = cx.scope
     _vet(cx, definition)
     with suppress(Unreachable):
@@ -246,16 +282,30 @@ def run_body(cx: Context, definition: Definition) -> tuple[n.Block, Value | None
     scope.finished = True
     if not scope.returns:
         return tuple(cx.block), None
-    joined = join([edge.value for edge in scope.returns], temporaries("result"), frozenset(scope.return_origins))
-    result = usable(cx, joined, f"the result of `{scope.function}`")
+    values = [*(edge.value for edge in scope.returns), least]
+    joined = join(cx, values, temporaries("result"), frozenset(scope.return_origins))
+    result = joined = usable(cx, joined, f"the result of `{scope.function}`")
     for edge in scope.returns:
         with cx.into(edge.block):
-            cx.emit(n.Return(tuple(_returned(cx, *pair) for pair in paired(result, edge.value))))
+            given = iter([_returned(cx, *pair) for pair in paired(joined, edge.value)])
+            own = map_leaves(joined, partial(_with_next, given))
+            own = finish(own) if finish else own
+            result = own if finish else result
+            cx.emit(n.Return(tuple(operands_of(own))))
     block = resolve_jumps(cx.block, scope.returns)
     return block[:-1] if block[-1] == n.Return() else block, result
 
 
+def _with_next(parts: Iterator[n.Expr | n.Array], leaf: Value) -> Value:
+    part: Any = next(parts) if isinstance(leaf, Scalar | Stored) else None
+    if isinstance(leaf, Stored):
+        return replace(leaf, array=part)
+    return replace(leaf, expr=part) if isinstance(leaf, Scalar) else leaf
+
+
 def _returned(cx: Context, result: Scalar | Stored, given: Value) -> n.Expr | n.Array:
+    if given == ABSENT:
+        return operands_of(recursion.conformed(cx, result, given))[0]
     if isinstance(result, Scalar):
         return scalars.convert(cx, scalars.as_number(cx, given), result.expr.type, strict=True)
     assert isinstance(given, Stored)
@@ -268,40 +318,63 @@ def _returned(cx: Context, result: Scalar | Stored, given: Value) -> n.Expr | n.
 
 def _call_helper(cx: Context, function: Closure, args: Sequence[Value], keywords: Keywords) -> Value:
     definition = function.definition
-    scope = new_scope(function, cx.span)
-    given = {name: keepable(cx, value) for name, value in _match(cx, function, scope.function, args, keywords).items()}
-    identity = (definition, [value for value in given.values() if is_callable(cx, value)])
-    if identity in cx.helpers or len(cx.helpers) >= limits.HELPER_DEPTH:
-        problem = "calls itself" if identity in cx.helpers else f"is more than {limits.HELPER_DEPTH} calls deep"
+    called = getattr(definition, "name", "<lambda>")
+    given = {name: keepable(cx, value) for name, value in _match(cx, function, called, args, keywords).items()}
+    whole = pack(*given.values())
+    instance = definition, function.home.function, function.parent, recursion.outline(whole)
+    for frame in cx.helpers:
+        if frame.instance == instance:
+            return recursion.call_itself(cx, frame, whole)
+    if len(cx.helpers) >= limits.HELPER_DEPTH:
         raise cx.error(
-            f"`{scope.function}` {problem}, and recursion is not supported", "Use a loop, with an array as a stack."
+            f"`{called}` is more than {limits.HELPER_DEPTH} calls deep",
+            "A function that calls itself must do so with arguments of the same kinds.",
         )
-    cx.helpers.append(identity)
+    cx.helpers.append(frame := recursion.Frame(instance, called, whole))
     try:
         kind = definition, *map(describe, given.values())
-        return cx.budget.repeat(kind, lambda: _emit_call(cx, definition, scope, given))
+        return cx.budget.repeat(kind, lambda: _settled_call(cx, function, frame, given))
     finally:
         cx.helpers.pop()
 
 
-def _emit_call(cx: Context, definition: Definition, scope: Scope, given: dict[str, Value]) -> Value:
-    params: list[n.Var | n.Array] = []
+def _settled_call(cx: Context, function: Closure, frame: recursion.Frame, given: dict[str, Value]) -> Value:
+    whole = frame.given
+    while True:
+        try:
+            with cx.tentatively():
+                frame.itself = None
+                if frame.given is not whole:
+                    args = recursion.conformed(cx, frame.given, whole)
+                    given = dict(zip(given, iteration.items_of(cx, args), strict=True))
+                return _emit_call(cx, function.definition, new_scope(function, cx.span), frame, given)
+        except recursion.Widened as widened:
+            if widened.frame is not frame:
+                raise
+
+
+def _emit_call(cx: Context, definition: Definition, scope: Scope, frame: recursion.Frame, given: Keywords) -> Value:
     conditional = cx.scope.may_have_left()
     with (
         cx.following((cx.node.lineno, cx.node.col_offset)),
         cx.at(definition, scope),
         cx.into(conditional=conditional),
     ):
-        for name, value in given.items():
-            inside = placed(value, functools.partial(scope.slot, name))
-            params += [part for part in operands_of(inside) if isinstance(part, n.Var | n.Array)]
-            receive(cx, definition, name, inside)
-        body, result = run_body(cx, definition)
+        inside = {name: placed(value, functools.partial(scope.slot, name)) for name, value in given.items()}
+        params = [part for part in operands_of(pack(*inside.values())) if isinstance(part, n.Var | n.Array)]
+        receive_all(cx, definition, inside)
+        body, result = run_body(cx, definition, frame.result)
         span = cx.span
+    if frame.itself and result is not None:
+        wider = recursion.covering(cx, f"the result of `{frame.name}`", result)
+        if wider != frame.result:
+            frame.result = wider
+            raise recursion.Widened(frame)
     results = [part for part in operands_of(result or NONE) if isinstance(part, n.Var | n.Array)]
     if body:
         captured, inner, body = _capture(params, body)
         callee = n.Function(scope.function, (*params, *inner), body, tuple(each.type for each in results), span)
+        callee = without_recursion(callee, frame.itself) if frame.itself else callee
         cx.emit(n.Call(callee, (*operands_of(pack(*given.values())), *captured), tuple(results)))
     else:
         settle(cx, pack(*given.values()))

@@ -5,15 +5,18 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from enum import IntEnum
-from itertools import count
+from functools import partial
 from types import CellType, FunctionType
 from typing import Any
 
 from hybrid import keywords
 from hybrid.base import probes
-from hybrid.base.translation import Fixed, Layout, Packed, Returned, Translation
+from hybrid.base.kernels import Recipe
+from hybrid.base.translation import Translation
+from hybrid.frontend.kinds import arguments, lists, results
+from hybrid.frontend.numbers.complexes import without_complex
 from hybrid.frontend.objects import members, subclasses
+from hybrid.frontend.operations import iteration, views
 from hybrid.frontend.source.definitions import source_of
 from hybrid.frontend.source.namespace import user_globals
 from hybrid.frontend.state import limits, liveness
@@ -25,25 +28,16 @@ from hybrid.frontend.state.values import (
     NONE,
     Closure,
     Group,
-    Known,
     Number,
     Origin,
-    Scalar,
-    Stored,
+    Origins,
     Value,
-    describe,
-    enum_of,
-    is_list_input,
-    is_sequence,
-    is_text,
     operands_of,
-    origins_of,
 )
 from hybrid.frontend.syntax import expressions, functions, statements
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.aliases import written_parameters
 from hybrid.ir.errors import CompileError
-from hybrid.ir.target import Options
 
 
 class Interpreter(Context):
@@ -53,7 +47,9 @@ class Interpreter(Context):
         outer, self.node = self.node, node
         self.budget.expressions += 1
         try:
-            return expressions.evaluate(node, self)
+            value = expressions.evaluate(node, self)
+            is_new_list = type(value) is Group and value.cls is list and not value.sites
+            return iteration.new_list(self, value) if is_new_list else value
         except RecursionError:
             raise self.error("this is nested too deeply", "Split it into separate statements.") from None
         finally:
@@ -74,14 +70,20 @@ class Interpreter(Context):
     def call(self, function: Value, args: Sequence[Value], keywords: dict[str, Value] | None = None) -> Value:
         return functions.call(self, function, args, keywords or {})
 
+    def lend(self, name: str, source: probes.Source) -> Value | None:
+        return arguments.lend(self, name, source)
 
-def translate(function: FunctionType, args: tuple[Any, ...], options: Options) -> Translation:
+    def growable(self, iterable: Value, origins: Origins = None) -> Value:
+        return lists.growable(self, iterable, origins)
+
+
+def translate(function: FunctionType, args: tuple[Any, ...], recipe: Recipe, itemized: bool) -> Translation:
     source = source_of(function, None)
-    kernel = Closure(source.definition, Home(function, None, source, options.wraparound), None)
+    kernel = Closure(source.definition, Home(function, None, source, recipe.options.wraparound, recipe.dialect), None)
 
     def attempts(fixed: set[Origin], budget: Callable[[], Budget]) -> Translation:
         while True:
-            cx = Interpreter(functions.new_scope(kernel, None), fixed, budget())
+            cx = Interpreter(functions.new_scope(kernel, None), fixed, budget(), itemized)
             try:
                 return _translate(cx, kernel, args)
             except Restart:
@@ -114,23 +116,32 @@ def _translate(cx: Context, kernel: Closure, args: tuple[Any, ...]) -> Translati
     # First, since other code may have other parameters.
     cx.inputs.pin(cx.scope.function, probes.Cell(CellType(kernel.home.function)))
     cx.inputs.pin(f"{cx.scope.function}.__code__", probes.Attribute(0, "__code__"))
+    given = {}
     for position, parameter in enumerate(liveness.parameters(definition.args)):
         try:
             const = _is_const(parameter.annotation, kernel.home.function)
-            value = cx.inputs.load(parameter.arg, probes.Argument(position), const)
+            given[parameter.arg] = cx.inputs.load(parameter.arg, probes.Argument(position), const)
         except Unusable as problem:
             with cx.at(parameter):
                 raise ArgumentError(str(problem), cx.span) from None
-        functions.receive(cx, definition, parameter.arg, value)
-    body, result = functions.run_body(cx, definition)
-    layout = _layout(cx, result or NONE, count())
-    results = tuple(part.type for part in operands_of(result or NONE))
-    function = n.Function(cx.scope.function, tuple(cx.inputs.params), body, results, cx.span)
+    functions.receive_all(cx, definition, given)
+    body, result = functions.run_body(cx, definition, finish=partial(results.outgoing, cx))
+    layout = results.layout_of(cx, result or NONE)
+    types = tuple(part.type for part in operands_of(result or NONE))
+    with cx.into(cx.prologue):
+        for array in cx.inputs.dense:  # exported code has no probes
+            cx.check(n.Dense(array), ValueError, f"`{array.name}` must be C-contiguous")
+    function = n.Function(cx.scope.function, tuple(cx.inputs.params), (*cx.prologue, *body), types, cx.span)
+    function = without_complex(function)
+    if cx.repeats_elements:
+        views.require_unwritten(function)
+    arguments.require_apart(cx)
     positions = [at for at, probe in enumerate(cx.inputs.probes) if probes.input_probes([probe])]
     written = [positions[param] for param in written_parameters(function)]
     subclasses.check_arrays(cx, function, positions, written)
     members.check_written(cx, written)
-    return Translation(function, tuple(cx.inputs.probes), layout, tuple(cx.warnings.values()))
+    lent = tuple(cx.inputs.lent.values())
+    return Translation(function, tuple(cx.inputs.probes), layout, tuple(cx.warnings.values()), lent=lent)
 
 
 def _is_const(annotation: ast.expr | None, function: FunctionType) -> bool:
@@ -140,28 +151,3 @@ def _is_const(annotation: ast.expr | None, function: FunctionType) -> bool:
         case ast.Attribute(attr=name) | ast.Constant(str(name)):
             return name.rpartition(".")[2] == "Const"
     return False
-
-
-def _require_rebuildable(cx: Context, value: Group) -> None:
-    """A result is made anew from its items, so it must consist of nothing else."""
-    inputs, cls = cx.inputs, value.cls
-    extras = False
-    for position, seen in enumerate(inputs.objects[:] if cls.__dictoffset__ else ()):
-        if type(seen) is cls:
-            inputs.probe("__dict__", probes.Attribute(position, "__dict__"), probes.IsInstance(dict, 0))
-            extras |= bool(vars(seen))
-    if extras or (cls is not list and issubclass(cls, list)):
-        raise cx.error(f"a kernel cannot return {describe(value)}, which is more than its items", "Return a tuple.")
-
-
-def _layout(cx: Context, value: Value, positions: count[int]) -> Layout:
-    if is_sequence(value):
-        _require_rebuildable(cx, value)
-        return Packed(value.cls, tuple(_layout(cx, item, positions) for item in value.items))
-    if is_list_input(value) or is_text(value):
-        cx.try_to_fix(origins_of(value))
-    if isinstance(value, Scalar | Stored) and not is_list_input(value):
-        return Returned(next(positions), None if (cls := enum_of(value)) is IntEnum else cls)
-    if isinstance(value, Known) and not isinstance(value.value, FunctionType):
-        return Fixed(value.value)
-    raise cx.error(f"a kernel cannot return {describe(value)}", "Return numbers, arrays and tuples of them.")

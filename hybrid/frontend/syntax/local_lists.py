@@ -1,25 +1,31 @@
 """Assigning to an item of a list, as in `shape = list(a.shape); shape[axis] = 1`.
 
-Lists are values here, with no identity. If a list can be reached by only one name, changing an item is the same as
-rebinding that name to a changed copy, so the statement is rewritten to do that.
+If a list can be reached by only one name, changing an item is the same as rebinding that name to a changed copy. The
+statement is rewritten to do that, so that a short list can stay a tuple of values, of which some are constants.
 """
 
 from __future__ import annotations
 
 import ast
 import copy
+from dataclasses import replace
 from functools import partial
 
-from hybrid.frontend.operations import indexing, iteration, operators, scalars
+from hybrid.frontend.numbers import scalars
+from hybrid.frontend.objects import attributes
+from hybrid.frontend.operations import indexing, iteration, operators
+from hybrid.frontend.operations.cases import each_case
 from hybrid.frontend.operations.folds import Embedded
 from hybrid.frontend.operations.joins import branch, truth
+from hybrid.frontend.operations.operators import updated
 from hybrid.frontend.operations.variables import settle
 from hybrid.frontend.state.context import Context
 from hybrid.frontend.state.liveness import bound_names
-from hybrid.frontend.state.values import Group, Known, Scalar, Value, describe, is_number, is_sequence, modest
+from hybrid.frontend.state.values import Group, Known, Scalar, Value, describe, is_kind, is_number, is_sequence, modest
 
 # Functions that neither keep nor return the list that they are given.
 _READERS = {"tuple", "list", "len", "any", "all", "print", "output_tensor", "allocate"}
+_SHORT = 16  # items
 _READING_MODULES = {"np", "numpy", "math"}
 
 
@@ -103,14 +109,20 @@ class _Rebind(ast.NodeTransformer):
 
 
 def _with_item(symbol: str, cx: Context, value: Value, old: Value, key: Value) -> Value:
+    is_long = is_sequence(old) and len(old.items) > _SHORT and not isinstance(key, Known)
+    if is_long or isinstance(key, Group) or (symbol and is_sequence(old) and not all(map(is_number, old.items))):
+        indexing.let_grow(cx, old)
+    if is_kind(old):
+        if symbol:
+            value = updated(cx, symbol, indexing.subscript(cx, old, [indexing.Part(key)]), value)
+        each_case(cx, lambda own: cx.call(attributes.attribute(cx, own, "__setitem__"), [key, value]), old)
+        return old
     if not is_sequence(old):
         raise cx.error(f"this was taken for a list, but it is {describe(old)}", "Wrap it in np.array().")
     index = scalars.evaluated(cx, scalars.as_integer(cx, key, "an index"))
     if isinstance(index, Scalar) and all(origin.kind in ("value", "loop") for origin in index.origins or ()):
         cx.try_to_fix(modest(index.origins))
     current = settle(cx, indexing.subscript(cx, old, [indexing.Part(index)]))
-    if symbol and not is_number(current):
-        raise cx.error(f"`{symbol}=` can change only a number in a list", "Index the item too, as in `x[k][...]`.")
     value = settle(cx, operators.binary(cx, symbol, current, value) if symbol else value)
     position = scalars.evaluated(cx, iteration.calculate(cx, "mod", index, Known(len(old.items))))
 
@@ -118,4 +130,4 @@ def _with_item(symbol: str, cx: Context, value: Value, old: Value, key: Value) -
         chosen = truth(cx, operators.binary(cx, "==", position, Known(at)))
         return branch(cx, chosen, lambda: value, lambda: old.items[at])
 
-    return Group(list, tuple(map(item, range(len(old.items)))))
+    return replace(old, items=tuple(map(item, range(len(old.items)))))

@@ -5,19 +5,23 @@ from __future__ import annotations
 import ast
 import importlib
 from dataclasses import replace
-from functools import singledispatch
+from functools import partial, singledispatch
 from typing import NoReturn
 
+from hybrid.frontend.numbers import scalars
 from hybrid.frontend.objects import attributes
-from hybrid.frontend.operations import arrays, indexing, iteration, loops, operators, scalars, text
+from hybrid.frontend.operations import arrays, indexing, iteration, loops, operators, picking, text
+from hybrid.frontend.operations.cases import each_case
+from hybrid.frontend.operations.indexing import Part
 from hybrid.frontend.operations.joins import branch
-from hybrid.frontend.operations.overrides import NOT_IMPLEMENTED, NUMPY_HOOKS, call_override, refuse_overrides
+from hybrid.frontend.operations.overrides import call_override, override, refuse_overrides
 from hybrid.frontend.operations.variables import bind, in_order, keepable, look_up, settle, snapshot
 from hybrid.frontend.state.context import Context, Unreachable
 from hybrid.frontend.state.liveness import bound_names
 from hybrid.frontend.state.scope import Edge, Jump
 from hybrid.frontend.state.values import (
     NONE,
+    Either,
     Group,
     Known,
     Lazy,
@@ -25,14 +29,15 @@ from hybrid.frontend.state.values import (
     Stored,
     Value,
     describe,
-    is_list_input,
+    is_kind,
     modest,
     operands_of,
     pack,
     shape_of,
 )
-from hybrid.frontend.syntax import functions
-from hybrid.frontend.syntax.expressions import evaluate_all, subscript_operands
+from hybrid.frontend.syntax import functions, signatures
+from hybrid.frontend.syntax.expressions import evaluate_all, for_each_subscript, read_subscript, subscript_operands
+from hybrid.ir import build
 from hybrid.ir import nodes as n
 
 _UNSUPPORTED: dict[type[ast.stmt], tuple[str, ...]] = {
@@ -119,26 +124,57 @@ def assign(cx: Context, target: ast.expr, value: Value) -> None:
             for part, item in zip(target.elts, items.items, strict=True):
                 assign(cx, part.value if isinstance(part, ast.Starred) else part, item)
             return
-        if not isinstance(target, ast.Subscript):
+        value, (base, parts) = in_order(cx, value, lambda: _operands(cx, target))
+    if is_kind(base) and base.cls is not Either:  # a list may hold None as it is
+        _store(cx, target, base, parts, value)
+    else:
+        for_each_subscript(cx, partial(_store, cx, target), base, parts, value)
+
+
+def _operands(cx: Context, target: ast.expr) -> tuple[Value, list[Part]]:
+    """Of an item or a field that is to change."""
+    with cx.at(target):
+        if isinstance(target, ast.Attribute):
+            if is_kind(owner := cx.evaluate(target.value)) and override(cx, owner, "__setattr__"):
+                return owner, [Part(Known(target.attr))]
             raise cx.error("a kernel cannot assign to an attribute", "Return the value, or store it in an array.")
-        value, place = in_order(cx, value, lambda: _place(cx, target))
+        assert isinstance(target, ast.Subscript)
+        base = cx.evaluate(target.value)
+        if is_kind(base) and getattr(base.cls, "python_class", list) is not list:
+            base, key = in_order(cx, base, lambda: cx.evaluate(target.slice))
+            return base, [Part(key)]
+        base, parts = subscript_operands(cx, target, base)
+        if isinstance(base, Group) and len(parts) > 1 and isinstance(target.slice, ast.Tuple):  # `arrays[k, i]`
+            base, parts = indexing.subscript(cx, base, parts[:1]), parts[1:]
+        return base, parts
+
+
+def _store(cx: Context, target: ast.expr, base: Value, parts: list[Part], value: Value) -> Value:
+    with cx.at(target):
+        if is_kind(base) and call_override(cx, base, "__setitem__", indexing.key_of(parts), value) is not None:
+            return NONE
+        array = indexing.writable(cx, base)
+        if picking.picks(array, parts):
+            picking.assign(cx, array, parts, value)
+            return NONE
+        place = indexing.locate(cx, array, parts)
     if isinstance(place, n.Load):
         indexing.store_element(cx, place, value)
     else:
         arrays.store(cx, place, value)
-
-
-def _place(cx: Context, target: ast.Subscript) -> n.Load | Stored:
-    with cx.at(target):
-        base, parts = subscript_operands(cx, target, cx.evaluate(target.value))
-        if isinstance(base, Group) and len(parts) > 1 and isinstance(target.slice, ast.Tuple):  # `arrays[k, i]`
-            base, parts = indexing.subscript(cx, base, parts[:1]), parts[1:]
-        return indexing.locate(cx, indexing.writable(cx, base), parts)
+    return NONE
 
 
 def _unpack(cx: Context, targets: list[ast.expr], value: Value) -> list[Value]:
     stars = [i for i, target in enumerate(targets) if isinstance(target, ast.Starred)]
-    wanted = len(targets) - len(stars)
+    wanted, value = len(targets) - len(stars), scalars.present(cx, value)
+    if is_kind(value) and not stars:
+        steps = iteration.plan(cx, value)
+        length = scalars.natural(cx, steps.counts[0])
+        cx.check(
+            scalars.op(cx, "eq", length, build.lift(wanted)), ValueError, f"expected {wanted} values, got ", length
+        )
+        return [steps.item([Known(i)]) for i in range(wanted)]
     if isinstance(value, Stored | Lazy) and value.shape and not stars and isinstance(shape_of(value)[0], Scalar):
         refuse_overrides(cx, value, "__iter__")
         array, length = arrays.stored(cx, value), value.shape[0]
@@ -150,38 +186,40 @@ def _unpack(cx: Context, targets: list[ast.expr], value: Value) -> list[Value]:
         cx.misfit(ValueError, f"expected {'at least ' * len(stars)}{wanted} values to unpack, got {len(items)}")
     for star in stars:
         rest = slice(star, star + len(items) - wanted)
-        items[rest] = [Group(list, tuple(items[rest]))]
+        items[rest] = [iteration.new_list(cx, pack(*items[rest]))]
     return items
 
 
 @execute.register
 def _augmented(node: ast.AugAssign, cx: Context) -> None:
     symbol, target = operators.SYMBOLS[type(node.op)], node.target
-    if isinstance(target, ast.Attribute):
-        return assign(cx, target, NONE)
-    if isinstance(target, ast.Name):
-        with cx.at(target):
-            old = look_up(cx, target.id)
-    elif isinstance(place := _place(cx, target), n.Load):
-        return _update_element(cx, place, symbol, node.value)
-    else:
-        old = place
+    if not isinstance(target, ast.Name):
+        for_each_subscript(cx, partial(_update_item, cx, node), *_operands(cx, target))
+        return
+    with cx.at(target):
+        old = look_up(cx, target.id)
     old, operand = in_order(cx, old, lambda: cx.evaluate(node.value))
-    in_place = f"__i{operators.method_name(symbol)}__"
-    if (result := call_override(cx, old, in_place, operand)) not in (None, NOT_IMPLEMENTED):
-        assert result is not None
-        return assign(cx, target, result)
-    if isinstance(old, Stored):
-        for side in old, operand:
-            refuse_overrides(cx, side, *NUMPY_HOOKS)
-    if is_list_input(old) or (isinstance(old, Group) and issubclass(old.cls, list)):
-        raise cx.error("a kernel cannot change a list in place", f"Use a tuple, or write `x = x {symbol} y`.")
-    if isinstance(old, Stored) and symbol == "@":
-        arrays.store(cx, old, operators.binary(cx, symbol, old, operand))
-    elif isinstance(old, Stored):
-        arrays.store(cx, old, operand, operators.array_operator(cx, symbol, old, operand))
-    else:
-        assign(cx, target, operators.binary(cx, symbol, old, operand))
+    if (result := each_case(cx, partial(operators.updated, cx, symbol), old, operand)) is not old:
+        assign(cx, target, result)
+
+
+def _update_item(cx: Context, node: ast.AugAssign, base: Value, parts: list[Part]) -> Value:
+    symbol, target = operators.SYMBOLS[type(node.op)], node.target
+    with cx.at(target):
+        array = None if is_kind(base) else indexing.writable(cx, base)
+        if array and not picking.picks(array, parts):
+            place = indexing.locate(cx, array, parts)
+        else:  # it is read, changed and stored again, so an index that is repeated counts once
+            kept = snapshot(cx, pack(array or base, *(part.value for part in parts)), bound_names(node.value))
+            assert isinstance(kept, Group)
+            base, parts = kept.items[0], [replace(p, value=v) for p, v in zip(parts, kept.items[1:], strict=True)]
+            old, place = snapshot(cx, read_subscript(cx, base, parts), ()), None
+    if isinstance(place, n.Load):
+        _update_element(cx, place, symbol, node.value)
+        return NONE
+    old, operand = in_order(cx, place or old, lambda: cx.evaluate(node.value))
+    result = each_case(cx, partial(operators.updated, cx, symbol), old, operand)
+    return NONE if place else _store(cx, target, base, parts, result)
 
 
 def _update_element(cx: Context, target: n.Load, symbol: str, operand_node: ast.expr) -> None:
@@ -196,8 +234,13 @@ def _update_element(cx: Context, target: n.Load, symbol: str, operand_node: ast.
 @execute.register
 def _delete(node: ast.Delete, cx: Context) -> None:
     for target in node.targets:
+        if isinstance(target, ast.Subscript):
+            base, parts = _operands(cx, target)
+            indexing.let_grow(cx, base)
+            if is_kind(base) and call_override(cx, base, "__delitem__", indexing.key_of(parts)) is not None:
+                continue
         if not isinstance(target, ast.Name):
-            raise cx.error("only a name can be deleted")
+            raise cx.error("only a name, or an item of a list or a dict, can be deleted")
         cx.evaluate(target)
         del cx.scope.variables[target.id]
 
@@ -248,7 +291,8 @@ def _continue(node: ast.Continue, cx: Context) -> None:
 
 @execute.register
 def _return(node: ast.Return, cx: Context) -> None:
-    jump(cx, cx.scope.returns, keepable(cx, cx.evaluate(node.value)) if node.value else NONE)
+    value = keepable(cx, cx.evaluate(node.value)) if node.value else NONE
+    jump(cx, cx.scope.returns, signatures.converted(cx, value, cx.scope.result_form))
 
 
 @execute.register

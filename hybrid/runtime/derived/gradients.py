@@ -8,7 +8,7 @@ from types import FunctionType
 from hybrid.base.kernels import Gradient, Recipe
 from hybrid.base.places import NO_FLOAT, float_places, positions, renumbered, require_seen_through
 from hybrid.base.probes import Argument, Item, Source, input_probes
-from hybrid.base.translation import Layout, Packed, Returned, Translation
+from hybrid.base.translation import Layout, Packed, Returned, Translation, require_plain
 from hybrid.ir.analysis.aliases import written_parameters
 from hybrid.ir.derive.gradient import gradient_function, saved_in_words
 from hybrid.ir.derive.reverse.adjoint import adjoint_function
@@ -31,6 +31,7 @@ def differentiated(translation: Translation, recipe: Recipe, function: FunctionT
 
 
 def _gradient(translation: Translation, gradient: Gradient, python: FunctionType) -> tuple[Translation, bool]:
+    require_plain(translation, "have a derivative")
     function, argnums = translation.source or translation.function, gradient.argnums
     type = function.results[0] if translation.layout == Returned(0) else None
     if type is None or not is_float(type) or (isinstance(type, ArrayType) and type.rank):

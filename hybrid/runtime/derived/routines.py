@@ -11,7 +11,7 @@ import numpy as np
 from hybrid.base import probes as p
 from hybrid.base import settings
 from hybrid.base.kernels import Recipe
-from hybrid.base.translation import Packed, Returned, Translation
+from hybrid.base.translation import Packed, Returned, Translation, require_plain
 from hybrid.emulator.runtime import overlaps_itself
 from hybrid.ir import nodes as n
 from hybrid.ir.derive.forward import tangent_function
@@ -55,6 +55,7 @@ def finished(function: n.Function) -> n.Function:
 def routine_of(version: Version) -> Routine:
     """It shares the version's native code."""
     if not version.routine:
+        require_plain(version.translation, "have a derivative")
         with compile_lock:
             names = [probe.name for probe in p.input_probes(version.translation.probes)]
             version.routine = version.routine or Routine(version.translation, version.recipe, names, version)

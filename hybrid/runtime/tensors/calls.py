@@ -30,7 +30,7 @@ class Versions(Protocol):
     made: list[Version]
     gate: Callable[..., Any]
 
-    def find(self, arguments: tuple[Any, ...], borrowed: Borrowed | None) -> Call: ...
+    def find(self, arguments: tuple[Any, ...], borrowed: Borrowed | None, itemized: bool) -> Call: ...
 
 
 def any_tracked(values: Any) -> bool:
@@ -57,7 +57,7 @@ class _Search:
         self.gives_tracked = False
         self._symbols: list[Any] = []
         borrowed = Borrowed(versions.parameters, bound, self._stand_in)
-        self.version, _, inputs, _ = versions.find(borrowed.values, borrowed)
+        self.version, _, inputs, _ = versions.find(borrowed.values, borrowed, itemized=True)
         self.inputs = [borrowed.original(value) for value in inputs]
         require_seen_through(probes := self.version.translation.probes)
         if self._symbols:

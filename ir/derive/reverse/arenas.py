@@ -146,8 +146,8 @@ class _Arena:
         if isinstance(stmt, n.View) and stmt.array in self.places:
             base = self.places[stmt.base]
             strides = [b.ZERO if a.along is None else b.mul(base.strides[a.along], a.step) for a in stmt.axes]
-            offset = position(base.offset, stmt.origin, base.strides)
-            return self.bind(stmt.array, offset, [axis.extent for axis in stmt.axes], strides)
+            offset, extents = position(base.offset, stmt.origin, base.strides), [axis.extent for axis in stmt.axes]
+            return self.bind(stmt.array, offset, extents, strides_of(extents) if stmt.remap else strides)
         return (map_blocks(stmt, self.block),)
 
     def view(self, view: n.Array, array: n.Array, span: Span) -> n.View:

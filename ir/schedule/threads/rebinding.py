@@ -14,6 +14,7 @@ from functools import partial
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.aliases import borrowed
+from hybrid.ir.analysis.effects import Effect, may
 from hybrid.ir.analysis.guard import Guard
 from hybrid.ir.obstacles import Obstacle
 from hybrid.ir.schedule.legality import accumulators, both, countable, independence
@@ -29,7 +30,7 @@ def thread_rebinding(
     nest: Nest, scheduler: Callable[[Nest], Callable[[n.Block], n.Block]]
 ) -> n.Block | Obstacle | None:
     """None if the rebinding itself is in the way. `scheduler` gives what schedules blocks of the threaded nest."""
-    if any(isinstance(variable, n.Array) for variable in nest.outside):
+    if any(isinstance(variable, n.Array) for variable in nest.outside) or may(nest.body, Effect.SHELVE):
         return None
     nest = settle_expectations(nest.tidied())
     if not (loop := sole_loop(nest.body)) or not nest.written.isdisjoint(borrowed(nest.body)):

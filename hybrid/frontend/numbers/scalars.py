@@ -13,9 +13,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from hybrid.base.dialect import dtype_named
 from hybrid.frontend.state import limits
 from hybrid.frontend.state.context import Context
+from hybrid.frontend.state.registry import COMPLEX_RECIPES
 from hybrid.frontend.state.values import (
+    NONE,
+    Either,
+    Group,
     Known,
     Lazy,
     Number,
@@ -26,16 +31,19 @@ from hybrid.frontend.state.values import (
     describe,
     enum_of,
     from_expr,
+    is_kind,
     is_number,
     modest,
     origins_of,
     strong,
     type_of,
+    weakened,
 )
 from hybrid.ir import build, intrinsics
 from hybrid.ir import nodes as n
+from hybrid.ir.errors import NOWHERE
 from hybrid.ir.intrinsics import INTRINSICS, Faults
-from hybrid.ir.types import BOOL, DTYPES, FLOAT, INT, OF_DTYPE, ScalarType, common_dtype
+from hybrid.ir.types import BOOL, COMPLEX, DTYPES, FLOAT, INT, OF_DTYPE, ScalarType, common_dtype
 
 V = TypeVar("V", bound=Value)
 NUMPY_BOOL = ScalarType("bool")
@@ -47,14 +55,25 @@ UFUNCS: dict[np.ufunc, str] = {
     for spelling, intrinsic in SPELLED.items()
     if spelling.startswith("numpy.")
 }
-_UFUNC_OF = {name: ufunc for ufunc, name in reversed(UFUNCS.items())}
+UFUNC_OF = {name: ufunc for ufunc, name in reversed(UFUNCS.items())}
+PYTHON_TYPES = BOOL, INT, FLOAT, COMPLEX
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 _PYTHON_NAMES = {"div": "truediv", "and": "and_", "or": "or_", "shl": "lshift", "shr": "rshift"}
 
 # Conversions
 
 
+def present(cx: Context, value: Value) -> Value:
+    """Of a value that may be None, the other case."""
+    if not is_kind(value, Either) or value.items[1:-1] != (NONE,):
+        return value
+    tag = natural(cx, as_number(cx, value.items[0]))
+    cx.check(build.test("ne", tag, 0), TypeError, f"{describe(value.items[-1])} is needed here, but this is None")
+    return value.items[-1]
+
+
 def as_number(cx: Context, value: Value) -> Number:
+    value = present(cx, value)
     if is_number(value):
         return value
     if isinstance(value, Stored | Lazy):
@@ -67,7 +86,7 @@ def as_number(cx: Context, value: Value) -> Number:
 def as_integer(cx: Context, value: Value, role: str) -> Number:
     """As a Python int."""
     number = as_number(cx, value)
-    if type_of(number).is_float:
+    if type_of(number).is_float or type_of(number).is_complex:
         raise cx.error(f"{role} must be an integer, but this is {describe(number)}", "Use `//` or int().")
     if isinstance(number, Known):
         return Known(int(number.value))
@@ -91,6 +110,12 @@ def result_type(*types: ScalarType) -> ScalarType:
     return ScalarType(common_dtype(*(type.python_class() if type.weak else type.dtype for type in types)).name)
 
 
+def lossless_type(types: Sequence[ScalarType]) -> ScalarType:
+    """As for the items of `np.array`, where no number is weak. It is Python's if any of its size is."""
+    common = result_type(*map(strong, types))
+    return weakened(common) if weakened(common) in types else common
+
+
 def fits(number: Number, type: ScalarType) -> bool:
     """Whether the integer type is sure to hold the integer."""
     if isinstance(number, Known):
@@ -100,6 +125,38 @@ def fits(number: Number, type: ScalarType) -> bool:
 
 def convert(cx: Context, number: Number, target: ScalarType, strict: bool = False) -> n.Expr:
     """A float or a Python int that an integer type cannot hold raises. A NumPy integer wraps, unless `strict`."""
+    source = type_of(number)
+    if source.is_complex and not (target.is_complex or target.is_bool):
+        raise cx.error(f"a complex number cannot become {target}", "Take its `.real`, its `.imag` or its `abs()`.")
+    if target.is_complex and not source.is_complex:
+        return op(cx, "complex", convert(cx, number, target.real), build.constant(0, target.real))
+    if cx.numba and target.is_integer and target != source:
+        return _wrapped(cx, number, target)
+    return _converted(cx, number, target, strict)
+
+
+def _wrapped(cx: Context, number: Number, target: ScalarType) -> n.Expr:
+    """As Numba converts. Only a float that no 64 bits can hold raises."""
+    if type_of(number).is_float:
+        number = from_expr(_converted(cx, number, target if target == UINT64 else INT, strict=True))
+    if isinstance(number, Known):
+        low, high = target.limits
+        return n.Const((int(number.value) - low) % (high - low + 1) + low, target)
+    return _narrowed(number.expr, target)
+
+
+def _narrowed(expr: n.Expr, target: ScalarType) -> n.Expr:
+    """The low bits of a sum need only those of its terms, and the scheduler knows `a[i] += 1` in that form."""
+    if isinstance(expr, n.Cast) and expr.value.type.is_integer and not expr.checked and target.size <= expr.type.size:
+        return _narrowed(expr.value, target)
+    if isinstance(expr, n.Const):
+        return n.Const(intrinsics.convert(expr.value, expr.type, target), target)
+    if isinstance(expr, n.Op) and expr.name in ("add", "sub") and target.size <= expr.type.size and not target.weak:
+        return n.Op(expr.name, tuple(_narrowed(arg, target) for arg in expr.args), target)
+    return build.cast(expr, target)
+
+
+def _converted(cx: Context, number: Number, target: ScalarType, strict: bool) -> n.Expr:
     source = type_of(number)
     checked = target.is_integer and (source.is_float or ((strict or source.weak) and not fits(number, target)))
     if isinstance(number, Known):
@@ -131,6 +188,8 @@ def _convert_constant(cx: Context, value: Any, source: ScalarType, target: Scala
                 kind = "float" if source.is_float else "Python integer"
                 raise OverflowError(f"{kind} {shown} out of bounds for {target.name}")
             return n.Const(int(value), target)
+        if target.is_complex:
+            return n.Const(complex(target.dtype.type(value)), target)  # type: ignore[arg-type]
         if source == INT:
             if target.is_integer:
                 return n.Const(int(value), target)
@@ -165,7 +224,7 @@ def element_type(cx: Context, value: Value) -> ScalarType:
     """What a `dtype` argument names."""
     if isinstance(value, Known):
         try:
-            dtype = np.dtype(value.value)
+            dtype = np.dtype(dtype_named(value.value) or value.value)
         except (TypeError, ValueError, SyntaxError):
             pass
         else:
@@ -179,13 +238,41 @@ def element_type(cx: Context, value: Value) -> ScalarType:
 
 def op(cx: Context, name: str, *args: n.Expr, checked: bool = False) -> n.Expr:
     """One intrinsic on operands of one type, folded if they are constants and it cannot raise."""
+    if name == "complex" or args[0].type.is_complex:
+        return _on_complex(cx, name, args, checked)
     intrinsic, operand = INTRINSICS[name], args[0].type
     result = ScalarType("bool", operand.weak) if intrinsic.tests else operand
     checked = checked and not _cannot_fault(intrinsic.faults, args[-1])
     values = [arg.value for arg in args if isinstance(arg, n.Const)]
     if len(values) == len(args) and not checked:
         return n.Const(intrinsic.evaluate(operand, result, *values), result)
-    return n.Op(name, args, result, checked, cx.span)
+    wraps_on_purpose = result.is_integer and not checked and cx.scope.home.is_library
+    return n.Op(name, args, result, checked, NOWHERE if wraps_on_purpose else cx.span)
+
+
+def _on_complex(cx: Context, name: str, args: Sequence[n.Expr], checked: bool) -> n.Expr:
+    """In terms of the three operations that `complexes` knows."""
+    type, first = args[0].type, args[0]
+    if name == "complex":
+        type = ScalarType(f"complex{16 * type.size}", type.weak)
+        values: list[Any] = [arg.value for arg in args if isinstance(arg, n.Const)]
+        return n.Const(complex(*values), type) if len(values) == 2 else n.Op(name, tuple(args), type)  # type: ignore[arg-type]
+    if name in ("real", "imag"):
+        is_constant = isinstance(first, n.Const)
+        return n.Const(getattr(first.value, name), type.real) if is_constant else n.Op(name, (first,), type.real)  # type: ignore[union-attr]
+    if name not in COMPLEX_RECIPES:
+        shown = INTRINSICS[name].spellings[0].rpartition(".")[2]
+        raise cx.error(f"`{shown}` does not apply to complex numbers", "Use their `.real`, `.imag` or `abs()`.")
+    args = [cx.let(arg) for arg in args]
+    if checked and name == "div" and type.weak:
+        cx.check(convert(cx, from_expr(args[1]), BOOL), ZeroDivisionError, "complex division by zero")
+    name = "python_div" if name == "div" and (type.weak or cx.numba) else name
+    parts = [convert(cx, from_expr(op(cx, part, arg)), strong(type.real)) for arg in args for part in ("real", "imag")]
+    result = cx.call(Known(COMPLEX_RECIPES[name]), [*map(from_expr, parts)])
+    if is_number(result):
+        return convert(cx, result, ScalarType("bool", type.weak) if type_of(result).is_bool else type.real)
+    assert isinstance(result, Group)
+    return op(cx, "complex", *(convert(cx, as_number(cx, part), type.real) for part in result.items))
 
 
 def _cannot_fault(faults: Faults, last: n.Expr) -> bool:
@@ -211,7 +298,8 @@ def fold(cx: Context, function: Callable[..., Any], *args: Any, **keywords: Any)
         cx.fail(type(error), str(error))
     except (TypeError, KeyError, AttributeError) as error:
         raise cx.error(str(error)) from None
-    return Known(math.nan) if isinstance(result, complex) else constant(result)
+    is_stray = isinstance(result, complex) and function is operator.pow and complex not in map(type, args)
+    return Known(math.nan) if is_stray else constant(result)
 
 
 def python_operator(name: str) -> Callable[..., Any]:
@@ -222,7 +310,7 @@ def python_operator(name: str) -> Callable[..., Any]:
 def arithmetic(cx: Context, name: str, *operands: Number) -> Number:
     """A Python operator, by the name of its intrinsic."""
     if not all(type_of(operand).weak for operand in operands):
-        return numpy_operation(cx, _UFUNC_OF[name], *operands)
+        return numpy_operation(cx, UFUNC_OF[name], *operands)
     values = [operand.value for operand in operands if isinstance(operand, Known)]
     if len(values) == len(operands):
         return _fold_operator(cx, name, values)
@@ -231,8 +319,10 @@ def arithmetic(cx: Context, name: str, *operands: Number) -> Number:
     flags = [cls for cls in map(enum_of, operands) if cls and issubclass(cls, Flag)]
     if flags and name in ("and", "or", "xor", "invert") and FLOAT not in map(type_of, operands):
         return _on_flags(cx, name, flags[0], operands)
-    common = max(map(type_of, operands), key=(BOOL, INT, FLOAT).index)
+    common = max(map(type_of, operands), key=PYTHON_TYPES.index)
     last = operands[-1]
+    if common == COMPLEX:
+        return from_expr(_apply(cx, name, [convert(cx, operand, common) for operand in operands], checked=True))
     if name == "div" or (name == "pow" and isinstance(last, Known) and last.value < 0):
         common = FLOAT
     elif common == BOOL and name not in ("and", "or", "xor"):
@@ -300,8 +390,9 @@ def numpy_operation(cx: Context, ufunc: np.ufunc, *operands: Number) -> Number:
         return from_expr(op(cx, name, convert(cx, operands[0], NUMPY_BOOL)))
     args = promoted(cx, ufunc, operands)
     type = args[0].type
-    if type.traits.kind in INTRINSICS[name].kinds:
-        return from_expr(_apply(cx, name, args, checked=type.is_integer and name in ("floordiv", "mod", "pow")))
+    if type.is_complex or type.traits.kind in INTRINSICS[name].kinds:
+        checked = type.is_integer and name in ("floordiv", "mod", "pow") and not cx.numba
+        return from_expr(_apply(cx, name, args, checked))
     if name == "invert":
         return from_expr(op(cx, "not", args[0]))
     if INTRINSICS[name].tests:  # no integer is NaN or infinite
@@ -312,9 +403,9 @@ def numpy_operation(cx: Context, ufunc: np.ufunc, *operands: Number) -> Number:
 
 def _compare(cx: Context, name: str, left: Number, right: Number, result: ScalarType) -> Number:
     types = type_of(left), type_of(right)
-    if any(type.is_float for type in types):
+    if any(type.is_float or type.is_complex for type in types):
         if result.weak:
-            args = [convert(cx, left, FLOAT), convert(cx, right, FLOAT)]
+            args = [convert(cx, side, COMPLEX if COMPLEX in types else FLOAT) for side in (left, right)]
         else:
             args = promoted(cx, np.less, (left, right))
         return from_expr(op(cx, name, *args))

@@ -1,0 +1,1 @@
+"""Lists, dicts, sets, records and random generators: each a `Kind`, made of numbers and arrays."""

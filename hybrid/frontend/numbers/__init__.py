@@ -1,0 +1,1 @@
+"""The types of numbers and of operations on them."""

@@ -15,7 +15,20 @@ from hybrid.ir.analysis.effects import JUMP, Effect, may
 from hybrid.ir.analysis.variables import Variable, reassigned
 from hybrid.ir.errors import NOWHERE, Span
 from hybrid.ir.passes.inline import bindings, inline_calls, without_jumps
-from hybrid.ir.traverse import bound_by, bound_in, cold, find, read_in, rewrite_statements, statements, substitute, swap
+from hybrid.ir.traverse import (
+    blocks,
+    bound_by,
+    bound_in,
+    cold,
+    find,
+    operands,
+    read_in,
+    rewrite_statements,
+    statements,
+    substitute,
+    swap,
+    variables,
+)
 from hybrid.ir.types import INT, ArrayType, ScalarType, shelf_of
 
 MAX_DEPTH = 100_000
@@ -150,10 +163,17 @@ def _find_live(steps: list[_Step], results: tuple[Variable, ...]) -> None:
         changed = False
         for step in reversed(steps):
             live = set[Variable]().union(*(each.live for each in step.then)) if step.then else set(results)
-            for stmt in reversed((*step.body, step.call or n.If(step.test, ()))):
-                live = live.difference(bound_by(stmt)).union(read_in((stmt,)))
+            live = _live_before((*step.body, step.call or n.If(step.test, ())), live)
             changed |= live != step.live
             step.live = live
+
+
+def _live_before(block: n.Block, live: set[Variable]) -> set[Variable]:
+    for stmt in reversed(block):
+        inside = [_live_before(inner, live) for inner in blocks(stmt)]
+        live = set[Variable]().union(*inside, () if isinstance(stmt, n.If) else live)
+        live = live.difference(bound_by(stmt)).union(variables(operands(stmt)))
+    return live
 
 
 class _Stack:
@@ -166,11 +186,11 @@ class _Stack:
         self._widths: defaultdict[n.Array, int] = defaultdict(int)
         self._shelves: dict[n.Array, n.Array] = {}
 
-    def frame(self, variables: list[Variable]) -> tuple[n.Block, n.Block]:
+    def frame(self, saved: list[Variable]) -> tuple[n.Block, n.Block]:
         """What saves these, and what restores them."""
         pairs: list[tuple[n.Stmt, n.Stmt]] = []
         used: defaultdict[n.Array, int] = defaultdict(int)
-        for variable in variables:
+        for variable in saved:
             if isinstance(variable, n.Array):
                 shelf = self._shelves.setdefault(variable, n.Array("frames", shelf_of(variable.type), temporary=True))
                 pairs.append((n.Put(shelf, self.depth, variable), n.Take(variable, shelf, self.depth)))

@@ -32,7 +32,9 @@ def test_a_wrong_count_names_the_parameter(run):
 
 
 @pytest.mark.parametrize(
-    "values", [np.ones(2, complex), np.ones(2, object), np.array(["a"]), np.ma.ones(2), {0: 1.0}, 2j], ids=repr
+    "values",
+    [np.ones(2, object), np.array(["a"]), np.ma.ones(2), {"a": 1.0}, iter(())],
+    ids=lambda value: type(value).__name__,
 )
 def test_a_wrong_type_names_the_parameter(run, values):
     run(scale, np.zeros(2), np.ones(2), 2.0)

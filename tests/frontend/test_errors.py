@@ -14,7 +14,7 @@ import numpy as np
 log = logging.getLogger()
 def countdown(n): return countdown(n - 1) if n else 0
 def maker(n): return lambda: n
-def power(x): return {x}
+def power(x): return {x: x}[x:]
 def kernel(a, m, n):
     a[0] = 1
 """
@@ -28,41 +28,32 @@ REFUSED = [
     ("a[0] = m[0]", "a[0] = m[0]", "is one element"),
     ("a[:] += m", "a[:] += m", "does not fit"),
     ("x = a[n / 2]", "a[n / 2]", "Use `//`"),
-    ("x = a[a > 0]", "a[a > 0]", "fancy indexing"),
-    ("x = m[[0, 1]]", "m[[0, 1]]", "fancy indexing"),
-    ("x = a[n > 0]", "a[n > 0]", "mask"),
+    ("x = a[n > 0]", "a[n > 0]", "Use int()"),
+    ("x = a[a]", "a[a]", "integers or bools"),
+    ("if np.ones(2): pass", "np.ones(2)", ".any()"),
+    ("x = {'a': 2}", "{'a': 2}", "named tuple"),
+    ("x = []; x.truncate(1)", "x.truncate", "no attribute"),
+    ("a[0] = 2j", "a[0] = 2j", "`.real`"),
+    ("x = np.fft.fft(a)", "np.fft.fft(a)", "outside the kernel"),
+    ("assert n, f'{a}'", None, "cannot show an array"),
     ("m[0] += 1.5", "m[0] += 1.5", "in place"),
     ("x = np.uint64(n) & m[0, 0]", "np.uint64(n) & m[0, 0]", "uint64 and int64"),
-    ("if a: pass", "a", ".any()"),
-    ("x = {1: 2}", "{1: 2}", "named tuple"),
-    ("x = dict(a=1)", "dict(a=1)", "named tuple"),
-    ("x = []; x.append(1)", "x.append", "Lists cannot grow"),
-    ("x = [0, 0]; y = x; x[n] = 1", "x[n]", "no second name"),
-    ("x = [0, 0]; y = (x,); x[n] += 1", "x[n]", "no second name"),
-    ("x = [0, 0]; y = maker(x); x[n] = 1", "x[n]", "no second name"),
-    ("x = (0, 0); x[n] = 1", "x[n]", "np.zeros"),
-    ("x = [0]; x += [1]", "x += [1]", "in place"),
-    ("x = 2j", "2j", "real and imaginary"),
-    ("x = np.zeros(n, complex)", "np.zeros(n, complex)", "not a dtype"),
+    ("x = dict(a=1)", "dict(a=1)", "takes (iterable)"),
+    ("x = (0, 0); x[n] = 1", "x[n]", "cannot be changed"),
     ("x = np.zeros(n, 'flaot')", "np.zeros(n, 'flaot')", "not a dtype"),
     ("x = np.zeros(n, size=3)", "np.zeros(n, size=3)", "takes (shape, dtype, order)"),
     ("x = np.zeroes(n)", "np.zeroes", "Did you mean `zeros`?"),
     ("x = output_tenser(n)", "output_tenser", "Did you mean `output_tensor`?"),
-    ("x = np.unique(a)", "np.unique(a)", "outside the kernel"),
-    ("x = np.random.rand()", "np.random.rand()", "outside the kernel"),
     ("x = random.random()", "random.random()", "outside the kernel"),
-    ("x = a.reshape(2, 2)", "a.reshape", "Reshape outside"),
     ("x = math.sqrt(1, 2)", "math.sqrt(1, 2)", "argument"),
     ("x = math.sqrt('a')", "math.sqrt('a')", "number"),
     ("x = log(n)", "log(n)", "hides the keyword"),
     ("x = power(n)", "power(n)", "hides the keyword"),
-    ("x = countdown(n)", "countdown(n)", "recursion"),
     ("x = countdown()", "countdown()", "argument `n`"),
     ("x = maker(n)()", "maker(n)()", "has returned"),
     ("x = a.shape[0:int(a[0])]", "a.shape[0:int(a[0])]", "known when compiling"),
     ("x = zip(a, a)", "x = zip(a, a)", "Loop over it"),
     ("x = None + n", "None + n", "does not apply"),
-    ("print(a)", "print(a)", "cannot be formatted"),
     ("print(f'{a[0]:d}')", None, "cannot be formatted"),
     ("a.size = 3", "a.size", "attribute"),
     ("yield n", "yield n", "Store the values"),
@@ -88,8 +79,8 @@ def test_a_mistake_is_shown_where_it_is(statement, marked, words):
 
 
 def test_returns_must_agree():
-    with pytest.raises(CompileError, match=r"the result of `f` is a number \(float64\) on one path and None"):
-        hybrid.from_source("def f(a):\n    for x in a:\n        if x: return x").emulate(np.ones(2))
+    with pytest.raises(CompileError, match=r"the result of `f` is a number \(float64\) on one path and 'no'"):
+        hybrid.from_source("def f(a):\n    for x in a:\n        if x: return x\n    return 'no'").emulate(np.ones(2))
 
 
 def kernel_of(*lines):
@@ -107,7 +98,7 @@ def test_a_huge_const_range_stays_a_loop():
     [
         ["for i in range(10**9): a[0] = (a, 1, 'x')[i][0]"],
         ["x = tuple(i for i in range(10**9))"],
-        ["x = [[i + j for i in range(4000)] for j in range(4000)]"],
+        ["x = tuple(tuple(i + j for i in range(4000)) for j in range(4000))"],
         ["x = (0,) * 10**9"],
         ["return " + "-" * 150 + "(n if n else " * 120 + "n" + ")" * 120],
     ],

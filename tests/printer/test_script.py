@@ -32,7 +32,7 @@ class Config:
 
 
 def text_of(kernel, *args, **kwargs):
-    call = versions_of(kernel).call_for(args, kwargs)
+    call = versions_of(kernel).call_for(args, kwargs, itemized=True)
     return script_of(call.version.translation, kernel.__wrapped__, call.arguments)
 
 

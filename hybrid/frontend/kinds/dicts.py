@@ -26,20 +26,20 @@ def _made(cx: Context, cls: Value, *parts: Value) -> Value:
 
 
 def _hash(key: Any) -> int:
-    """Not negative, and the same for equal numbers of any types."""
+    """Not negative, and the same for equal numbers of any types. In int64, since a Python constant would not wrap."""
     if isinstance(key, tuple):
-        bits = 0
+        bits = np.int64(0)
         for part in key:
             bits = bits * 31 + _hash(part)
     elif isinstance(key, (float, np.floating)):
         number = np.float64(key)
-        bits = int(number) if abs(number) < 2.0**63 and number == np.floor(number) else int(number.view(np.int64))
+        bits = np.int64(number) if abs(number) < 2.0**63 and number == np.floor(number) else number.view(np.int64)
     elif isinstance(key, (int, np.integer, np.bool_)):
-        bits = int(np.int64(key))
+        bits = np.int64(key)
     else:
         refuse("a key must be a number or a tuple of numbers", "For names, use a named tuple or an IntEnum.")
     bits = (bits ^ (bits >> 32)) * -0x61C8864680B583EB
-    return (bits ^ (bits >> 29)) & 0x7FFF_FFFF_FFFF_FFFF
+    return int((bits ^ (bits >> 29)) & 0x7FFF_FFFF_FFFF_FFFF)
 
 
 def _search(table: Any, key: Any, code: int) -> tuple[int, int]:

@@ -19,6 +19,7 @@ from hybrid.frontend.state.values import (
     NONE,
     ArrayValue,
     Known,
+    Lazy,
     Number,
     Scalar,
     Stored,
@@ -249,7 +250,11 @@ def _at(cx: Context, ufunc: np.ufunc, a: Value, indices: Value, b: Value | None 
         return scalars.as_number(cx, cx.call(Known(ufunc), [old] if b is None else [old, new]))
 
     values = ZERO if b is None else arrays.as_operand(cx, b)
-    if is_number(values) and not (type_of(values).is_integer and target.element.is_integer):
-        values = from_expr(scalars.convert(cx, values, strong(type_of(values))))  # here no number is weak
+    if is_number(values):  # here no number is weak
+        values = from_expr(scalars.convert(cx, values, strong(type_of(values))))
+    given = values.element if isinstance(values, Stored | Lazy) else type_of(values)
+    is_exact = scalars.result_type(given, target.element).is_integer
+    if ufunc in (np.add, np.subtract) and target.element.is_integer and is_exact:
+        values = arrays.astype(cx, values, target.element)  # the same bits, in the form that the scheduler knows
     picking.scatter(cx, picking.locate(cx, target, parts), values, update)
     return NONE

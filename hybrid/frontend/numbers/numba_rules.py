@@ -28,11 +28,16 @@ def _type_of(number: Number) -> ScalarType:
     return UINT64 if is_huge else type_of(number)
 
 
+def _as_rated(type: ScalarType) -> ScalarType:
+    """Numba's operators take float32 to be too narrow for any unsigned integer but a byte."""
+    return UINT64 if type.traits.kind == "u" and type.size > 1 else type
+
+
 def _operator_type(name: str, types: Sequence[ScalarType]) -> ScalarType:
     if name == "pow" and types[0].is_float and not (types[1].is_float or types[1].is_complex):
         return weakened(types[0])
     if any(type.is_float or type.is_complex for type in types):
-        return scalars.lossless_type([ScalarType("uint32") if each.name == "uint16" else each for each in types])
+        return scalars.lossless_type([*map(_as_rated, types)])
     if name == "div":
         return FLOAT
     if name in _BITWISE and all(type.is_bool for type in types):
@@ -78,17 +83,21 @@ def _power(cx: Context, base: n.Expr, exponent: n.Expr, given: Number) -> n.Expr
     return n.Select(vanishes, build.ZERO, scalars.op(cx, "pow", base, scalars.op(cx, "abs", exponent)))
 
 
+def _is_numbas(code: str) -> bool:
+    return np.dtype(code) in OF_DTYPE and (type := OF_DTYPE[np.dtype(code)]).working == type
+
+
 @cache
 def _loop(ufunc: np.ufunc, types: tuple[ScalarType, ...]) -> tuple[ScalarType, ...]:
     """The first that takes these. Beside a float, an integer goes to any float."""
     is_mixed = any(type.is_float or type.is_complex for type in types)
 
     def takes(code: str, type: ScalarType) -> bool:
-        return np.can_cast(type.dtype, code) or (is_mixed and type.is_integer and code in "fdFD")
+        return np.can_cast(type.dtype, code) or (is_mixed and type.is_integer and np.dtype(code).kind in "fc")
 
     for signature in ufunc.types:
         codes = signature[: ufunc.nin]
-        if set(codes) <= set("?bBhHiIlLqQfdFD") and all(map(takes, codes, types)):
+        if all(map(_is_numbas, codes)) and all(map(takes, codes, types)):
             return tuple(OF_DTYPE[np.dtype(code)] for code in codes)
     return tuple(map(strong, types))
 

@@ -290,7 +290,7 @@ def items_of(cx: Context, value: Value) -> tuple[Value, ...]:
     except Unsettled as unsettled:
         cx.try_to_fix(unsettled.origins)
         advice = "Compute it from arguments, shapes and constants only, or use a list or an array."
-        problem = f"the number of these items must be known when compiling, and at most {limits.ITEMS}"
+        problem = f"the number of these items must be known when compiling, and the limit is {limits.ITEMS}"
         raise cx.error(problem, advice) from None
 
 

@@ -116,9 +116,7 @@ def part_of(cx: Context, array: ArrayValue, name: str) -> ArrayValue:
         return replace(array, element=real, at=lambda at: scalars.op(cx, name, array.at(at)))
     part = _new(real, array.sizes, dense=False)
     last = n.Index(build.lift(int(name == "imag")), n.Negative.RAISES)  # of the pairs that it will become
-    cx.emit(
-        n.Subscript(part.array, array.array, (*[n.Slice()] * len(array.sizes), last))
-    )  # of the pairs that it will become
+    cx.emit(n.Subscript(part.array, array.array, (*[n.Slice()] * len(array.sizes), last)))
     return part
 
 

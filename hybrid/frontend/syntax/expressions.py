@@ -83,8 +83,23 @@ def _embedded(node: Embedded, cx: Context) -> Value:
 
 @evaluate.register
 def _display(node: ast.Tuple | ast.List, cx: Context) -> Value:
-    items = evaluate_all(cx, node.elts)
+    try:
+        with cx.tentatively():
+            items = evaluate_all(cx, node.elts)
+    except CompileError:
+        if isinstance(node, ast.Tuple) or not any(isinstance(item, ast.Starred) for item in node.elts):
+            raise
+        return _spliced(cx, node.elts)
     return Group(tuple if isinstance(node, ast.Tuple) else list, tuple(settle(cx, item) for item in items))
+
+
+def _spliced(cx: Context, items: Sequence[ast.expr]) -> Value:
+    """A list, for when what a `*` stands for has no constant length."""
+    made = cx.growable(pack())
+    for item in items:
+        name, given = ("extend", item.value) if isinstance(item, ast.Starred) else ("append", item)
+        cx.call(attributes.attribute(cx, made, name), [cx.evaluate(given)])
+    return made
 
 
 @evaluate.register

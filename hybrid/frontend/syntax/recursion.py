@@ -21,7 +21,6 @@ from hybrid.frontend.state.values import (
     is_number,
     map_leaves,
     operands_of,
-    sites_of,
 )
 from hybrid.ir import nodes as n
 from hybrid.ir.types import Type
@@ -47,8 +46,10 @@ class Widened(Exception):
 
 def outline(value: Value) -> Hashable:
     """Calls whose arguments differ in this are calls of different functions, as with arrays of two ranks."""
-    if is_number(value) or sites_of(value) or is_kind(value, Either):
+    if is_number(value) or is_kind(value, Either):
         return is_number(value)
+    if isinstance(value, Group) and value.sites:  # whatever its length
+        return tuple(part.type for part in operands_of(value)) if is_kind(value) else (*map(outline, value.items[:1]),)
     if isinstance(value, Group):
         return value.cls, *map(outline, value.items)
     return (value.element, len(value.sizes)) if isinstance(value, Stored) else value

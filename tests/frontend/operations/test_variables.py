@@ -74,12 +74,11 @@ def test_a_name_may_be_rebound_to_anything():
     agree(rebind, numbers(4), True)
 
 
-@pytest.mark.parametrize("other", [np.zeros(2, np.int64), np.zeros((2, 2), np.uint64)])
-def test_unlike_values_cannot_join(other):
+def test_unlike_values_cannot_join():
     with pytest.raises(CompileError, match="on one path"):
-        hybrid(lambda a, b, flag: a[0] if flag else b[0]).emulate(np.zeros(2, np.uint64), other, True)
+        hybrid(lambda a, b, flag: a[0] if flag else b[0]).emulate(np.zeros(2, np.uint64), np.zeros(2, np.int64), True)
     with pytest.raises(CompileError, match="on one path"):
-        hybrid(lambda a, b, flag: a if flag else b).emulate(np.zeros(2, np.uint64), other, True)
+        hybrid(lambda a: a if a[0] else (1, 2)).emulate(np.zeros(2))
 
 
 def test_an_unassigned_variable_raises():

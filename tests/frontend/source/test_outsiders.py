@@ -46,13 +46,13 @@ def test_a_generator_is_refused_even_if_it_never_yields():
 @pytest.mark.parametrize(
     ("function", "name"),
     [
-        (np.linalg.det, "numpy.linalg.det"),
+        (np.linalg.svd, "numpy.linalg.svd"),
         (np.fft.fft, "numpy.fft.fft"),
-        (np.random.rand, "numpy.random.rand"),
+        (np.random.zipf, "numpy.random.zipf"),
         (np.ma.median, "numpy.ma.median"),
-        (np.unique, "numpy.unique"),
-        (np.add.reduce, "numpy.add.reduce"),
-        (statistics.median, "statistics.median"),
+        (np.roots, "numpy.roots"),
+        (np.add.reduceat, "numpy.add.reduceat"),
+        (statistics.variance, "statistics.variance"),
         (copy.deepcopy, "copy.deepcopy"),
     ],
 )

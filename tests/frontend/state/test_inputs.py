@@ -244,14 +244,13 @@ def test_a_kernel_gets_arrays_back_from_a_kernel_that_keeps_its_own_options():
 @pytest.mark.parametrize(
     ("value", "advice"),
     [
-        (np.zeros(2, complex), "`.real` and `.imag`"),
         (np.zeros(2, object), "astype"),
         (np.ma.zeros(2), "`.data` and `.mask`"),
-        (np.zeros(2, "i4,f4"), "each field"),
+        (np.zeros(2, "i4,O"), "each field"),
         (np.zeros(2, ">f4"), "byte order"),
         (np.zeros(9, np.uint8)[1:].view(np.float32), "aligned"),
         ({"a": 1}, "named tuple"),
-        ((1, 2j), "imaginary"),
+        ({1, 2.5}, "alike"),
         (iter([1]), "pass a list"),
     ],
 )

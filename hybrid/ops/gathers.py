@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from hybrid import hybrid
 from hybrid.ops.adapters.arguments import Array, as_array, as_axis, as_int, merged_around, replaced
-from hybrid.ops.adapters.indices import as_indices, checked_coordinates, checked_index, require_within
+from hybrid.ops.adapters.indices import as_indices, checked_coordinates, checked_index, require_within, stretched
 from hybrid.ops.adapters.tensors import tensors_for_tensors
 
 
@@ -51,10 +51,20 @@ def take(x: ArrayLike, index: ArrayLike, *, axis: int = 0, wraparound: bool = Fa
 
 
 @tensors_for_tensors
-def gather(x: ArrayLike, index: ArrayLike, *, axis: int = 0, wraparound: bool = False) -> Array:
-    """As `torch.gather`: for axis 0 of a matrix, `out[i, j] = x[index[i, j], j]`."""
+def gather(
+    x: ArrayLike, index: ArrayLike, *, axis: int = 0, broadcast: bool = False, wraparound: bool = False
+) -> Array:
+    """As `torch.gather`: for axis 0 of a matrix, `out[i, j] = x[index[i, j], j]`.
+
+    With `broadcast`, it is `np.take_along_axis`: on the other axes, a length of 1 in either array stretches.
+    """
     table, picks = as_array("x", x), as_indices("index", index)
     axis = as_axis(axis, "x", table)
+    if broadcast:
+        if picks.ndim == table.ndim:
+            wanted = tuple(new if old == 1 else old for old, new in zip(table.shape, picks.shape, strict=True))
+            table = np.broadcast_to(table, replaced(wanted, axis, table.shape[axis]))
+        picks = stretched(picks, replaced(table.shape, axis, *picks.shape[axis : axis + 1]), "the result")
     require_within(picks, "x", table.shape, axis)
     return gather_elements(table, checked_index(picks, table.shape[axis], f"axis {axis} of `x`", wraparound), axis)
 

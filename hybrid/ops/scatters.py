@@ -29,7 +29,7 @@ from hybrid.ops.adapters.arguments import (
     require_shape,
     sum_dtype,
 )
-from hybrid.ops.adapters.indices import as_indices, checked_coordinates, checked_index, require_within
+from hybrid.ops.adapters.indices import as_indices, checked_coordinates, checked_index, require_within, stretched
 from hybrid.ops.adapters.tensors import tensors_for_tensors
 from hybrid.ops.rounding import lost_in_sum
 from hybrid.runtime.tensors.tracked import Tracked, made_beside
@@ -102,19 +102,20 @@ def scatter(
 ) -> Out:
     """Combines `values` into `out` at the positions along `axis` that `index` gives, and returns `out`.
 
-    A 1-D index picks slices, as in `Tensor.index_add_`. An index of the shape of `values` picks elements, as in
-    `Tensor.scatter_reduce_`. Without `include_self`, an element that is hit forgets its old value.
+    A 1-D index picks slices, as in `Tensor.index_add_`. An index of the rank of `values` picks elements, as in
+    `Tensor.scatter_reduce_`, and its axes of length 1 broadcast. Without `include_self`, an element that is hit
+    forgets its old value.
     """
     target = as_target("out", out)
     axis = as_axis(axis, "out", target)
     picks, source = apart_from(target, as_indices("index", index)), _as_values(values, target, reduce)
     if not picks.ndim:
-        raise ValueError(f"`index` is the scalar {picks}, but must be 1-D or have the shape of `values`")
+        raise ValueError(f"`index` is the scalar {picks}, but must be 1-D or have the rank of `values`")
     if picks.ndim == 1:
         shape = replaced(target.shape, axis, len(picks))
         require_shape("values", source, shape, f"a slice of `out` along axis {axis} for each of {len(picks)} indices")
     else:
-        require_shape("index", picks, source.shape, "that of `values`, unless it is 1-D")
+        picks = stretched(picks, source.shape, "`values`")
         require_within(picks, "out", target.shape, axis)
         target = target[tuple(slice(None if d == axis else size) for d, size in enumerate(picks.shape))]
         if picks.size and not any(replaced(picks.strides, axis)):  # a 1-D index, broadcast as PyTorch asks

@@ -46,6 +46,7 @@ MISTAKES = {
         "`coords` must hold integers": lambda _: rules([[0.0, 1, 1]]),
         "`out` is updated in place, so it must be an array, not list": lambda _: ops.scatter([0], [0], [1]),
         "`values` has dtype float64, which a result of int64": lambda out: ops.scatter(out.view(int), [0, 1], ROWS),
+        "`dtype` is 'U3'": lambda out: ops.cumsum(out, 0, dtype="U3"),
         "`out` has dtype bool": lambda _: ops.scatter(np.ones(1, bool), [0], [True], reduce="mean"),
         "`x` has dtype complex128": lambda _: ops.cumsum([1j], 0),
         "`x` is a masked array": lambda _: ops.cumsum(np.ma.array([1]), 0),
@@ -61,7 +62,9 @@ MISTAKES = {
     },
     ValueError: {
         "`values` has shape (2, 2), but must have (1, 2)": lambda out: ops.scatter(out, [0], ROWS),
-        "`index` has shape (2, 1), but must have (2, 2)": lambda out: ops.scatter(out, [[0], [1]], ROWS),
+        "`index` has shape (3, 1), but must have that of `values`": lambda out: ops.scatter(out, [[0]] * 3, ROWS),
+        "`index` has shape (1, 3), but must have that of": lambda out: ops.gather(out, [[0] * 3], broadcast=True),
+        "`index` has shape (2,), but must have that of": lambda out: ops.gather(out, [0, 0], broadcast=True),
         "`index` has shape (1, 3), which does not fit in `out`": lambda out: ops.scatter(out, [[0] * 3], [[1] * 3]),
         "`values` has shape (2, 2), but must have (2,)": lambda out: ops.scatter_nd(out, [[0, 0], [1, 1]], ROWS),
         "`index` is the scalar 1": lambda out: ops.scatter(out, 1, [1, 1]),

@@ -33,14 +33,18 @@ def test_pad_keeps_special_constants(emulated):
 @emulated_property(120)
 def test_running_totals_are_numpys(data):
     x = draw.array(data, draw.shape(data), data.draw(st.sampled_from(draw.DTYPES)), special=True)
-    lowest = -np.inf if x.dtype.kind == "f" else False if x.dtype == bool else np.iinfo(x.dtype).min
+    dtype = data.draw(
+        st.none() | st.sampled_from([d for d in draw.DTYPES if x.dtype.kind != "f" or np.dtype(d).kind in "fb"])
+    )
+    total = np.dtype(dtype or x.dtype)
+    lowest = -np.inf if total.kind == "f" else False if total.kind == "b" else np.iinfo(total).min
     choices = [(ops.cumsum, np.cumsum, 0), (ops.cumprod, np.cumprod, 1), (ops.cummax, np.maximum.accumulate, lowest)]
     operator, reference, identity = data.draw(st.sampled_from(choices))
     axis, exclusive, reverse = draw.axis_of(data, x.shape), data.draw(st.booleans()), data.draw(st.booleans())
-    expected = reference(np.flip(x, axis) if reverse else x, axis)
+    expected = reference(np.flip(x, axis) if reverse else x, axis, dtype)
     if exclusive:
         expected = np.delete(np.insert(expected, 0, identity, axis), -1, axis)
-    actual = operator(x, axis, exclusive=exclusive, reverse=reverse)
+    actual = operator(x, axis, exclusive=exclusive, reverse=reverse, dtype=dtype)
     assert_same(actual, np.flip(expected, axis) if reverse else expected)
 
 

@@ -31,6 +31,17 @@ def test_gather_takes_along_an_axis(data):
     assert_same(ops.gather(x, index, axis=axis, wraparound=wraparound), expected)
 
 
+@emulated_property(40)
+def test_gather_broadcasts_as_numpy_does_when_asked(data):
+    x, wraparound = table(data)
+    axis = draw.axis_of(data, x.shape)
+    size = [data.draw(st.sampled_from([1, 3 if extent == 1 else extent])) for extent in x.shape]
+    size[axis] = data.draw(st.integers(0, 5)) * bool(x.shape[axis])
+    index = draw.indices(data, size, x.shape[axis], wraparound)
+    actual = ops.gather(x, index, axis=axis, broadcast=True, wraparound=wraparound)
+    assert_same(actual, np.take_along_axis(x, index.astype(int), axis))
+
+
 @emulated_property()
 def test_gather_nd_indexes_by_coordinates(data):
     x, wraparound = table(data)

@@ -30,6 +30,12 @@ CASES = {
     "scatter_nd": (lambda out, values: ops.scatter_nd(out.clone(), ELEMENTS, values, reduce="mean"), (3, 3), (4,)),
     "take": (lambda x: ops.take(x, ROWS.view(2, 2), axis=1, wraparound=True), (2, 3)),
     "gather": (lambda x: ops.gather(x, ELEMENTS), (3, 2)),
+    "gather broadcast": (lambda x: ops.gather(x, ELEMENTS[:, :, None], broadcast=True), (3, 1, 2)),
+    "scatter broadcast": (
+        lambda out, values: ops.scatter(out.clone(), ELEMENTS[..., None], values),
+        (3, 2, 2),
+        (4, 2, 2),
+    ),
     "gather_nd": (lambda x: ops.gather_nd(x, ELEMENTS.tolist()), (3, 3, 2)),
     "cumsum": (lambda x: ops.cumsum(x, 1, reverse=True, exclusive=True), (2, 3)),
     "cumprod": (lambda x: ops.cumprod(x * torch.tensor([1, 0, 1]), 1), (2, 3)),
@@ -77,3 +83,11 @@ def test_a_bad_index_is_named_and_a_batch_of_indices_is_checked_by_the_kernel():
             torch.vmap(lambda index: ops.take(x, index))(ROWS.view(2, 2))
         with pytest.raises(TypeError, match="the values of `points` decide the shape"):
             torch.vmap(lambda points: ops.voxelize(points, 1)[1])(torch.ones(2, 3, 2))
+
+
+@pytest.mark.parametrize(("given", "asked"), [(torch.float32, torch.float64), (torch.float64, torch.bfloat16)])
+def test_a_running_total_in_another_dtype_has_derivatives(given, asked, emulated):
+    x = torch.tensor([1.0, 2.0, 3.0], dtype=given, requires_grad=True)
+    totals = ops.cumprod(x, 0, dtype=asked)
+    totals.sum().backward()
+    assert (totals.dtype, totals.tolist(), x.grad.tolist()) == (asked, [1, 2, 6], [9, 4, 2])

@@ -43,7 +43,8 @@ def test_scatter_combines_slices_and_elements_in_order(data):
         size = [extent - data.draw(st.integers(0, min(extent, 1))) for extent in size]
     size[axis] = data.draw(st.integers(0, 7)) * bool(out.shape[axis])
     values = draw.array(data, size, dtype, special=True)
-    index = draw.indices(data, size if by_element else size[axis], out.shape[axis], wraparound)
+    spread = [1 if extent and len(size) > 1 and data.draw(st.booleans()) else extent for extent in size]
+    index = draw.indices(data, spread if by_element else size[axis], out.shape[axis], wraparound)
     targets = np.indices(size)
     targets[axis] = index if by_element else index[targets[axis]]
     expected = combined(out, zip(targets.reshape(out.ndim, -1).T, values.flat, strict=True), **how)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from contextlib import suppress
 from typing import Any, cast
 
 import numpy as np
@@ -28,6 +29,16 @@ def as_array(name: str, value: object) -> Array:
     if (native := array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")) not in OF_DTYPE:
         raise TypeError(f"`{name}` has dtype {array.dtype}; it must be one of {', '.join(DTYPES)}")
     return array if isinstance(array, Tracked) else np.require(array, native, "A")
+
+
+def as_dtype(value: Any) -> np.dtype[Any]:
+    """NumPy's or PyTorch's."""
+    notice_bfloat16()
+    named = str(value).removeprefix("torch.") if type(value).__module__ == "torch" else value
+    with suppress(TypeError):
+        if (dtype := np.dtype(named)) in OF_DTYPE:
+            return cast("np.dtype[Any]", dtype)
+    raise TypeError(f"`dtype` is {value!r}; it must be one of {', '.join(DTYPES)}")
 
 
 def values_of(name: str, array: Array) -> Array:

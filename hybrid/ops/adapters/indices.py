@@ -75,3 +75,12 @@ def require_within(index: Array, name: str, shape: Shape, axis: int) -> None:
             f"`index` has shape {index.shape}, which does not fit in `{name}` with shape {shape} "
             f"on the axes other than {axis}"
         )
+
+
+def stretched(index: Array, shape: Shape, whose: str) -> Array:
+    """A view. No axis is added, since NumPy would add it in front and torch_scatter behind."""
+    if index.ndim != len(shape) or any(own not in (1, full) for own, full in zip(index.shape, shape, strict=True)):
+        raise ValueError(
+            f"`index` has shape {index.shape}, but must have that of {whose}, {shape}, or 1 for any of its sizes"
+        )
+    return index if index.shape == shape else np.broadcast_to(index, shape)

@@ -19,8 +19,9 @@ from hybrid.frontend.operations.folds import fold
 from hybrid.frontend.operations.iteration import axis_number, axis_numbers
 from hybrid.frontend.operations.joins import branch, truth
 from hybrid.frontend.operations.variables import keepable, settle
+from hybrid.frontend.recipes.linear_algebra import norm_of_order
 from hybrid.frontend.state.context import Context
-from hybrid.frontend.state.registry import implements
+from hybrid.frontend.state.registry import UFUNC_METHODS, implements, method
 from hybrid.frontend.state.values import (
     ABSENT,
     FALSE,
@@ -31,7 +32,6 @@ from hybrid.frontend.state.values import (
     Group,
     Known,
     Lazy,
-    Number,
     Scalar,
     Stored,
     Value,
@@ -46,7 +46,7 @@ from hybrid.frontend.state.values import (
 from hybrid.ir import build
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import CompileError
-from hybrid.ir.types import INT, ScalarType, common_dtype
+from hybrid.ir.types import INT, ScalarType
 
 ZERO, ONE = Known(0), Known(1)
 INT64 = ScalarType("int64")
@@ -58,7 +58,7 @@ INT64 = ScalarType("int64")
 def _sum(cx: Context, iterable: Value, /, start: Value = ZERO) -> Value:
     if isinstance(iterable, Stored | Lazy) and len(iterable.shape) > 1 and start == ZERO:  # 0 joins with no row
         type = scalars.result_type(INT, iterable.element)
-        return _Axes(cx, iterable, ZERO, FALSE, type).reduce(partial(_accumulate, cx, "add", type))
+        return _Axes(cx, iterable, ZERO, FALSE, type).reduce(partial(accumulate, cx, np.add, type))
     total = _add_up(cx, iterable, start)
     if is_number(total) and loops.is_narrow(type_of(total)) and is_number(start) and type_of(start).weak:
         loops.warn_of_narrow_sum(cx, "this", type_of(total))
@@ -218,16 +218,29 @@ def _statistic(
     return axes.result
 
 
-def _accumulate(cx: Context, name: str, type: ScalarType, shape: Sequence[n.Expr], read: Read) -> n.Expr:
-    if name in ("minimum", "maximum"):
-        _require_elements(cx, shape, f"zero-size array to reduction operation {name} which has no identity")
-        low, high = (-math.inf, math.inf) if type.is_float else type.limits
-        start = high if name == "minimum" else low
-    else:
-        start = name in ("mul", "and")
-    total = cx.copy(build.constant(start, type), "total")
-    with cx.loops(shape) as indices:
-        cx.emit(n.Assign(total, scalars.op(cx, name, total, scalars.convert(cx, from_expr(read(indices)), type))))
+def _combined(cx: Context, ufunc: np.ufunc, total: n.Expr, term: n.Expr) -> n.Expr:
+    operands = Scalar(total), from_expr(scalars.convert(cx, from_expr(term), total.type))
+    return scalars.convert(cx, scalars.as_number(cx, cx.call(Known(ufunc), operands)), total.type)
+
+
+def accumulate(
+    cx: Context, ufunc: np.ufunc, type: ScalarType, shape: Sequence[n.Expr], read: Read, start: n.Expr | None = None
+) -> n.Expr:
+    """From left to right, beginning with `start` or else as NumPy does."""
+    skipped = build.ZERO
+    if start is None and ufunc.identity is not None:
+        start = build.constant(ufunc.reduce(np.zeros(0, type.dtype), dtype=type.dtype).item(), type)
+    elif start is None:
+        _require_elements(cx, shape, f"zero-size array to reduction operation {ufunc.__name__} which has no identity")
+        if ufunc in (np.minimum, np.maximum):
+            low, high = (-math.inf, math.inf) if type.is_float else type.limits
+            start = build.constant(high if ufunc is np.minimum else low, type)
+        else:  # with several axes it is fmin or fmax, which may meet the first element twice
+            start = scalars.convert(cx, from_expr(read([build.ZERO] * len(shape))), type)
+            skipped = build.ONE if len(shape) == 1 else build.ZERO
+    total = cx.copy(build.cast(start, type), "total")
+    with cx.loops(shape, skipped) as indices:
+        cx.emit(n.Assign(total, _combined(cx, ufunc, total, read(indices))))
     return total
 
 
@@ -235,49 +248,105 @@ def _require_elements(cx: Context, shape: Sequence[n.Expr], problem: str) -> Non
     cx.check(build.all_of(*(scalars.op(cx, "gt", extent, build.ZERO) for extent in shape)), ValueError, problem)
 
 
-def _reduce(cx: Context, array: ArrayValue, axis: Value, keepdims: Value, name: str, type: ScalarType) -> Value:
-    return _Axes(cx, array, axis, keepdims, type).reduce(partial(_accumulate, cx, name, type.working))
+def _folded_type(cx: Context, ufunc: np.ufunc, name: str, element: ScalarType, dtype: Value, axes: int) -> ScalarType:
+    """NumPy tries it on one element, and so says what it refuses too."""
+    asked = None if dtype == NONE else scalars.element_type(cx, dtype).dtype
+    try:
+        tried = getattr(ufunc, name)(np.ones((1,) * max(axes, 1), element.dtype), None, asked)
+    except (TypeError, ValueError, RuntimeError) as error:
+        cx.misfit(type(error), f"np.{ufunc.__name__}.{name} of {element}: {error}")
+    return ScalarType(tried.dtype.name)
 
 
-def _total_type(cx: Context, array: ArrayValue, dtype: Value) -> ScalarType:
-    return (
-        ScalarType(np.zeros(0, array.element.dtype).sum().dtype.name)
-        if dtype == NONE
-        else scalars.element_type(cx, dtype)
+def into_out(cx: Context, out: Value, result: Value) -> Value:
+    if out == NONE:
+        return result
+    given = arrays.as_array(cx, result)
+    if not isinstance(out, Stored) or out.is_list or (out.element, len(out.shape)) != (given.element, len(given.shape)):
+        raise cx.error(f"`out` must be {describe(given)}, but is {describe(out)}", "Write `out[...] = ...` instead.")
+    for pair in zip(out.shape, given.shape, strict=True):
+        arrays.require_equal(cx, *pair, "`out` and the result differ in shape")
+    arrays.store(cx, out, result)
+    return out
+
+
+@method(UFUNC_METHODS, "reduce")
+def _reduce(
+    cx: Context,
+    ufunc: np.ufunc,
+    array: Value,
+    axis: Value = ZERO,
+    dtype: Value = NONE,
+    out: Value = NONE,
+    keepdims: Value = FALSE,
+    initial: Value = NONE,
+) -> Value:
+    terms = arrays.as_array(cx, array)
+    if not terms.shape and axis in (ZERO, Known(-1)):
+        axis = NONE
+    type = _folded_type(cx, ufunc, "reduce", terms.element, dtype, len(axis_numbers(cx, axis, len(terms.shape))))
+    start = None if initial == NONE else cx.let(scalars.convert_for_store(cx, scalars.as_number(cx, initial), type))
+
+    def total(order: LeftToRight, shape: Sequence[n.Expr], read: Read) -> n.Expr:
+        added = order.total(shape, read)
+        return added if start is None else scalars.op(cx, "add", build.cast(start, added.type), added)
+
+    if ufunc is np.add and type.is_float:
+        return into_out(cx, out, _statistic(cx, terms, axis, keepdims, total, type))
+    # NumPy's own loops for these keep a running float16 in float32.
+    working = type.working if ufunc in (np.multiply, np.subtract, np.divide, np.minimum, np.maximum) else type
+    axes = _Axes(cx, terms, axis, keepdims, type)
+    return into_out(cx, out, axes.reduce(partial(accumulate, cx, ufunc, working, start=start)))
+
+
+@method(UFUNC_METHODS, "accumulate")
+def _running(
+    cx: Context, ufunc: np.ufunc, array: Value, axis: Value = ZERO, dtype: Value = NONE, out: Value = NONE
+) -> Value:
+    terms = arrays.as_array(cx, array)
+    along, type = (
+        axis_number(cx, axis, len(terms.shape)),
+        _folded_type(cx, ufunc, "accumulate", terms.element, dtype, 1),
     )
+    totals = arrays.allocate(cx, shape_of(terms), type)
+
+    def element(at: Sequence[n.Expr]) -> n.Expr:
+        value = cx.let(scalars.convert(cx, from_expr(terms.at(at)), type))
+        before = totals.at([build.sub(index, 1) if number == along else index for number, index in enumerate(at)])
+        is_first = Scalar(build.test("eq", at[along], 0))
+        chosen = branch(cx, is_first, lambda: Scalar(value), lambda: Scalar(_combined(cx, ufunc, before, value)))
+        return scalars.natural(cx, scalars.as_number(cx, chosen))
+
+    return into_out(cx, out, arrays.fill(cx, totals, element))
 
 
-def _register_total(function: Callable[..., object], running: Callable[..., object], name: str) -> None:
+def _register_total(function: Callable[..., object], running: Callable[..., object], ufunc: np.ufunc) -> None:
     @implements(function, method=function.__name__)
-    def total(cx: Context, a: Value, axis: Value = NONE, dtype: Value = NONE, *, keepdims: Value = FALSE) -> Value:
-        array = arrays.as_array(cx, a)
-        type = _total_type(cx, array, dtype)
-        if name == "add" and type.is_float:
-            return _statistic(cx, array, axis, keepdims, lambda order, shape, read: order.total(shape, read), type)
-        return _reduce(cx, array, axis, keepdims, name, type)
+    def total(
+        cx: Context,
+        a: Value,
+        axis: Value = NONE,
+        dtype: Value = NONE,
+        out: Value = NONE,
+        keepdims: Value = FALSE,
+        initial: Value = NONE,
+    ) -> Value:
+        return _reduce(cx, ufunc, a, axis, dtype, out, keepdims, initial)
 
     @implements(running, method=running.__name__)
-    def cumulative(cx: Context, a: Value, axis: Value = NONE, dtype: Value = NONE) -> Value:
+    def cumulative(cx: Context, a: Value, axis: Value = NONE, dtype: Value = NONE, out: Value = NONE) -> Value:
         array = arrays.as_array(cx, a)
         if axis == NONE and len(array.shape) != 1:
-            array = arrays.as_array(cx, flatten(cx, array))
-        along = 0 if axis == NONE else axis_number(cx, axis, len(array.shape))
-        type = _total_type(cx, array, dtype)
-        out = arrays.allocate(cx, shape_of(array), type)
-
-        def element(at: Sequence[n.Expr]) -> n.Expr:
-            value = cx.let(scalars.convert(cx, from_expr(array.at(at)), type))
-            before = out.at([build.sub(index, 1) if number == along else index for number, index in enumerate(at)])
-            return n.Select(build.test("eq", at[along], 0), value, scalars.op(cx, name, before, value))
-
-        return arrays.fill(cx, out, element)
+            array = flatten(cx, array)
+        return _running(cx, ufunc, array, ZERO if axis == NONE else axis, dtype, out)
 
 
-def _register_simple(functions: Sequence[Callable[..., object]], name: str) -> None:
+def _register_simple(functions: Sequence[Callable[..., object]], ufunc: np.ufunc) -> None:
     @implements(*functions, method=functions[0].__name__)
-    def handler(cx: Context, a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
-        array = arrays.as_array(cx, a)
-        return _reduce(cx, array, axis, keepdims, name, scalars.NUMPY_BOOL if name in ("and", "or") else array.element)
+    def handler(
+        cx: Context, a: Value, axis: Value = NONE, out: Value = NONE, keepdims: Value = FALSE, initial: Value = NONE
+    ) -> Value:
+        return _reduce(cx, ufunc, a, axis, NONE, out, keepdims, initial)
 
 
 def _register_position(function: Callable[..., object], comparison: str) -> None:
@@ -299,12 +368,12 @@ def _register_position(function: Callable[..., object], comparison: str) -> None
         return _Axes(cx, array, axis, keepdims, INT64).reduce(partial(first_best, cx, array.element))
 
 
-_register_total(np.sum, np.cumsum, "add")
-_register_total(np.prod, np.cumprod, "mul")
-_register_simple([np.min, np.amin], "minimum")
-_register_simple([np.max, np.amax], "maximum")
-_register_simple([np.any], "or")
-_register_simple([np.all], "and")
+_register_total(np.sum, np.cumsum, np.add)
+_register_total(np.prod, np.cumprod, np.multiply)
+_register_simple([np.min, np.amin], np.minimum)
+_register_simple([np.max, np.amax], np.maximum)
+_register_simple([np.any], np.logical_or)
+_register_simple([np.all], np.logical_and)
 _register_position(np.argmin, "lt")
 _register_position(np.argmax, "gt")
 
@@ -314,25 +383,49 @@ def _square(cx: Context, value: n.Expr) -> n.Expr:
     return scalars.op(cx, "mul", value, value)
 
 
-def _variance(order: LeftToRight, shape: Sequence[n.Expr], read: Read) -> n.Expr:
-    mean = order.cx.let(order.mean(shape, read), "mean")
-    return order.mean(shape, lambda at: _square(order.cx, scalars.op(order.cx, "sub", read(at), mean)))
+def _float_type(cx: Context, dtype: Value) -> ScalarType | None:
+    type = None if dtype == NONE else scalars.element_type(cx, dtype)
+    if type and not type.is_float:
+        raise cx.error(f"in a kernel, this `dtype` must be a float, not {type}", "Convert the result with `.astype()`.")
+    return type
 
 
-def _register_statistic(function: Callable[..., object], statistic: Statistic) -> None:
+@implements(np.mean, method="mean")
+def _mean(
+    cx: Context, a: Value, axis: Value = NONE, dtype: Value = NONE, out: Value = NONE, keepdims: Value = FALSE
+) -> Value:
+    type = _float_type(cx, dtype)
+    return into_out(cx, out, _statistic(cx, arrays.as_array(cx, a), axis, keepdims, LeftToRight.mean, type))
+
+
+def _register_spread(function: Callable[..., object]) -> None:
     @implements(function, method=function.__name__)
-    def handler(cx: Context, a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
-        return _statistic(cx, arrays.as_array(cx, a), axis, keepdims, statistic)
+    def handler(
+        cx: Context,
+        a: Value,
+        axis: Value = NONE,
+        dtype: Value = NONE,
+        out: Value = NONE,
+        ddof: Value = ZERO,
+        keepdims: Value = FALSE,
+    ) -> Value:
+        lost = cx.let(scalars.convert(cx, scalars.as_number(cx, ddof), FLOAT64), "ddof")
+
+        def spread(order: LeftToRight, shape: Sequence[n.Expr], read: Read) -> n.Expr:
+            mean = cx.let(order.mean(shape, read), "mean")
+            variance = order.mean(shape, lambda at: _square(cx, scalars.op(cx, "sub", read(at), mean)), lost)
+            return variance if function is np.var else scalars.op(cx, "sqrt", variance)
+
+        return into_out(cx, out, _statistic(cx, arrays.as_array(cx, a), axis, keepdims, spread, _float_type(cx, dtype)))
 
 
-_register_statistic(np.mean, LeftToRight.mean)
-_register_statistic(np.var, _variance)
-_register_statistic(np.std, lambda order, *terms: scalars.op(order.cx, "sqrt", _variance(order, *terms)))
+_register_spread(np.var)
+_register_spread(np.std)
 
 
 @implements(np.count_nonzero)
-def _count_nonzero(cx: Context, a: Value, axis: Value = NONE) -> Value:
-    return _reduce(cx, arrays.as_array(cx, arrays.astype(cx, a, scalars.NUMPY_BOOL)), axis, FALSE, "add", INT64)
+def _count_nonzero(cx: Context, a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
+    return _reduce(cx, np.add, arrays.astype(cx, a, scalars.NUMPY_BOOL), axis, keepdims=keepdims)
 
 
 @implements(np.allclose)
@@ -350,77 +443,11 @@ def _array_equal(cx: Context, a1: Value, a2: Value) -> Value:
 
 
 @implements(np.linalg.norm)
-def _norm(cx: Context, x: Value, *, axis: Value = NONE, keepdims: Value = FALSE) -> Value:
+def _norm(cx: Context, x: Value, ord: Value = NONE, axis: Value = NONE, keepdims: Value = FALSE) -> Value:
+    if ord != NONE:
+        return cx.call(Known(norm_of_order), [x, ord, axis, keepdims])
+
     def length(order: LeftToRight, shape: Sequence[n.Expr], read: Read) -> n.Expr:
         return scalars.op(cx, "sqrt", build.cast(order.total(shape, lambda at: _square(cx, read(at))), order.type))
 
     return _statistic(cx, arrays.as_array(cx, x), axis, keepdims, length)
-
-
-# Products
-
-
-@implements(np.matmul)
-def _matmul(cx: Context, x1: Value, x2: Value, /) -> Value:
-    left, right = (arrays.as_array(cx, operand) for operand in (x1, x2))
-    for operand in left, right:
-        if len(operand.shape) > 2:
-            raise cx.error(
-                f"a matrix product takes at most 2 axes, but this is {describe(operand)}", "Loop over the rest."
-            )
-        if not operand.shape:
-            cx.misfit(ValueError, "matmul: an operand has no dimensions")
-    arrays.require_equal(cx, left.shape[-1], right.shape[0], "the inner dimensions of a matrix product differ")
-    type = ScalarType(common_dtype(left.element.dtype, right.element.dtype).name)
-    shape, rows = (*shape_of(left)[:-1], *shape_of(right)[1:]), len(left.shape) - 1
-    if shape:  # each element is read more than once
-        left, right = arrays.stored(cx, left), arrays.stored(cx, right)
-
-    def products(outer: Sequence[n.Expr], precision: ScalarType) -> Read:
-        def product(inner: Sequence[n.Expr]) -> n.Expr:
-            factors = left.at([*outer[:rows], *inner]), right.at([*inner, *outer[rows:]])
-            return scalars.op(cx, "mul", *(build.cast(factor, precision.working) for factor in factors))
-
-        return product
-
-    def element(outer: Sequence[n.Expr]) -> n.Expr:
-        return build.cast(_accumulate(cx, "add", type.working, left.shape[-1:], products(outer, type)), type)
-
-    if shape or not type.is_float:
-        return arrays.fill(cx, arrays.allocate(cx, shape, type), element) if shape else Scalar(element(()))
-    result = build.temporary("dot", type)
-
-    def emit(order: LeftToRight) -> None:
-        cx.emit(n.Assign(result, build.cast(order.total(left.shape, products((), order.type)), type)))
-
-    in_best_order(cx, left.shape, type, True, emit)
-    return Scalar(result)
-
-
-@implements(np.dot, method="dot")
-def _dot(cx: Context, a: Value, b: Value) -> Value:
-    left, right = (arrays.as_array(cx, operand) for operand in (a, b))
-    return _matmul(cx, left, right) if left.shape and right.shape else operators.binary(cx, "*", left, right)
-
-
-@implements(np.outer)
-def _outer(cx: Context, a: Value, b: Value) -> Value:
-    left, right = (flatten(cx, arrays.as_array(cx, operand)) for operand in (a, b))
-    return operators.binary(cx, "*", cx.call(Known(np.expand_dims), [left, ONE]), right)
-
-
-@implements(np.cross)
-def _cross(cx: Context, a: Value, b: Value) -> Value:
-    vectors = [arrays.stored(cx, arrays.as_array(cx, operand)) for operand in (a, b)]
-    for vector in vectors:
-        if len(vector.shape) != 1:
-            raise cx.error(f"np.cross takes two vectors in a kernel, but this is {describe(vector)}")
-        arrays.require_equal(cx, vector.shape[0], build.lift(3), "np.cross needs vectors of length 3")
-
-    def term(i: int, j: int) -> Number:
-        first, second = (Scalar(vector.at([build.lift(k % 3)])) for vector, k in zip(vectors, (i, j), strict=True))
-        return scalars.arithmetic(cx, "mul", first, second)
-
-    return arrays.as_array(
-        cx, pack(*(scalars.arithmetic(cx, "sub", term(i, i + 1), term(i + 1, i)) for i in (1, 2, 3)))
-    )

@@ -43,8 +43,10 @@ class LeftToRight:
             self.cx.emit(n.Assign(total, self._op("add", total, b.cast(term(indices), total.type))))
         return total
 
-    def mean(self, shape: Sequence[n.Expr], term: Read) -> n.Expr:
+    def mean(self, shape: Sequence[n.Expr], term: Read, ddof: n.Expr = _NOTHING) -> n.Expr:
         total, count = b.cast(self.total(shape, term), FLOAT64), b.cast(count_of(shape), FLOAT64)
+        if ddof != _NOTHING:
+            count = self._op("maximum", self._op("sub", count, ddof), _NOTHING)
         return b.cast(self._op("div", total, count), self.type)
 
     def _op(self, name: str, *args: n.Expr) -> n.Expr:

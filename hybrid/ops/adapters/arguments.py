@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from contextlib import suppress
 from typing import Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from hybrid.ir.types import DTYPES, OF_DTYPE, kind_of, notice_bfloat16
-from hybrid.runtime.foreign import Borrowed
+from hybrid.runtime.foreign import Borrowed, dtype_of
 from hybrid.runtime.tensors.tracked import Tracked
 
 Array = NDArray[Any]
@@ -31,13 +32,14 @@ def as_array(name: str, value: object) -> Array:
     return array if isinstance(array, Tracked) else np.require(array, native, "A")
 
 
-def as_dtype(value: Any) -> np.dtype[Any]:
+def as_dtype(value: DTypeLike) -> np.dtype[Any]:
     """NumPy's or PyTorch's."""
     notice_bfloat16()
-    named = str(value).removeprefix("torch.") if type(value).__module__ == "torch" else value
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.dtype):
+        return dtype_of(torch.empty(0, dtype=value, device="cpu"), "dtype")
     with suppress(TypeError):
-        if (dtype := np.dtype(named)) in OF_DTYPE:
-            return cast("np.dtype[Any]", dtype)
+        if (dtype := np.dtype(value)) in OF_DTYPE:
+            return dtype
     raise TypeError(f"`dtype` is {value!r}; it must be one of {', '.join(DTYPES)}")
 
 

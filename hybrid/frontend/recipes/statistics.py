@@ -359,7 +359,7 @@ def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: in
     rows = np.concatenate(given, dtype=np.result_type(np.float64, *given))
     rows -= rows.mean(axis=1, keepdims=True)
     freedom = rows.shape[1] - (int(not bias) if ddof is None else integer(ddof, "`ddof`"))
-    result = rows @ np.conjugate(rows.T) * (1 / np.float64(max(freedom, 0)))
+    result: Array = rows @ np.conjugate(rows.T) * (1 / np.float64(max(freedom, 0)))
     return result[0, 0, ...] if y is None and np.ndim(m) < 2 else result
 
 

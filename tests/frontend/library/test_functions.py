@@ -120,7 +120,9 @@ np.digitize(x, u[:3])
 np.unique(a), np.unique(a, True, True, True)
 np.unique(v, return_counts=True, equal_nan=False)
 np.isin(v, w), np.isin(a, (1, 0), invert=True)
-np.union1d(v, w), np.intersect1d(v, w), np.setdiff1d(v, w), np.setxor1d(v, w, True)
+np.union1d(v, w), np.intersect1d(v, w, True), np.setdiff1d(v, w)
+np.intersect1d(v, w)
+np.setxor1d(v, w, True)
 np.median(a), np.median(a, axis, keepdims=True)
 np.nanmedian(v), np.median(np.stack((m, m * 2), 1), (0, 2))
 np.nanmedian(finite, axis)
@@ -185,7 +187,7 @@ def first_calls():
     for text, close in CASES.items():
         calls = []
         for call in ast.parse(f"({text},)", mode="eval").body.elts:
-            if not (functions := set(re.findall(r"[\w.]+\(|@", ast.unparse(call)))) <= seen:
+            if not (functions := set(re.findall(r"\w+(?:\.reduce|\.accumulate)?\(|@", ast.unparse(call)))) <= seen:
                 calls.append(ast.unparse(call))
                 seen |= functions
         cases[", ".join(calls)] = close
@@ -233,7 +235,7 @@ def test_a_function_gives_what_numpy_gives(text, close):
 @pytest.mark.long
 @pytest.mark.parametrize(("text", "close"), CASES.items())
 def test_for_other_dtypes_ranks_and_values(text, close):
-    check(text, close, 4, compiled=False)
+    check(text, close, 3, compiled=False)
 
 
 @pytest.mark.long

@@ -203,8 +203,22 @@ class _Axes:
 
 
 def _statistic(
-    cx: Context, array: ArrayValue, axis: Value, keepdims: Value, statistic: Statistic, type: ScalarType | None = None
+    cx: Context,
+    array: ArrayValue,
+    axis: Value,
+    keepdims: Value,
+    statistic: Statistic,
+    type: ScalarType | None = None,
+    join: str = "complex",
 ) -> Value:
+    """Of complex numbers, it is that of each part, and the operation `join` makes one of the two."""
+    if (type or array.element).is_complex:
+        numbers = arrays.astype(cx, array, type) if type else array
+        parts = [arrays.as_array(cx, cx.call(Known(part), [numbers])) for part in (np.real, np.imag)]
+        results = [_statistic(cx, part, axis, keepdims, statistic, type and type.real) for part in parts]
+        return arrays.elementwise(
+            cx, lambda *pair: from_expr(scalars.op(cx, join, *(scalars.natural(cx, x) for x in pair))), *results
+        )
     type = type or (array.element if array.element.is_float else FLOAT64)
     axes = _Axes(cx, array, axis, keepdims, type)
 
@@ -232,10 +246,10 @@ def accumulate(
         start = build.constant(ufunc.reduce(np.zeros(0, type.dtype), dtype=type.dtype).item(), type)
     elif start is None:
         _require_elements(cx, shape, f"zero-size array to reduction operation {ufunc.__name__} which has no identity")
-        if ufunc in (np.minimum, np.maximum):
+        if ufunc in (np.minimum, np.maximum) and not type.is_complex:
             low, high = (-math.inf, math.inf) if type.is_float else type.limits
             start = build.constant(high if ufunc is np.minimum else low, type)
-        else:  # with several axes it is fmin or fmax, which may meet the first element twice
+        else:  # with several axes it is an extreme, which may meet the first element twice
             start = scalars.convert(cx, from_expr(read([build.ZERO] * len(shape))), type)
             skipped = build.ONE if len(shape) == 1 else build.ZERO
     total = cx.copy(build.cast(start, type), "total")
@@ -291,6 +305,9 @@ def _reduce(
         added = order.total(shape, read)
         return added if start is None else scalars.op(cx, "add", build.cast(start, added.type), added)
 
+    if ufunc is np.add and type.is_complex:
+        added = _statistic(cx, terms, axis, keepdims, lambda order, *terms: order.total(*terms), type)
+        return into_out(cx, out, added if start is None else operators.binary(cx, "+", from_expr(start), added))
     if ufunc is np.add and type.is_float:
         return into_out(cx, out, _statistic(cx, terms, axis, keepdims, total, type))
     # NumPy's own loops for these keep a running float16 in float32.
@@ -385,7 +402,7 @@ def _square(cx: Context, value: n.Expr) -> n.Expr:
 
 def _float_type(cx: Context, dtype: Value) -> ScalarType | None:
     type = None if dtype == NONE else scalars.element_type(cx, dtype)
-    if type and not type.is_float:
+    if type and not (type.is_float or type.is_complex):
         raise cx.error(f"in a kernel, this `dtype` must be a float, not {type}", "Convert the result with `.astype()`.")
     return type
 
@@ -416,7 +433,10 @@ def _register_spread(function: Callable[..., object]) -> None:
             variance = order.mean(shape, lambda at: _square(cx, scalars.op(cx, "sub", read(at), mean)), lost)
             return variance if function is np.var else scalars.op(cx, "sqrt", variance)
 
-        return into_out(cx, out, _statistic(cx, arrays.as_array(cx, a), axis, keepdims, spread, _float_type(cx, dtype)))
+        array, type, join = arrays.as_array(cx, a), _float_type(cx, dtype), "add" if function is np.var else "hypot"
+        if type and (type.is_complex or array.element.is_complex):
+            raise cx.error("a variance of complex numbers takes no `dtype` in a kernel", "Use `.astype()` first.")
+        return into_out(cx, out, _statistic(cx, array, axis, keepdims, spread, type, join))
 
 
 _register_spread(np.var)
@@ -450,4 +470,4 @@ def _norm(cx: Context, x: Value, ord: Value = NONE, axis: Value = NONE, keepdims
     def length(order: LeftToRight, shape: Sequence[n.Expr], read: Read) -> n.Expr:
         return scalars.op(cx, "sqrt", build.cast(order.total(shape, lambda at: _square(cx, read(at))), order.type))
 
-    return _statistic(cx, arrays.as_array(cx, x), axis, keepdims, length)
+    return _statistic(cx, arrays.as_array(cx, x), axis, keepdims, length, join="hypot")

@@ -58,6 +58,7 @@ def strategies(one_version):
         "square": array(squares, [*FLOATS, "int64"], special=False).map(
             lambda a: a + (70 * np.eye(a.shape[-1])[::-1]).astype(a.dtype)  # far from singular, but needs exchanges
         ),
+        "z": st.tuples(array(shape, FLOATS, False), array(shape, ["float32"], False)).map(lambda p: p[0] + 1j * p[1]),
         "triples": array(kind((2, 3), (3,), (4, 1, 3), (4,)), SIGNED),
         "others": array(kind((3,), (2, 3)), SIGNED),
         "index": st.sampled_from([[2, -1, 0], [1], [], [-3, 3, 1, 1], [0, 0]]).map(lambda at: np.array(at, np.int64)),
@@ -73,6 +74,7 @@ def strategies(one_version):
 # These give NumPy's bits.
 EXACT = """
 np.concatenate((a, b), axis), np.concatenate([a, b, a], axis=None)
+np.concatenate([u[:i] for i in range(count)]), np.stack([u * i for i in range(count)], 1)
 np.concatenate(t), np.concatenate((u, [1, 2]), dtype=np.float64)
 np.stack((a, b), axis), np.stack([k, x])
 np.hstack((a, b)), np.vstack((a, b)), np.hstack((x, u))
@@ -163,6 +165,8 @@ np.einsum("i,i,i", u, u, u), np.einsum("...,...", a, b), np.einsum("ij,j->", m, 
 t @ m, m.T @ t, t @ square, np.dot(m.T, t), np.inner(t, m.T), np.vdot(m, m)
 np.linalg.norm(finite, 1, axis), np.linalg.norm(v, np.inf), np.linalg.norm(v, 0, keepdims=True)
 np.linalg.norm(m, -1), np.linalg.norm(t, np.inf, (2, 0)), np.linalg.norm(u, ord=-np.inf)
+np.stack((z, b), axis), np.roll(z, k), np.pad(z, 1, "constant", constant_values=2j), np.repeat(z, 2), np.triu(z)
+z.sum(axis, initial=1j), np.sum(finite, dtype=complex), np.cumsum(z), np.vdot(z, z), np.einsum("...,...", z, z)
 """
 # These round in another order, or use a transcendental function.
 CLOSE = """
@@ -174,6 +178,8 @@ np.logspace(x, 2, count, base=2), np.geomspace(x + 2, 100, count), np.hanning(co
 np.blackman(count), np.geomspace(-1, k, 1)
 np.linalg.norm(v, 3), np.linalg.norm(m, "fro"), np.linalg.norm(n, 2, axis)
 np.linalg.det(square), np.linalg.slogdet(square), np.linalg.inv(square)
+z.mean(axis), z.var(), np.std(z, axis, ddof=1), np.linalg.norm(z), np.linalg.norm(z, 1, axis), np.nanmean(z)
+np.linalg.det(square * (1 + 2j)), np.linalg.inv(square + 1j), np.correlate(u * 1j, taps + 1j)
 np.linalg.solve(square, m), np.linalg.solve(square, m.sum(1))
 np.linalg.cholesky(square @ np.swapaxes(square, -1, -2)), np.linalg.cholesky(square[..., ::-1, :], upper=True)
 np.linalg.matrix_power(square / 64, k), np.linalg.matrix_power(t, 3)
@@ -202,6 +208,16 @@ def kernel_of(text):
     return hybrid.from_source(f"import numpy as np\ndef case({', '.join(names)}):\n    return {text}\n"), names
 
 
+def in_parts(value):
+    if isinstance(value, tuple | list):
+        return type(value), [in_parts(item) for item in value]
+    return (
+        (value.real + 0, value.imag + 0)
+        if isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "c"
+        else value
+    )
+
+
 def check(text, close, examples, compiled):
     kernel, names = kernel_of(text)
 
@@ -222,7 +238,7 @@ def check(text, close, examples, compiled):
             if isinstance(expected, Exception):  # a wrong rank or dtype is found sooner
                 return
             raise
-        assert_same(got, expected, close)
+        assert_same(in_parts(got), in_parts(expected), close)
 
     agrees()
 

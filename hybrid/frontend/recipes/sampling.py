@@ -86,7 +86,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     wide = np.result_type(heights, np.float64).type
     if len(knots) != len(heights):
         raise ValueError("fp and xp are not of the same length.")
-    if points.size and not len(knots):
+    if not len(knots):
         raise ValueError("array of sample points is empty")
     result, last, j = np.empty(points.shape, wide), len(knots) - 1, 0
     for at in np.ndindex(points.shape):

@@ -21,13 +21,18 @@ Shape = tuple[int, ...]
 LARGEST = 1 << 48  # of a size, so that the kernels' sums of sizes cannot wrap
 
 
+def _is_real(dtype: np.dtype[Any]) -> bool:
+    """The language also has complex numbers, but the operators do not."""
+    return dtype in OF_DTYPE and dtype.kind != "c"
+
+
 def as_array(name: str, value: object) -> Array:
     """An array that is only read. It is copied only if it is a list, byte-swapped or unaligned."""
-    if type(value) is np.ndarray and value.dtype in OF_DTYPE and value.flags.aligned:
+    if type(value) is np.ndarray and _is_real(value.dtype) and value.flags.aligned:
         return value
     array = viewed(name, value)
     notice_bfloat16()
-    if (native := array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")) not in OF_DTYPE:
+    if not _is_real(native := array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")):
         raise TypeError(f"`{name}` has dtype {array.dtype}; it must be one of {', '.join(DTYPES)}")
     return array if isinstance(array, Tracked) else np.require(array, native, "A")
 
@@ -36,9 +41,9 @@ def as_dtype(value: DTypeLike) -> np.dtype[Any]:
     """NumPy's or PyTorch's."""
     notice_bfloat16()
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.dtype):
-        return dtype_of(torch.empty(0, dtype=value, device="cpu"), "dtype")
+        value = dtype_of(torch.empty(0, dtype=value, device="cpu"), "dtype")
     with suppress(TypeError):
-        if (dtype := np.dtype(value)) in OF_DTYPE:
+        if _is_real(dtype := np.dtype(value)):
             return dtype
     raise TypeError(f"`dtype` is {value!r}; it must be one of {', '.join(DTYPES)}")
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
+from contextlib import suppress
 from typing import Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from hybrid.ir.types import DTYPES, OF_DTYPE, kind_of, notice_bfloat16
-from hybrid.runtime.foreign import Borrowed
+from hybrid.runtime.foreign import Borrowed, dtype_of
 from hybrid.runtime.tensors.tracked import Tracked
 
 Array = NDArray[Any]
@@ -19,15 +21,31 @@ Shape = tuple[int, ...]
 LARGEST = 1 << 48  # of a size, so that the kernels' sums of sizes cannot wrap
 
 
+def _is_real(dtype: np.dtype[Any]) -> bool:
+    """The language also has complex numbers, but the operators do not."""
+    return dtype in OF_DTYPE and dtype.kind != "c"
+
+
 def as_array(name: str, value: object) -> Array:
     """An array that is only read. It is copied only if it is a list, byte-swapped or unaligned."""
-    if type(value) is np.ndarray and value.dtype in OF_DTYPE and value.flags.aligned:
+    if type(value) is np.ndarray and _is_real(value.dtype) and value.flags.aligned:
         return value
     array = viewed(name, value)
     notice_bfloat16()
-    if (native := array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")) not in OF_DTYPE:
+    if not _is_real(native := array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")):
         raise TypeError(f"`{name}` has dtype {array.dtype}; it must be one of {', '.join(DTYPES)}")
     return array if isinstance(array, Tracked) else np.require(array, native, "A")
+
+
+def as_dtype(value: DTypeLike) -> np.dtype[Any]:
+    """NumPy's or PyTorch's."""
+    notice_bfloat16()
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.dtype):
+        value = dtype_of(torch.empty(0, dtype=value, device="cpu"), "dtype")
+    with suppress(TypeError):
+        if _is_real(dtype := np.dtype(value)):
+            return dtype
+    raise TypeError(f"`dtype` is {value!r}; it must be one of {', '.join(DTYPES)}")
 
 
 def values_of(name: str, array: Array) -> Array:

@@ -5,10 +5,12 @@ Any other name, such as `int32` or `typed`, is Numba's own, and needs Numba inst
 
 from __future__ import annotations
 
+from functools import cache, cached_property
 from importlib import import_module
 from typing import Any
 
-from hybrid.api.decorator import kernel_for
+from hybrid.api.decorator import registered
+from hybrid.api.kernel import Kernel
 from hybrid.base.dialect import dialect_for, get_num_threads, get_thread_id, prange
 from hybrid.base.kernels import Recipe, is_kernel
 from hybrid.base.settings import set_num_threads
@@ -24,12 +26,38 @@ _WITHOUT_EFFECT = (
 )
 
 
+class _Ported(Kernel[..., Any]):
+    """Code that stays with Numba, such as a `@guvectorize` function, can call it, and then Numba compiles it."""
+
+    for_numba: tuple[Any, dict[str, Any]] = None, {}
+
+    @cached_property
+    def _original(self) -> Any:
+        signatures, options = self.for_numba
+        return _numba().core.decorators.jit(signatures, **options)(self.__wrapped__)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return _numba().typeof(self._original)
+
+
+@cache
+def _numba() -> Any:
+    numba = import_module("numba")
+    overload = import_module("numba.extending").overload
+    overload(prange)(lambda *bounds: lambda *bounds: range(*bounds))
+    overload(get_num_threads)(lambda: lambda: 1)
+    overload(get_thread_id)(lambda: lambda: 0)
+    return numba
+
+
 def jit(signature_or_function: Any = None, locals: Any = None, **options: Any) -> Any:
     """As `numba.jit`. The result is a kernel, which follows Numba's rules for numbers and for negative indices."""
     for name in options.keys() - {*_WITHOUT_EFFECT, "error_model", "fastmath", "forceobj", "parallel"}:
         raise TypeError(f"`{name}` is not an option of Numba's")
     is_bare = callable(signature_or_function) and hasattr(signature_or_function, "__name__")
-    dialect = dialect_for(None if is_bare else signature_or_function, locals, options)
+    signatures = None if is_bare else signature_or_function
+    dialect = dialect_for(signatures, locals, options)
     flags = options.get("fastmath")
     fastmath = bool({"fast", "reassoc"} & set(flags)) if isinstance(flags, set | dict) else bool(flags)
 
@@ -37,7 +65,9 @@ def jit(signature_or_function: Any = None, locals: Any = None, **options: Any) -
         if options.get("forceobj"):  # which in Numba runs as Python does
             return function
         function = function.__wrapped__ if is_kernel(function) else function
-        return kernel_for(function, Recipe(Options(fastmath=fastmath, wraparound=True), dialect=dialect))
+        kernel = _Ported(function, Recipe(Options(fastmath=fastmath, wraparound=True), dialect=dialect))
+        kernel.for_numba = signatures, {"locals": locals or {}, **options, "cache": False}
+        return registered(kernel)
 
     return decorate(signature_or_function) if is_bare else decorate
 

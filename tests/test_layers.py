@@ -30,7 +30,7 @@ LAYERS = (
 )
 # Private names of CPython, NumPy, Numba and llvmlite, for which they have nothing public.
 BORROWED = {"_replace", "_make", "_fields", "_at_fork_reinit", "_ARRAY_API", "_lock", "_dispose", "_overload_func"}
-BORROWED |= {"_can_compile", "_typed"}
+BORROWED |= {"_can_compile", "_dispatcher", "_frozen", "_typed"}
 # And of PyTorch.
 BORROWED |= {
     "_C",

@@ -43,7 +43,7 @@ def numbas_type(function, *args):
     numba.core.registry.cpu_target.target_context.refresh()
     try:
         found = context.resolve_function_type(context.resolve_value_type(function), (*map(numba.typeof, args),), {})
-    except numba.TypingError:
+    except (numba.TypingError, NotImplementedError):
         return None
     return found and np.dtype(str(getattr(found.return_type, "dtype", found.return_type)))
 
@@ -154,7 +154,7 @@ def test_typed_containers_and_types_as_dtypes():
             seen[i % 3, 1] = 0.1 * i
             kept.append(i * 20)
             parts.append(rows[i % 2][i % 3 :].astype(numba.float32))
-        weights[5] = 2.75
+        weights[5] = 2**32 + 7
         rows.append(np.zeros(2, numba.float64))
         return seen[1, 1], sum(kept), parts[-1], numba.int32(x[9] * 9), len(rows), weights[5]
 

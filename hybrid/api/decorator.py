@@ -64,11 +64,11 @@ def script(function: Any = None, /, **options: bool) -> Any:
         return staticmethod(script(function.__func__, **options))
     if isinstance(function, Kernel):
         return function.with_options(**options)
-    return kernel_for(function, chosen)
+    return registered(Kernel(function, chosen))
 
 
-def kernel_for(function: Any, recipe: Recipe) -> Kernel[..., Any]:
-    kernel = Kernel(function, recipe)
+def registered(kernel: Kernel[P, R]) -> Kernel[P, R]:
+    """Notes the source of a kernel that has just been decorated."""
     _frontend().remember_source(kernel.__wrapped__)
     _reloading().follow_autoreload()
     return kernel

@@ -37,6 +37,12 @@ class Departure(NamedTuple):
     line: int
 
 
+_ADDS_UP = re.compile(
+    r"(sum|dot|mean|var|std|prod|matmul|norm|inner|trace|average|cov|corrcoef|convolve|correlate|trapezoid|reduce|"
+    r"det|solve|inv|cholesky|matrix_power)\(.*\)$|@"
+)
+
+
 def possible_departures(function: n.Function, emulated: Outcome) -> list[Departure]:
     """Those that the run is known to have met or, failing that, those that the kernel has the makings of."""
     met = list(_met(emulated))
@@ -101,7 +107,7 @@ def _departure_of(node: object) -> str | None:
         return _JOIN
     if not node.args[0].type.is_float:
         return None
-    if node.name in ("add", "mul") and re.search(r"(sum|dot|mean|var|std|prod|matmul|norm)\(.*\)$|@", node.span.text):
+    if node.name in ("add", "mul") and _ADDS_UP.search(node.span.text):
         return "sums, dot and @ add in an order of their own"
     if node.name == "mul" and node.args[0] == node.args[1] and re.search(r"\*\*|pow", node.span.text):
         return "x**2 is x * x"

@@ -72,7 +72,8 @@ def _opened(cx: Context, value: Value, may_be_absent: bool = False) -> Value:
         items = (_opened(cx, item, may_be_absent or value.cls is Either) for item in value.items)
         return replace(value, items=tuple(items))
     if is_number(value) and cx.numba and not enum_of(value) and type_of(value) != scalars.UINT64:
-        value = from_expr(scalars.convert(cx, value, _python_type(type_of(value))))
+        converted = scalars.convert(cx, value, _python_type(type_of(value)))
+        value = from_expr(converted) if isinstance(value, Known) else Scalar(converted)  # every return must be alike
     if isinstance(value, Scalar) and value.expr.type.is_complex:
         whole = cx.let(value.expr)
         halves = (Scalar(scalars.op(cx, part, whole)) for part in ("real", "imag"))

@@ -24,6 +24,7 @@ from hybrid.frontend.library.elementwise import (
     ufunc_rule,
     weak,
 )
+from hybrid.frontend.library.reductions import into_out
 from hybrid.frontend.numbers import scalars
 from hybrid.frontend.numbers.scalars import NUMPY_BOOL, arithmetic, convert, evaluated, natural, numpy_operation
 from hybrid.frontend.operations import arrays, iteration, operators
@@ -158,7 +159,14 @@ def _np_where(cx: Context, condition: Value, x: Value | None = None, y: Value | 
 
 @implements(np.clip, method="clip")
 def _clip(
-    cx: Context, a: Value, a_min: Value = NONE, a_max: Value = NONE, *, min: Value = NONE, max: Value = NONE
+    cx: Context,
+    a: Value,
+    a_min: Value = NONE,
+    a_max: Value = NONE,
+    out: Value = NONE,
+    *,
+    min: Value = NONE,
+    max: Value = NONE,
 ) -> Value:
     bounds = {np.maximum: a_min if min == NONE else min, np.minimum: a_max if max == NONE else max}
     given = {ufunc: bound for ufunc, bound in bounds.items() if bound != NONE}
@@ -174,11 +182,11 @@ def _clip(
             x = numpy_operation(cx, ufunc, cast(cx, limit, common), x)
         return x
 
-    return arrays.elementwise(cx, rule, a, *given.values())
+    return into_out(cx, out, arrays.elementwise(cx, rule, a, *given.values()))
 
 
 @implements(np.round, np.around, method="round")
-def numpy_round(cx: Context, a: Value, decimals: Value = ZERO) -> Value:
+def numpy_round(cx: Context, a: Value, decimals: Value = ZERO, out: Value = NONE) -> Value:
     digits = scalars.known_integer(cx, decimals, "the number of decimals")
     if abs(digits) > 22:
         raise cx.error("a kernel can round to at most 22 decimals")
@@ -187,6 +195,8 @@ def numpy_round(cx: Context, a: Value, decimals: Value = ZERO) -> Value:
         type = strong(type_of(x))
         if type.is_integer and digits >= 0:
             return cast(cx, x, type)
+        if type.is_complex:
+            raise cx.error("a kernel cannot round complex numbers", "Round their `.real` and `.imag`.")
         if digits == 0:
             return numpy_operation(cx, np.rint, x)
         there, back = ("mul", "div") if digits > 0 else ("div", "mul")
@@ -194,7 +204,7 @@ def numpy_round(cx: Context, a: Value, decimals: Value = ZERO) -> Value:
         rounded = numpy_operation(cx, np.rint, arithmetic(cx, there, cast(cx, x, type), scale))
         return cast(cx, arithmetic(cx, back, rounded, scale), type)
 
-    return arrays.elementwise(cx, rule, a)
+    return into_out(cx, out, arrays.elementwise(cx, rule, a))
 
 
 @implements(np.isclose)
@@ -260,6 +270,8 @@ def _frexp(cx: Context, x: Value, /) -> Value:
 def _nan_to_num(cx: Context, x: Value, *, nan: Value = ZERO, posinf: Value = NONE, neginf: Value = NONE) -> Value:
     array = arrays.as_operand(cx, x)
     type = array.element if isinstance(array, Stored | Lazy) else strong(type_of(array))
+    if type.is_complex:
+        raise cx.error("np.nan_to_num does not take complex numbers in a kernel", "Give it their `.real` and `.imag`.")
     if not type.is_float:
         return arrays.astype(cx, array, type)
     largest = float(float_info(type.dtype).max)

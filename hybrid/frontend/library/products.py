@@ -11,7 +11,7 @@ from hybrid.frontend.library.creation import flatten
 from hybrid.frontend.library.reductions import accumulate, into_out
 from hybrid.frontend.library.summation import LeftToRight, Read, in_best_order
 from hybrid.frontend.numbers import scalars
-from hybrid.frontend.operations import arrays, indexing, operators, text
+from hybrid.frontend.operations import arrays, indexing, operators, text, views
 from hybrid.frontend.operations.indexing import ELLIPSIS, Part
 from hybrid.frontend.state.context import Context
 from hybrid.frontend.state.registry import UFUNC_METHODS, implements, method
@@ -79,7 +79,10 @@ def _einsum(cx: Context, subscripts: Value, /, *operands: Value, out: Value = NO
         cx.misfit(ValueError, "each subscript of the output must be there once, and be one of the inputs'")
     if len(given) == 1 and kept and len(kept) == len(labels[0]):
         return into_out(cx, out, arrays.permuted(cx, given[0], [labels[0].index(label) for label in kept]))
-    return into_out(cx, out, _contract(cx, given, labels, kept))
+    result = _contract(cx, given, labels, kept)
+    if len(given) == 1 and set(kept) == used and isinstance(result, Stored) and out == NONE:
+        return views.read_only(cx, result)  # in NumPy a write to this diagonal would reach the operand
+    return into_out(cx, out, result)
 
 
 def _require_inner(cx: Context, left: n.Expr, right: n.Expr) -> None:

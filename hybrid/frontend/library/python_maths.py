@@ -309,6 +309,16 @@ def _modf(cx: Context, x: Value, /) -> Value:
     return pack(*map(from_expr, split(f, value)))
 
 
+def _in_numbas_type(rule: Rule) -> Rule:
+    def narrowed(cx: Context, *operands: Number) -> Number:
+        result = scalars.as_number(cx, rule(cx, *operands))
+        return (
+            cast(cx, result, numba_rules.math_type(operands[:1])) if cx.numba and type_of(result).is_float else result
+        )
+
+    return narrowed
+
+
 _RECIPES: dict[Callable[..., object], list[ScalarType]] = {
     recipes.factorial: [INT],
     recipes.perm: [INT, INT],
@@ -320,7 +330,7 @@ _RECIPES: dict[Callable[..., object], list[ScalarType]] = {
     recipes.lgamma: [FLOAT],
 }
 for _recipe, _types in _RECIPES.items():
-    register(getattr(math, _recipe.__name__), len(_types), by_recipe(_recipe, *_types))
+    register(getattr(math, _recipe.__name__), len(_types), _in_numbas_type(by_recipe(_recipe, *_types)))
 
 
 @implements(math.frexp)

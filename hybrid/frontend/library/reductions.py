@@ -14,7 +14,7 @@ from hybrid.frontend.library.creation import flat_position, flatten
 from hybrid.frontend.library.elementwise import extreme
 from hybrid.frontend.library.summation import FLOAT64, LeftToRight, Read, in_best_order
 from hybrid.frontend.numbers import scalars
-from hybrid.frontend.operations import arrays, iteration, loops, operators
+from hybrid.frontend.operations import arrays, iteration, operators
 from hybrid.frontend.operations.folds import fold
 from hybrid.frontend.operations.iteration import axis_number, axis_numbers
 from hybrid.frontend.operations.joins import branch, truth
@@ -28,6 +28,7 @@ from hybrid.frontend.state.values import (
     NONE,
     TRUE,
     ArrayValue,
+    Either,
     Generator,
     Group,
     Known,
@@ -38,6 +39,7 @@ from hybrid.frontend.state.values import (
     derived,
     describe,
     from_expr,
+    is_kind,
     is_number,
     pack,
     shape_of,
@@ -45,7 +47,6 @@ from hybrid.frontend.state.values import (
 )
 from hybrid.ir import build
 from hybrid.ir import nodes as n
-from hybrid.ir.errors import CompileError
 from hybrid.ir.types import INT, ScalarType
 
 ZERO, ONE = Known(0), Known(1)
@@ -60,8 +61,8 @@ def _sum(cx: Context, iterable: Value, /, start: Value = ZERO) -> Value:
         type = scalars.result_type(INT, iterable.element)
         return _Axes(cx, iterable, ZERO, FALSE, type).reduce(partial(accumulate, cx, np.add, type))
     total = _add_up(cx, iterable, start)
-    if is_number(total) and loops.is_narrow(type_of(total)) and is_number(start) and type_of(start).weak:
-        loops.warn_of_narrow_sum(cx, "this", type_of(total))
+    if is_number(total) and scalars.is_narrow(type_of(total)) and is_number(start) and type_of(start).weak:
+        scalars.warn_of_narrow_sum(cx, "this", type_of(total))
     return total
 
 
@@ -73,12 +74,10 @@ def _add_up(cx: Context, iterable: Value, start: Value) -> Value:
         return partial_sums[-1]
 
     position = len(cx.block)
-    try:
-        return fold(cx, iterable, start, step)
-    except CompileError:
-        if not (is_number(start) and partial_sums and isinstance(first := partial_sums[0], Lazy)):
-            raise
-    # A number does not join with arrays, but an array of one element does, and broadcasts as the number would.
+    total = fold(cx, iterable, start, step)
+    if not (is_kind(total, Either) and is_number(start) and isinstance(first := partial_sums[0], Lazy)):
+        return total
+    # So that the result is always an array, start from one of one element, which broadcasts as the number would.
     del cx.block[position:]
     seed = cx.call(Known(np.full), [pack(*[ONE] * len(first.shape)), start, Known(first.element.name)])
     return fold(cx, iterable, seed, step)

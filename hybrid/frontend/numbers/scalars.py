@@ -426,3 +426,12 @@ def _compare(cx: Context, name: str, left: Number, right: Number, result: Scalar
     if_negative = python_operator(name)(*((-1, 0) if signed is left else (0, -1)))
     unsigned = op(cx, name, *(build.cast(natural(cx, side), UINT64) for side in (left, right)))
     return Scalar(select(negative, n.Const(if_negative, result), _retype_condition(unsigned, result)))
+
+
+def is_narrow(type: ScalarType) -> bool:
+    return type.size < 4 and not type.is_bool
+
+
+def warn_of_narrow_sum(cx: Context, subject: str, type: ScalarType) -> None:
+    danger, wider = ("lose precision", "float32(0)") if type.is_float else ("overflow", "int64(0)")
+    cx.warn(f"{subject} is summed in {type} and may {danger}: start it as {wider}, or as {type}(0) if that is meant")

@@ -1,1 +1,1 @@
-"""What the language does with values: arithmetic, subscripts, assignments, joins and loops."""
+"""What the language does with values: operators, subscripts, views, assignments and joins."""

@@ -127,6 +127,11 @@ def _repeating(cx: Context, base: Stored, axes: Sequence[n.Axis], sizes: Sequenc
     return Stored(view, tuple(sizes))
 
 
+def read_only(cx: Context, base: Stored) -> Stored:
+    axes = [n.Axis(axis, extent, build.ONE) for axis, extent in enumerate(base.shape)]
+    return _repeating(cx, base, axes, base.sizes, base.array.type.unit_stride)
+
+
 def broadcast(cx: Context, base: Stored, shape: Sequence[Number]) -> Stored:
     """The shape has as many axes as the array."""
     axes = []
@@ -160,5 +165,5 @@ def require_unwritten(function: n.Function) -> None:
     derived = reaching(function, [view.array for view in find(function.body, n.View) if view.read_only])
     for store in find(function.body, n.Store):
         if derived.get(store.target.array):
-            problem = "this may write to a broadcast or to sliding windows, which are read-only"
+            problem = "this may write to a broadcast, a diagonal or sliding windows, which are read-only"
             raise CompileError(problem, store.span, "Take a `.copy()` first.")

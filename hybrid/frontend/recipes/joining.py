@@ -16,11 +16,11 @@ from hybrid.frontend.recipes.primitives import (
     refuse,
     replaced,
     sliced,
-    stands_for,
     vector,
     with_axis,
     with_rank,
 )
+from hybrid.frontend.state.registry import stands_for
 
 
 def _paste(target: Array, source: Array, axis: int, start: int) -> None:

@@ -20,9 +20,9 @@ from hybrid.frontend.recipes.primitives import (
     on_constants,
     refuse,
     spread,
-    stands_for,
     with_rank,
 )
+from hybrid.frontend.state.registry import stands_for
 
 _TINY, _HUGE = 1e-290, 1e290  # between these, a running product has lost nothing
 

@@ -4,17 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from hybrid.frontend.recipes.primitives import (
-    Array,
-    axis_number,
-    fixed,
-    is_inexact,
-    misfit,
-    option,
-    stands_for,
-    vector,
-    with_axis,
-)
+from hybrid.frontend.recipes.primitives import Array, axis_number, fixed, is_inexact, misfit, option, vector, with_axis
+from hybrid.frontend.state.registry import stands_for
 
 _FEW_TO_SEARCH = 16  # are compared one by one
 _DEEPEST_SPLIT = 64

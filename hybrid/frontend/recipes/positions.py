@@ -18,10 +18,10 @@ from hybrid.frontend.recipes.primitives import (
     option,
     replaced,
     spread,
-    stands_for,
     with_axis,
     with_rank,
 )
+from hybrid.frontend.state.registry import stands_for
 
 
 def _integers(x: Any, error: type[Exception]) -> Array:

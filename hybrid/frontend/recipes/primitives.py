@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -11,9 +10,8 @@ from numpy.typing import NDArray
 
 from hybrid.frontend.numbers import scalars
 from hybrid.frontend.operations import iteration, text
-from hybrid.frontend.state import registry
 from hybrid.frontend.state.context import Context
-from hybrid.frontend.state.registry import FUNCTIONS, implements, primitive
+from hybrid.frontend.state.registry import implements, primitive
 from hybrid.frontend.state.values import Known, Value, constant, is_constant, origins_of, pack, python_value
 from hybrid.ir.types import OF_DTYPE, kind_of
 
@@ -21,19 +19,6 @@ Array = NDArray[Any]
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
 R = TypeVar("R", bound=Callable[..., Any])
-
-
-def stands_for(*functions: object, method: str = "") -> Callable[[R], R]:
-    """As the registry's, but a call that does not fit is told which parameters there are."""
-
-    def register(recipe: R) -> R:
-        registry.stands_for(*functions, method=method)(recipe)
-        handler: Any = FUNCTIONS[id(functions[0])] if functions else registry.ARRAY_METHODS[method]
-        context = inspect.Parameter("cx", inspect.Parameter.POSITIONAL_ONLY)
-        handler.__signature__ = inspect.Signature([context, *inspect.signature(recipe).parameters.values()])
-        return recipe
-
-    return register
 
 
 def on_constants(function: R) -> R:

@@ -17,11 +17,11 @@ from hybrid.frontend.recipes.primitives import (
     refuse,
     replaced,
     sliced,
-    stands_for,
     vector,
     with_rank,
     working,
 )
+from hybrid.frontend.state.registry import stands_for
 
 _BLOCK = 1024  # of a convolution's results, which stay in the cache while each tap passes over them
 

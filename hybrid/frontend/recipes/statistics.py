@@ -20,13 +20,12 @@ from hybrid.frontend.recipes.primitives import (
     misfit,
     option,
     refuse,
-    stands_for,
     vector,
     with_rank,
     working,
 )
 from hybrid.frontend.state.context import Context
-from hybrid.frontend.state.registry import primitive
+from hybrid.frontend.state.registry import primitive, stands_for
 from hybrid.frontend.state.values import Known, Value
 
 # Medians and quantiles

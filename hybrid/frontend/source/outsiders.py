@@ -66,20 +66,23 @@ def numba_kind(value: object) -> str:
     return next((_NUMBA_KINDS[name] for name in names if name in _NUMBA_KINDS), "")
 
 
+def numba_overloads(function: FunctionType) -> list[Any]:
+    """The functions under `@overload` of this one, which choose its code by the types of the arguments."""
+    templates = sys.modules.get("numba.core.typing.templates")
+    registered = [kind for value, kind in templates.builtin_registry.globals if value is function] if templates else []
+    found = [getattr(each, "_overload_func", None) for kind in registered for each in getattr(kind, "templates", ())]
+    # `register_jitable` registers a function as its own overload.
+    return [each for each in found if "register_jitable" not in _code_name(each)]
+
+
+def _code_name(function: object) -> str:
+    return getattr(getattr(function, "__code__", None), "co_qualname", "")
+
+
 def is_numba_stub(function: FunctionType, definition: Definition) -> bool:
     """Whether the body is only a placeholder for code that is registered with Numba."""
-    templates = sys.modules.get("numba.core.typing.templates")
     body = definition.body if isinstance(definition, ast.FunctionDef) else [ast.Return(definition.body)]
-    if templates is None or not all(map(_does_nothing, body)):
-        return False
-    registered = [kind for value, kind in templates.builtin_registry.globals if value is function]
-    overloads = [
-        getattr(each, "_overload_func", None) for kind in registered for each in getattr(kind, "templates", ())
-    ]
-    # `register_jitable` registers a function as its own overload.
-    return any(
-        "register_jitable" not in getattr(getattr(each, "__code__", None), "co_qualname", "") for each in overloads
-    )
+    return all(map(_does_nothing, body)) and bool(numba_overloads(function))
 
 
 def _does_nothing(stmt: ast.stmt) -> bool:

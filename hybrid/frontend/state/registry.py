@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from hybrid.frontend.state.values import Known, Value
@@ -34,11 +36,24 @@ def implements(*functions: object, method: str = "", consumes: bool = False) -> 
     return register
 
 
+@dataclass(frozen=True)
+class _RecipeHandler:
+    recipe: Callable[..., Any]
+
+    def __call__(self, cx: Any, /, *args: Value, **keywords: Value) -> Value:
+        return cx.call(Known(self.recipe), args, keywords)  # type: ignore[no-any-return]
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        context = inspect.Parameter("cx", inspect.Parameter.POSITIONAL_ONLY)
+        return inspect.Signature([context, *inspect.signature(self.recipe).parameters.values()])
+
+
 def stands_for(*functions: object, method: str = "") -> Callable[[R], R]:
     """Registers a recipe, which has their parameters, for these functions and as the array method of that name."""
 
     def register(recipe: R) -> R:
-        implements(*functions, method=method)(lambda cx, /, *args, **keywords: cx.call(Known(recipe), args, keywords))
+        implements(*functions, method=method)(_RecipeHandler(recipe))
         return recipe
 
     return register

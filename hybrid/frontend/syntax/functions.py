@@ -12,8 +12,7 @@ from functools import lru_cache, partial
 from types import FunctionType, MethodType
 from typing import Any
 
-from hybrid.base import probes as p
-from hybrid.base.dialect import Dialect, dialect_for
+from hybrid.base.dialect import Dialect
 from hybrid.base.kernels import is_kernel, recipe_of
 from hybrid.base.packing import Form
 from hybrid.frontend import library
@@ -63,7 +62,7 @@ from hybrid.frontend.state.values import (
     operands_of,
     pack,
 )
-from hybrid.frontend.syntax import recursion, signatures
+from hybrid.frontend.syntax import numba_helpers, recursion, signatures
 from hybrid.frontend.syntax.local_lists import with_lists_rebound
 from hybrid.ir import build, traverse
 from hybrid.ir import nodes as n
@@ -111,7 +110,9 @@ def call(
         if (result := library.call_numba(cx, cx.inputs.objects[function.probe], args, keywords)) is not None:
             return result
         with reading_inputs(cx):
-            return call(cx, *_unwrap(cx, function, args, keywords), _dialect_of(cx, function))
+            if cx.numba and function.cls.__name__ == "DUFunc" and not keywords:
+                return numba_helpers.call_vectorized(cx, function, args)
+            return call(cx, *_unwrap(cx, function, args, keywords), numba_helpers.dialect_of(cx, function))
     assert isinstance(function, Known)
     target = function.value
     if is_checking_wrapper(target):
@@ -137,20 +138,12 @@ def call(
         raise library.unsupported(cx, target)
     elif is_library_file(target.__code__.co_filename):
         wraparound, dialect = False, None
+    elif instead := numba_helpers.implementation(cx, target, args, keywords):
+        return call(cx, instead, args, keywords)
     with _blaming_the_call(cx, target):
         source = source_of(target, cx.span)
         helper = Closure(source.definition, Home(target, probe, source, wraparound, dialect), None)
         return _call_helper(cx, helper, args, keywords)
-
-
-def _dialect_of(cx: Context, function: Record) -> Dialect | None:
-    """Of one of Numba's own dispatchers, if its caller follows Numba's rules."""
-    dispatcher = cx.inputs.objects[function.probe]
-    if not cx.numba or not hasattr(dispatcher, "targetoptions"):
-        return None
-    cx.inputs.pin("dispatcher", p.Attribute(function.probe, "targetoptions"))
-    declared = None if dispatcher._can_compile else list(dispatcher.nopython_signatures)
-    return dialect_for(declared, dispatcher.locals, dispatcher.targetoptions)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from hybrid.frontend.numbers import scalars
 from hybrid.frontend.objects import attributes
-from hybrid.frontend.operations import arrays, indexing, iteration, loops, operators, picking, text
+from hybrid.frontend.operations import arrays, indexing, iteration, operators, picking, text
 from hybrid.frontend.operations.cases import each_case
 from hybrid.frontend.operations.indexing import Part
 from hybrid.frontend.operations.joins import branch
@@ -35,7 +35,7 @@ from hybrid.frontend.state.values import (
     pack,
     shape_of,
 )
-from hybrid.frontend.syntax import functions, signatures
+from hybrid.frontend.syntax import functions, loops, signatures
 from hybrid.frontend.syntax.expressions import evaluate_all, for_each_subscript, read_subscript, subscript_operands
 from hybrid.ir import build
 from hybrid.ir import nodes as n

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from hybrid.frontend.numbers import scalars
+from hybrid.frontend.numbers.scalars import is_narrow, warn_of_narrow_sum
 from hybrid.frontend.operations import iteration
 from hybrid.frontend.operations.iteration import ONE, ZERO, Plan
 from hybrid.frontend.operations.joins import DEAD, carry, join_bindings, merge
@@ -37,7 +38,7 @@ from hybrid.frontend.state.values import (
 from hybrid.ir import build
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import CompileError, InternalError
-from hybrid.ir.types import BOOL, INT, ScalarType
+from hybrid.ir.types import BOOL, INT
 
 Loop = ast.For | ast.While
 Bounds = tuple[Number, Number, Number]
@@ -161,15 +162,6 @@ def _check_narrowing(cx: Context, node: Loop, name: str, before: Value, inside: 
         with cx.at(stmt):
             warn_of_narrow_sum(cx, f"`{name}`", type_of(inside))
         return
-
-
-def is_narrow(type: ScalarType) -> bool:
-    return type.size < 4 and not type.is_bool
-
-
-def warn_of_narrow_sum(cx: Context, subject: str, type: ScalarType) -> None:
-    danger, wider = ("lose precision", "float32(0)") if type.is_float else ("overflow", "int64(0)")
-    cx.warn(f"{subject} is summed in {type} and may {danger}: start it as {wider}, or as {type}(0) if that is meant")
 
 
 def while_loop(cx: Context, node: ast.While) -> None:

@@ -163,6 +163,34 @@ def likely(condition: T) -> T:
     return condition
 
 
+def _mixed(bits: Any) -> Any:
+    """SplitMix64's finaliser."""
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+    return bits ^ (bits >> 31)
+
+
+def _as_words(number: Any) -> Any:
+    if isinstance(number, int):
+        if not -(2**63) <= number < 2**64:
+            raise OverflowError(f"{number} does not fit in 64 bits")
+        return uint64(number % 2**64)
+    if not isinstance(number, np.ndarray | np.generic) or number.dtype.kind not in "biu":
+        raise TypeError(f"`random_at` takes only integers and arrays of them, but is given {number!r}")
+    return number.astype(uint64)
+
+
+def random_at(key: Any, /, *counters: Any) -> Any:
+    """A random float in [0, 1) that depends only on these integers, and will never change. Arrays broadcast."""
+    bits: Any = uint64(0x243F6A8885A308D3)
+    with np.errstate(over="ignore"):
+        for number in key, *counters:
+            # Without the second round, the sequences of two keys would be shifted copies of one another.
+            bits = _mixed(_mixed(bits + _as_words(number) * 0x9E3779B97F4A7C15) ^ bits)
+    fraction = (bits >> 11) * 2.0**-53
+    return fraction if fraction.ndim else float(fraction)
+
+
 def _limits(dtype: DTypeLike) -> tuple[Any, Any]:
     from hybrid.ir.types import float_info, kind_of  # late, to keep `import hybrid` quick
 

@@ -23,14 +23,14 @@ LAYERS = (
     *("codegen", "codegen.instructions", "codegen.llvm", "codegen.loading", "codegen.export"),
     *("keywords", "base"),
     *("frontend.source", "frontend.state", "frontend.numbers", "frontend.operations", "frontend.objects"),
-    *("frontend.recipes", "frontend.kinds"),
+    *("frontend.recipes", "frontend.kinds", "frontend.random"),
     *("frontend.library", "frontend.syntax", "frontend", "emulator", "printer"),
     *("runtime", "runtime.derived", "runtime.tensors", "runtime.versions", "api", ""),
     *("ops.adapters", "ops", "testing", "torch", "command", "__main__"),
 )
 # Private names of CPython, NumPy, Numba and llvmlite, for which they have nothing public.
 BORROWED = {"_replace", "_make", "_fields", "_at_fork_reinit", "_ARRAY_API", "_lock", "_dispose", "_overload_func"}
-BORROWED |= {"_can_compile", "_typed"}
+BORROWED |= {"_bit_generator", "_can_compile", "_typed"}
 # And of PyTorch.
 BORROWED |= {
     "_C",

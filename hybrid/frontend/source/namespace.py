@@ -16,7 +16,7 @@ from hybrid.base.kernels import is_kernel, recipe_of
 from hybrid.frontend.source.snapshots import remember_text
 from hybrid.ir.errors import CompileError, Span
 
-KEYWORDS: dict[str, Any] = {name: getattr(keywords, name) for name in keywords.__all__}
+KEYWORDS: dict[str, Any] = {name: getattr(keywords, name) for name in (*keywords.__all__, "random_at")}
 
 
 def code_objects(code: CodeType) -> Iterator[CodeType]:

@@ -16,7 +16,7 @@ from hybrid.base import probes as p
 from hybrid.base.dialect import Dialect, dialect_for
 from hybrid.base.kernels import is_kernel, recipe_of
 from hybrid.base.packing import Form
-from hybrid.frontend import library
+from hybrid.frontend import library, random
 from hybrid.frontend.numbers import scalars
 from hybrid.frontend.objects import named_tuples
 from hybrid.frontend.operations import iteration
@@ -107,6 +107,8 @@ def call(
         return library.call_method(cx, function, args, keywords)
     if not is_callable(cx, function):
         raise cx.error(f"{describe(function)} cannot be called")
+    if isinstance(function, Known | Record) and (result := random.call(cx, function, args, keywords)) is not None:
+        return result
     if isinstance(function, Record):
         if (result := library.call_numba(cx, cx.inputs.objects[function.probe], args, keywords)) is not None:
             return result

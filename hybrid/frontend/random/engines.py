@@ -7,7 +7,7 @@ import numpy as np
 from hybrid.frontend.random.words import GOLDEN, HALF, high_product, rotated_right, unit_double, word
 
 # Places in `words`. From OWN on they are the engine's, in the order of `LAYOUTS`.
-HAS_HALF, SPARE_HALF, HAS_GAUSS, SPARE_GAUSS, POSITION, OWN = range(6)
+HAS_HALF, SPARE_HALF, HAS_GAUSS, SPARE_GAUSS, POSITION, FACTOR, SECOND_FACTOR, OWN = range(8)
 TWISTER_WORDS = 624
 # The entries of NumPy's `state`, and the number of words in each. An int has its low word first.
 LAYOUTS = {
@@ -17,23 +17,29 @@ LAYOUTS = {
     "MT19937": {"key": TWISTER_WORDS},
     "Philox": {"counter": 4, "key": 2, "buffer": 4},
 }
+# These are among the words because LLVM does not recognise a `high_product` by a constant.
+FACTORS = {
+    "PCG64": (0x4385DF649FCCF645, 0),
+    "PCG64DXSM": (0xDA942042E4DD58B5, 0),
+    "Philox": (0xD2E7470EE14C6C93, 0xCA5A826395121157),
+}
 
 
-def _step_congruence(words: Any, factor_high: Any, factor_low: Any) -> None:
-    low, high, addend = words[OWN], words[OWN + 1], words[OWN + 2]
+def _step_congruence(words: Any, factor_high: Any) -> None:
+    low, high, addend, factor_low = words[OWN], words[OWN + 1], words[OWN + 2], words[FACTOR]
     new_low = low * factor_low + addend
     upper = high_product(low, factor_low) + low * factor_high + high * factor_low
     words[OWN], words[OWN + 1] = new_low, upper + words[OWN + 3] + (new_low < addend)
 
 
 def _pcg(words: Any) -> Any:
-    _step_congruence(words, np.uint64(0x2360ED051FC65DA4), np.uint64(0x4385DF649FCCF645))
+    _step_congruence(words, np.uint64(0x2360ED051FC65DA4))
     return rotated_right(words[OWN] ^ words[OWN + 1], words[OWN + 1] >> 58)
 
 
 def _pcg_dxsm(words: Any) -> Any:
-    low, high, factor = words[OWN], words[OWN + 1], np.uint64(0xDA942042E4DD58B5)
-    _step_congruence(words, np.uint64(0), factor)
+    low, high, factor = words[OWN], words[OWN + 1], words[FACTOR]
+    _step_congruence(words, np.uint64(0))
     high = (high ^ (high >> 32)) * factor
     return (high ^ (high >> 48)) * (low | 1)
 
@@ -54,7 +60,7 @@ def _philox(words: Any) -> Any:
             if words[place]:
                 break
         a, b, c, d = words[OWN], words[OWN + 1], words[OWN + 2], words[OWN + 3]
-        left, right = np.uint64(0xD2E7470EE14C6C93), np.uint64(0xCA5A826395121157)
+        left, right = words[FACTOR], words[SECOND_FACTOR]
         first, second = words[key], words[key + 1]
         for _ in range(10):
             a, b, c, d = high_product(c, right) ^ b ^ first, c * right, high_product(a, left) ^ d ^ second, a * left

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hybrid.base.lent import Lent
+from hybrid.frontend.random import engines
 from hybrid.frontend.random.engines import HAS_GAUSS, HAS_HALF, LAYOUTS, OWN, POSITION, SPARE_GAUSS, SPARE_HALF
 
 _COUNTS = {"has_uint32": HAS_HALF, "uinteger": SPARE_HALF, "has_gauss": HAS_GAUSS}
@@ -31,6 +32,7 @@ def _state_of(owner: Any) -> Any:
 def _words_in(state: Any) -> Any:
     entries, layout, start = state | state["state"], LAYOUTS[state["bit_generator"]], OWN
     words = np.zeros(OWN + sum(layout.values()), np.uint64)
+    words[engines.FACTOR], words[engines.SECOND_FACTOR] = engines.FACTORS.get(state["bit_generator"], (0, 0))
     for name, place in _COUNTS.items():
         if name in entries:
             words[place] = entries[name]

@@ -101,6 +101,10 @@ def _along_first_axis(axis: Any) -> None:
         refuse("only the first axis can be shuffled or sampled in a kernel", "Use `np.swapaxes` before and after.")
 
 
+def _as_array(items: Any) -> Any:
+    return np.arange(items.start, items.stop, items.step) if isinstance(items, range) else np.asarray(items)
+
+
 def _shuffle(stream: Any, x: Any) -> None:
     if not isinstance(x, (np.ndarray, list)):
         refuse("only an array or a list can be shuffled", "For an integer or a tuple, use `permutation`.")
@@ -108,19 +112,21 @@ def _shuffle(stream: Any, x: Any) -> None:
 
 
 def _permutation(stream: Any, x: Any) -> Any:
-    items = np.arange(x) if isinstance(x, _INTEGERS) else np.array(x)
+    items = np.arange(x) if isinstance(x, _INTEGERS) else _as_array(x).copy()
     _shuffle(stream, items)
     return items
 
 
 def _choice(stream: Any, a: Any, size: Any, replace: Any, p: Any) -> Any:
-    if np.ndim(a) == 0:
+    if not isinstance(a, range) and np.ndim(a) == 0:
         return _positions(stream, int(_integer(a)), size, replace, p)
-    items = np.asarray(a)
+    items = _as_array(a)
     if stream.is_legacy and items.ndim > 1:
         refuse("`choice` needs an array of one dimension", "Choose among `len(a)`, and index with that.")
     chosen = items[_positions(stream, len(items), size, replace, p)]
-    return chosen.copy() if size is None and items.ndim > 1 else chosen if size is None else np.asarray(chosen)
+    if size is not None:
+        return np.asarray(chosen)
+    return chosen.copy() if items.ndim > 1 else chosen
 
 
 def _positions(stream: Any, population: int, size: Any, replace: Any, p: Any) -> Any:

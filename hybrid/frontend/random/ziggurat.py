@@ -49,7 +49,8 @@ def _exact_tables(density: str, dtype: type) -> list[Any]:
     scale = 2 ** (23 if dtype is np.float32 else _SHAPES[density][2])
     with localcontext(Arithmetic(prec=32)):  # since the platform's logarithm may round either way
         edges, heights = _edges_and_heights(density)
-        limits = [round(inner / edge * scale) for inner, edge in zip([edges[-1], 0, *edges[1:-1]], edges, strict=True)]
+        above = [edges[-1], Decimal(0), *edges[1:-1]]
+        limits = [round(inner / edge * scale) for inner, edge in zip(above, edges, strict=True)]
         steps = [float(edge / scale) for edge in edges]
     return [np.array(limits, np.uint64), np.array(steps, dtype), np.array([*map(float, heights)], dtype)]
 

@@ -1,12 +1,19 @@
 """Compares what a kernel draws, and the state that it leaves, with CPython."""
 
 import copy
+from functools import cache
 
 import numpy as np
 
+import hybrid
 from tests.frontend.agreement import assert_same
 
 ENGINES = "PCG64", "PCG64DXSM", "SFC64", "MT19937", "Philox"
+
+
+@cache
+def returning(expression, parameters="rng, n"):
+    return hybrid.from_source(f"import numpy as np, random\n@hybrid\ndef draw({parameters}):\n    return {expression}")
 
 
 def generator(seed=1, engine="PCG64"):
@@ -14,6 +21,7 @@ def generator(seed=1, engine="PCG64"):
 
 
 def state_of(value):
+    value = getattr(value, "__self__", value)
     if isinstance(value, np.random.Generator):
         return value.bit_generator.state
     if isinstance(value, np.random.RandomState):
@@ -32,7 +40,7 @@ def assert_within_ulps(got, expected, ulps):
         assert_same(got, expected)
 
 
-def draws_alike(kernel, *args, ulps=0, emulated=True):
+def draws_alike(kernel, *args, ulps=0, emulated=True, compiled=True):
     """Gives CPython's result or exception. The states must be equal, whatever `ulps` allows in the results."""
     start = np.random.get_state(legacy=False)
 
@@ -46,7 +54,7 @@ def draws_alike(kernel, *args, ulps=0, emulated=True):
         return result, (state_of(own), np.random.get_state(legacy=False))
 
     expected, states = outcome(kernel.py_func)
-    for run in (kernel.emulate, kernel)[not emulated :]:
+    for run in [kernel.emulate] * emulated + [kernel] * compiled:
         got, left = outcome(run)
         assert_within_ulps(got, expected, ulps)
         np.testing.assert_equal(left, states)

@@ -44,7 +44,7 @@ REFUSED = [
     ("x = np.zeros(n, size=3)", "np.zeros(n, size=3)", "takes (shape, dtype, order)"),
     ("x = np.zeroes(n)", "np.zeroes", "Did you mean `zeros`?"),
     ("x = output_tenser(n)", "output_tenser", "Did you mean `output_tensor`?"),
-    ("x = random.random()", "random.random()", "outside the kernel"),
+    ("x = random.random()", "random.random()", "default_rng"),
     ("x = math.sqrt(1, 2)", "math.sqrt(1, 2)", "argument"),
     ("x = math.sqrt('a')", "math.sqrt('a')", "number"),
     ("x = log(n)", "log(n)", "hides the keyword"),

@@ -62,7 +62,9 @@ def shuffle(items: Any, pick: Any, first: int = 1) -> None:
     """From the last down to the `first`, each changes places with `pick(count)` of those up to itself."""
     for place in range(len(items) - 1, first - 1, -1):
         other = pick(place + 1)
-        if isinstance(items, np.ndarray) and items.ndim > 1:
+        if isinstance(items, np.ndarray) and items.dtype.names:  # a record is a view
+            items[place], items[other] = items[other].copy(), items[place].copy()
+        elif isinstance(items, np.ndarray) and items.ndim > 1:
             for at in np.ndindex(items.shape[1:]):
                 items[place][at], items[other][at] = items[other][at], items[place][at]
         else:
@@ -86,8 +88,8 @@ def distinct(stream: Any, population: int, count: int) -> Any:
 
 
 def cumulative_shares(weights: Any, population: int) -> Any:
-    if len(weights) != population:
-        raise ValueError("`a` and `p` must have the same size")
+    if weights.ndim != 1 or len(weights) != population:
+        raise ValueError("`p` must have one dimension, and the size of `a`")
     if not np.all(weights >= 0):
         raise ValueError("`p` has a probability that is negative or NaN")
     exact = weights.astype(np.float64)

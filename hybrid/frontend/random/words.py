@@ -27,7 +27,7 @@ def word(cx: Context, integer: Value) -> Value:
 
 
 def high_product(a: Any, b: Any) -> Any:
-    """The upper word of `a * b`, in a form that LLVM turns into one instruction in a loop."""
+    """The upper word of `a * b`, in a form that LLVM's whole pipeline turns into one instruction."""
     a_low, a_high, b_low, b_high = a & HALF, a >> 32, b & HALF, b >> 32
     first = a_high * b_low + (a_low * b_low >> 32)
     second = a_low * b_high + (first & HALF)

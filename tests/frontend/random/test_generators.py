@@ -89,7 +89,7 @@ def test_poisson_on_both_sides_of_its_threshold():
         ("rng.exponential(n)", [-1.0, -0.0]),
         ("rng.integers(n, dtype=np.uint8)", [0, -1, 257]),
         ("rng.integers(n, 5, dtype=np.uint8)", [-1, 5]),
-        ("rng.choice(2, p=n)", [[0.5, 0.6], [1.5, -0.5], [1.0], [np.nan, 1.0]]),
+        ("rng.choice(2, p=n)", [[0.5, 0.6], [1.5, -0.5], [1.0], [np.nan, 1.0], np.eye(2) / 2]),
     ],
 )
 def test_bad_parameters_raise_as_in_numpy(expression, values):
@@ -98,13 +98,15 @@ def test_bad_parameters_raise_as_in_numpy(expression, values):
 
 
 @long
-def test_shuffle_changes_a_list_and_a_view():
+def test_shuffle_changes_lists_views_and_records():
     @hybrid
-    def shuffled(rng, items, table):
+    def shuffled(rng, items, table, records):
+        rng.shuffle(records)
         rng.shuffle(items)
         rng.shuffle(table.T)
 
-    draws_alike(shuffled, generator(), [*range(20)], np.arange(12.0).reshape(3, 4))
+    records = np.array([(i, i / 2) for i in range(9)], "i4, f8")
+    draws_alike(shuffled, generator(), [*range(20)], np.arange(12.0).reshape(3, 4), records)
 
 
 def step(rng):

@@ -48,7 +48,7 @@ def test_a_generator_is_refused_even_if_it_never_yields():
     [
         (np.linalg.svd, "numpy.linalg.svd"),
         (np.fft.fft, "numpy.fft.fft"),
-        (np.random.zipf, "numpy.random.zipf"),
+        (np.random.default_rng, "numpy.random.default_rng"),
         (np.ma.median, "numpy.ma.median"),
         (np.roots, "numpy.roots"),
         (np.add.reduceat, "numpy.add.reduceat"),

@@ -20,8 +20,8 @@ from hybrid.frontend.library import (
     reductions,
     shapes,
 )
-from hybrid.frontend.numbers import scalars
-from hybrid.frontend.operations import overrides, text
+from hybrid.frontend.numbers import numba_rules, scalars
+from hybrid.frontend.operations import arrays, overrides, text
 from hybrid.frontend.operations.cases import each_case
 from hybrid.frontend.recipes import complex_maths
 from hybrid.frontend.source.outsiders import numba_kind, package_of, public_name
@@ -36,7 +36,9 @@ from hybrid.frontend.state.registry import (
 )
 from hybrid.frontend.state.values import (
     Known,
+    Lazy,
     Method,
+    Stored,
     Value,
     derived,
     is_constant,
@@ -46,9 +48,10 @@ from hybrid.frontend.state.values import (
     modest,
     origins_of,
     python_value,
+    type_of,
 )
 from hybrid.ir.errors import CompileError
-from hybrid.ir.types import OF_NUMPY_CLASS
+from hybrid.ir.types import FLOAT, OF_NUMPY_CLASS
 
 __all__ = [
     "call",
@@ -179,7 +182,14 @@ def _run(
             str(each).partition(":")[0] for each in list(signature.parameters.values())[1 + len(leading) :]
         )
         raise cx.error(f"{name}(): {error}", f"In a kernel, it takes ({accepted}).") from None
+    if cx.numba:
+        args = [_widened(cx, arg) if k < numba_rules.IN_FLOAT64.get(name, 0) else arg for k, arg in enumerate(args)]
     return derived(handler(cx, *leading, *args, **keywords), *args, *keywords.values())
+
+
+def _widened(cx: Context, value: Value) -> Value:
+    type = value.element if isinstance(value, Stored | Lazy) else type_of(value) if is_number(value) else FLOAT
+    return arrays.astype(cx, value, FLOAT) if type.is_float and type.size < FLOAT.size else value
 
 
 def unsupported(cx: Context, function: object) -> CompileError:

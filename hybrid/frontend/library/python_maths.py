@@ -223,12 +223,16 @@ def _math(function: Callable[..., float], intrinsic: Intrinsic) -> Rule:
     return rule
 
 
+def _scaled(factor: float, cx: Context, x: Number) -> Number:
+    return arithmetic(cx, "mul", cast(cx, x, numba_rules.math_type([x]) if cx.numba else FLOAT), Known(factor))
+
+
 for _function, _intrinsic in _MATH.items():
     register(_function, _intrinsic.arity, _math(_function, _intrinsic))
 for _rounding in "floor", "ceil", "trunc":
     register(getattr(math, _rounding), 1, to_int(_rounding))
-register(math.degrees, 1, lambda cx, x: arithmetic(cx, "mul", cast(cx, x, FLOAT), Known(180 / math.pi)))
-register(math.radians, 1, lambda cx, x: arithmetic(cx, "mul", cast(cx, x, FLOAT), Known(math.pi / 180)))
+register(math.degrees, 1, partial(_scaled, 180 / math.pi))
+register(math.radians, 1, partial(_scaled, math.pi / 180))
 _natural_log = FUNCTIONS[id(math.log)]
 
 

@@ -21,6 +21,13 @@ from hybrid.ir.types import BOOL, FLOAT, INT, OF_DTYPE, ScalarType
 
 _BITWISE = "and", "or", "xor", "invert"
 _SQUARED_UP_TO = 1 << 16
+_STATISTICS = "var", "std", "median", "percentile", "quantile"
+# The functions that give float64 where NumPy's keep float32, and how many of their arguments are data.
+IN_FLOAT64 = {
+    **dict.fromkeys((*_STATISTICS, *(f"nan{name}" for name in _STATISTICS), "nanmean"), 1),
+    **dict.fromkeys(("ptp", "histogram", "trace", "det", "trapezoid", "unwrap"), 1),
+    **dict.fromkeys(("linspace", "logspace"), 2),
+}
 
 
 def _type_of(number: Number) -> ScalarType:

@@ -69,7 +69,7 @@ def hstack(tup: Any, *, dtype: Any = None) -> Array:
     return _joined(tup, lambda part: with_rank(part, 1), None, dtype)
 
 
-@stands_for(np.vstack)
+@stands_for(np.vstack, getattr(np, "row_stack", np.vstack))
 def vstack(tup: Any, *, dtype: Any = None) -> Array:
     return _joined(tup, lambda part: with_rank(part, 2), 0, dtype)
 

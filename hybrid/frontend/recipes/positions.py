@@ -323,3 +323,25 @@ def triu_indices_from(arr: Array, k: int = 0) -> tuple[Array, Array]:
 def tril_indices_from(arr: Array, k: int = 0) -> tuple[Array, Array]:
     rows, columns = arr.shape
     return tril_indices(rows, k, columns)
+
+
+@stands_for(np.put, method="put")
+def _put(a: Array, ind: Any, v: Any) -> None:
+    positions, values = _integers(ind, TypeError).flatten(), np.asarray(v).flatten()
+    for k in range(len(positions) if len(values) else 0):
+        a.flat[positions[k]] = values[k % len(values)]
+
+
+@stands_for(np.putmask)
+def _putmask(a: Array, mask: Any, values: Any) -> None:
+    chosen, given = np.asarray(mask).flatten(), np.asarray(values).flatten()
+    if len(chosen) != a.size:
+        raise ValueError("putmask: mask and data must be the same size")
+    for k, at in enumerate(np.ndindex(a.shape)):
+        if chosen[k] and len(given):
+            a[at] = given[k % len(given)]
+
+
+@stands_for(np.broadcast_shapes)
+def _broadcast_shapes(*args: Any) -> Any:
+    return np.broadcast_arrays(*[np.broadcast_to(False, shape) for shape in args])[0].shape

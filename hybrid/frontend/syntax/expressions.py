@@ -9,7 +9,7 @@ from functools import partial, singledispatch
 
 from hybrid.frontend.numbers import scalars
 from hybrid.frontend.objects import attributes
-from hybrid.frontend.operations import indexing, iteration, operators, picking, text
+from hybrid.frontend.operations import arrays, indexing, iteration, operators, picking, text
 from hybrid.frontend.operations.cases import each_case
 from hybrid.frontend.operations.folds import Embedded
 from hybrid.frontend.operations.indexing import Part
@@ -37,6 +37,7 @@ from hybrid.frontend.state.values import (
     type_of,
 )
 from hybrid.frontend.syntax import functions
+from hybrid.ir import build
 from hybrid.ir.errors import CompileError
 
 _CHAIN = 16  # a longer chain of operators is evaluated in parts, which keeps the IR shallow
@@ -145,7 +146,21 @@ def _leading_minus(node: ast.expr | None) -> bool:
     return isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub)
 
 
+def _flat_element(cx: Context, flat: Value, key: Value) -> tuple[Value, list[Part]]:
+    """The array and the subscript that `array.flat[key]` stands for."""
+    assert isinstance(flat, Group)
+    array = arrays.stored(cx, arrays.as_array(cx, flat.items[0]))
+    rest = indexing.checked(cx, key, scalars.natural(cx, scalars.evaluated(cx, attributes.size(cx, array))))
+    position: list[Part] = []
+    for extent in reversed(array.shape[1:]):
+        position.insert(0, Part(Scalar(cx.let(build.op("mod", rest, extent)))))
+        rest = cx.let(build.op("floordiv", rest, extent))
+    return array, [Part(Scalar(rest))] * bool(array.shape) + position
+
+
 def subscript_operands(cx: Context, node: ast.Subscript, base: Value) -> tuple[Value, list[Part]]:
+    if isinstance(base, Group) and base.cls is iteration.Flat:
+        return _flat_element(cx, *in_order(cx, base, lambda: cx.evaluate(node.slice)))
     written = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
     values, signs = list[Value](), list[bool]()
     for index in written:

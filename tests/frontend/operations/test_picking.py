@@ -88,6 +88,15 @@ def wrong_number_of_values(a, mask):
     a[mask] = a[:3]
 
 
+@case(CUBE[:, ::2], I * 7)
+@case(A, I * 7, raises=IndexError)
+def by_flat_position(a, i):
+    a.flat[i[0]] += a.flat[-2]
+    np.put(a, i, [50, 51])
+    np.putmask(a, a < 0, a[0] * 2)
+    return np.broadcast_shapes(a.shape, (2, 1, 1, 1))
+
+
 @case(np.ones(1), np.zeros((1, 1)))
 @case(np.ones(2), np.zeros(1), raises=ValueError)
 def truth_of_one_element(a, b):

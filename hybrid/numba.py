@@ -62,6 +62,8 @@ def jit(signature_or_function: Any = None, locals: Any = None, **options: Any) -
     fastmath = bool({"fast", "reassoc"} & set(flags)) if isinstance(flags, set | dict) else bool(flags)
 
     def decorate(function: Any) -> Any:
+        if str(function.__module__).startswith("numba."):  # its own code, if this has been put in its place
+            return import_module("numba.core.decorators").jit(signatures, locals=locals or {}, **options)(function)
         if options.get("forceobj"):  # which in Numba runs as Python does
             return function
         function = function.__wrapped__ if is_kernel(function) else function

@@ -79,8 +79,8 @@ def test_a_mistake_is_shown_where_it_is(statement, marked, words):
 
 
 def test_returns_must_agree():
-    with pytest.raises(CompileError, match=r"the result of `f` is a number \(float64\) on one path and 'no'"):
-        hybrid.from_source("def f(a):\n    for x in a:\n        if x: return x\n    return 'no'").emulate(np.ones(2))
+    with pytest.raises(CompileError, match=r"the result of `f` is a number \(float64\) on one path and a tuple"):
+        hybrid.from_source("def f(a):\n    for x in a:\n        if x: return x\n    return 1, 2").emulate(np.ones(2))
 
 
 def kernel_of(*lines):

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hybrid.frontend.kinds import sites
+from hybrid.frontend.numbers import scalars
 from hybrid.frontend.operations import arrays
 from hybrid.frontend.operations.joins import temporaries
-from hybrid.frontend.operations.variables import keepable, placed, transfer
+from hybrid.frontend.operations.variables import keepable, paired, placed, transfer
 from hybrid.frontend.state import limits
 from hybrid.frontend.state.context import Context
 from hybrid.frontend.state.values import (
@@ -21,6 +22,8 @@ from hybrid.frontend.state.values import (
     Sites,
     Stored,
     Value,
+    from_expr,
+    is_number,
     map_leaves,
     operands_of,
     strong,
@@ -135,7 +138,11 @@ def read(cx: Context, model: Value, sources: Sequence[n.Array], index: n.Expr) -
 def conformed(cx: Context, family: Sites, item: Value) -> Value:
     """The item, evaluated, in the type of those in these lists."""
     sites.learn(cx, family, item := keepable(cx, item))
-    transfer(cx, held := placed(item_of(cx, family), temporaries("item")), item)
+    held, wraps = placed(item_of(cx, family), temporaries("item")), sites.is_declared(cx, family)
+    for part, given in paired(held, item):
+        if wraps and isinstance(part, Scalar) and part.expr.type.is_integer and is_number(given):
+            given = from_expr(scalars.wrapped(cx, given, part.expr.type))
+        transfer(cx, part, given)
     return held
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from hybrid.frontend.kinds import columns, lists, sites
 from hybrid.frontend.kinds.lists import List
+from hybrid.frontend.numbers import scalars
 from hybrid.frontend.operations import arrays
 from hybrid.frontend.recipes.primitives import refuse
 from hybrid.frontend.state.context import Context
@@ -23,6 +24,11 @@ _LISTS = "entry_keys", "entry_values", "hashes", "slots"
 @primitive
 def _made(cx: Context, cls: Value, *parts: Value) -> Value:
     return Group(python_value(cls), parts)
+
+
+@primitive
+def _as_key(cx: Context, keys: Group, key: Value) -> Value:
+    return columns.conformed(cx, keys.sites, key) if sites.is_declared(cx, keys.sites) else scalars.present(cx, key)
 
 
 def _hash(key: Any) -> int:
@@ -54,6 +60,7 @@ def _search(table: Any, key: Any, code: int) -> tuple[int, int]:
 
 
 def _entry(table: Any, key: Any) -> int:
+    key = _as_key(table.entry_keys, key)
     return _search(table, key, _hash(key))[0]
 
 
@@ -81,6 +88,7 @@ def _rebuild(table: Any) -> None:
 
 
 def _put(table: Any, key: Any, value: Any) -> None:
+    key = _as_key(table.entry_keys, key)
     code = _hash(key)
     entry, slot = _search(table, key, code)
     if entry >= 0:

@@ -105,6 +105,11 @@ def _joined(cx: Context, sites: Sites, facts: list[tuple[bool, Value]]) -> Value
     return _abstract(cx, model)
 
 
+def is_declared(cx: Context, sites: Sites) -> bool:
+    """Whether they are Numba's typed lists, which convert what they are given."""
+    return any(declared for declared, _ in _facts(cx, sites))
+
+
 def item_model(cx: Context, sites: Sites) -> Value:
     """ABSENT if these lists are never given an item."""
     if sites not in cx.models:

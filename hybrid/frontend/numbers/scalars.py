@@ -131,11 +131,11 @@ def convert(cx: Context, number: Number, target: ScalarType, strict: bool = Fals
     if target.is_complex and not source.is_complex:
         return op(cx, "complex", convert(cx, number, target.real), build.constant(0, target.real))
     if cx.numba and target.is_integer and target != source:
-        return _wrapped(cx, number, target)
+        return wrapped(cx, number, target)
     return _converted(cx, number, target, strict)
 
 
-def _wrapped(cx: Context, number: Number, target: ScalarType) -> n.Expr:
+def wrapped(cx: Context, number: Number, target: ScalarType) -> n.Expr:
     """As Numba converts. Only a float that no 64 bits can hold raises."""
     if type_of(number).is_float:
         number = from_expr(_converted(cx, number, target if target == UINT64 else INT, strict=True))

@@ -112,12 +112,13 @@ class _Join:
         return None
 
     def _either(self, values: Sequence[Value], path: Path) -> Value | None:
-        """Numbers and arrays of any types may meet, and None may meet anything."""
+        """Numbers and arrays of any types may meet. None, strings and the members of enums may meet anything."""
         given = [case for value in values for case in (value.items[1:] if is_kind(value, Either) else (value,))]
         given = list(map(as_element, given)) if any(map(is_number, given)) else given
         keys = sorted(set(map(case_of, given)))
-        is_numeric = all(is_number(case) or case == NONE or _is_array(case) for case in given)
-        if not 2 <= len(keys) <= limits.CASES or not (is_numeric or (len(keys) == 2 and NONE in given)):
+        others = [case for case in given if case_of(case)[0] != "a"]
+        most = limits.CASES if all(is_number(case) or _is_array(case) for case in others) else 1
+        if not 2 <= len(keys) <= limits.CONSTANT_CASES or len(set(map(case_of, others))) > most:
             return None
         if (remedy := self._instead_of_cases(given)) and not remedy <= self.cx.fixed:
             return Conflict(_reason(values), remedy)
@@ -129,6 +130,8 @@ class _Join:
     def _instead_of_cases(self, values: Sequence[Value]) -> Origins:
         """What is better fixed: a flag, or a short loop in which a sum of rows starts from 0."""
         choice = modest(self.choice) or ()
+        if any(case_of(value)[0] == "a" and value != NONE for value in values):
+            return modest(self.choice)
         if NONE in values:
             return modest(self.choice) if self.cx.itemized or all(map(self.cx.inputs.is_flag, choice)) else None
         unrolls = all(origin.kind in ("loop", "items") for origin in choice)

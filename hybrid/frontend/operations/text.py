@@ -10,10 +10,12 @@ from typing import Any
 
 from hybrid.frontend.numbers import scalars
 from hybrid.frontend.operations import arrays
+from hybrid.frontend.operations.cases import each_case
 from hybrid.frontend.operations.overrides import call_override, users_class
 from hybrid.frontend.operations.variables import settle
 from hybrid.frontend.state.context import Context
 from hybrid.frontend.state.values import (
+    Either,
     Group,
     Known,
     Lazy,
@@ -66,6 +68,8 @@ def formatted(cx: Context, value: Value, conversion: str = "", spec: str = "") -
         except (ValueError, TypeError, KeyError) as error:
             raise cx.error(f"{describe(value)} cannot be formatted like this: {error}") from None
 
+    if is_kind(value, Either):
+        return each_case(cx, lambda case: formatted(cx, case, conversion, spec), value)
     for name in _FORMATTERS[conversion]:
         if (own := call_override(cx, value, name, *[Known(spec)] * (name == "__format__"))) is not None:
             return own if name == "__format__" else formatted(cx, own, "", spec)

@@ -343,6 +343,8 @@ def case_of(value: Value) -> tuple[str, ...]:
     """Equal for the values that share a case of an `Either`. The cases are in this order."""
     if isinstance(value, Stored):
         return "c", value.element.name, str(len(value.sizes)), str(value.is_list)
+    if isinstance(value, Known) and isinstance(value.value, str | Enum) and not is_number(value):
+        return "a", repr(value.value), str(type(value.value))
     return ("a",) if value == NONE else ("b",) if is_number(value) else ("d",)
 
 

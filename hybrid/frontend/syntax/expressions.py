@@ -347,7 +347,7 @@ def _call_of(node: ast.Call, cx: Context, function: Value) -> Value:
 
 @evaluate.register
 def _f_string(node: ast.JoinedStr, cx: Context) -> Value:
-    return text.concatenate(evaluate_all(cx, node.values))
+    return each_case(cx, lambda *pieces: text.concatenate(pieces), *evaluate_all(cx, node.values))
 
 
 @evaluate.register

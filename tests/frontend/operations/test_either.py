@@ -1,5 +1,7 @@
 """Values that are None on some paths, or a number on one and an array on another."""
 
+import enum
+
 import numpy as np
 
 import hybrid
@@ -64,6 +66,20 @@ def previous_row(rows):
             steps.append((row - previous).max())
         previous = row
     return steps, previous.shape
+
+
+Status = enum.Enum("Status", "RUNNING NEGATIVE LARGE DONE FAILED")
+
+
+@case(X)
+@case(abs(X))
+def constants_chosen_by_data(x):
+    status, notes = Status.RUNNING, []
+    for v in x:
+        if status is Status.RUNNING and (v < 0 or v > 4):
+            status = Status.NEGATIVE if v < 0 else Status.LARGE
+        notes.append("odd" if v % 2 else "even")
+    return status, status == Status.LARGE, status.value, notes, f"{notes[-1]}!"
 
 
 test_as_in_python = case.test()

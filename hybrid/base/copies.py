@@ -24,6 +24,8 @@ def _new_bytes(count: int) -> NDArray:
 def _parts(value: Any) -> dict[Any, Any]:
     if isinstance(value, tuple | list):
         return dict(enumerate(plain_items(value)))
+    if type(value) is dict:
+        return value
     if isinstance(value, np.ndarray | ModuleType) or callable(value):
         return {}
     if is_dataclass(value):
@@ -38,7 +40,7 @@ def arrays_in(value: Any, name: str, enclosing: tuple[int, ...] = ()) -> Iterato
         yield name, value
     elif id(value) not in enclosing:
         for key, part in _parts(value).items():
-            path = f"{name}[{key}]" if isinstance(key, int) else f"{name}.{key}"
+            path = f"{name}[{key!r}]" if isinstance(value, tuple | list | dict) else f"{name}.{key}"
             yield from arrays_in(part, path, (*enclosing, id(value)))
 
 
@@ -89,6 +91,8 @@ def _rebuilt(value: Any, copies: dict[int, NDArray], enclosing: tuple[int, ...])
         items = copy.copy(value)
         list.__setitem__(items, slice(None), new.values())
         return items
+    if type(value) in (dict, set):
+        return new if type(value) is dict else value.copy()
     if all(new[key] is old[key] for key in old):
         return value
     if isinstance(value, tuple):

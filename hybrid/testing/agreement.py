@@ -79,8 +79,11 @@ class Trial:
         args, values = copy((self._call[0], tuple(self._call[1].values())))
         kwargs = dict(zip(self._call[1], values, strict=True))
         saved = [(array, array.copy()) for array in self._captured.values()]
+        named = zip(self.kernel.__signature__.parameters, self._versions.bind(args, kwargs), strict=True)
+        containers = {name: value for name, value in named if isinstance(value, list | dict | set)}
+        arrays = self._arrays(args, kwargs) | self._captured
         try:
-            return observe(label, lambda: function(*args, **kwargs), self._arrays(args, kwargs) | self._captured)
+            return observe(label, lambda: function(*args, **kwargs), arrays, containers)
         finally:
             for array, before in saved:
                 array[...] = before

@@ -15,6 +15,8 @@ from hybrid.base.copies import NDArray
 from hybrid.ir.errors import CompileError
 from hybrid.ir.types import kind_of
 
+_Numeric = np.ndarray | np.generic | int | float | complex
+
 
 @dataclass
 class Outcome:
@@ -37,8 +39,10 @@ class Tolerance:
     absolute: float | None = None
 
 
-def observe(label: str, run: Callable[[], Any], arrays: Mapping[str, NDArray]) -> Outcome:
-    """Runs a call that may update `arrays`."""
+def observe(
+    label: str, run: Callable[[], Any], arrays: Mapping[str, NDArray], containers: Mapping[str, Any] | None = None
+) -> Outcome:
+    """Runs a call that may update `arrays`, and the lists, dicts and sets in `containers`."""
     outcome, output = Outcome(label), io.StringIO()
     with warnings.catch_warnings(record=True, action="always") as caught, redirect_stdout(output):
         try:
@@ -47,9 +51,11 @@ def observe(label: str, run: Callable[[], Any], arrays: Mapping[str, NDArray]) -
             raise
         except Exception as error:
             outcome.error = error
-    outcome.values = {
-        name: v.copy() if isinstance(v, np.ndarray) else v for name, v in (outcome.values | {**arrays}).items()
-    }
+    for name, given in (containers or {}).items():
+        outcome.values |= {path: v for path, v in _leaves(given, name) if isinstance(v, _Numeric | set)}
+    for name, given in arrays.items():
+        outcome.values |= _leaves(given, name)
+    outcome.values = {name: v.copy() if isinstance(v, np.ndarray) else v for name, v in outcome.values.items()}
     outcome.printed, outcome.warnings = output.getvalue(), caught or []
     return outcome
 
@@ -58,6 +64,13 @@ def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
     if isinstance(value, tuple | list) and value:
         for position, item in enumerate(value):
             yield from _leaves(item, f"{name}[{position}]")
+    elif isinstance(value, dict) and value:  # whose order counts
+        yield from _leaves(list(value), f"list({name})")
+        for key, item in value.items():
+            yield from _leaves(item, f"{name}[{key}]")
+    elif isinstance(value, np.ndarray | np.void) and value.dtype.names:
+        for key in value.dtype.names:
+            yield from _leaves(value[key], f"{name}[{key!r}]")
     else:
         yield name, value
 
@@ -83,7 +96,7 @@ def difference(
         return contrast("the outcome", ", ".join(expected.values), ", ".join(actual.values))
     for name, wanted in expected.values.items():
         got = actual.values[name]
-        if not all(isinstance(value, np.ndarray | np.generic | int | float) for value in (wanted, got)):
+        if not all(isinstance(value, _Numeric) for value in (wanted, got)):
             if type(wanted) is not type(got) or wanted != got:
                 return contrast(name, repr(wanted), repr(got))
             continue
@@ -111,6 +124,8 @@ def _type_name(value: Any) -> str:
 
 def differing(expected: NDArray, actual: NDArray, tolerance: Tolerance | None = None) -> NDArray:
     """Without a tolerance: bit for bit, except that one NaN is as good as another."""
+    if "c" in (expected.dtype.kind, actual.dtype.kind):
+        return differing(expected.real, actual.real, tolerance) | differing(expected.imag, actual.imag, tolerance)
     same = np.asarray(expected == actual)
     if "f" not in (kind_of(expected.dtype), kind_of(actual.dtype)):
         return ~same

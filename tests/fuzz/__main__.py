@@ -9,7 +9,9 @@ from contextlib import suppress
 from itertools import count, islice
 
 from tests.fuzz.campaign import Campaign, SlopeCampaign
+from tests.fuzz.features import MAIN_FEATURES
 from tests.fuzz.judge import judge
+from tests.fuzz.programs import mixed_for_slopes, mixed_from
 from tests.fuzz.slopes import judge_slopes
 from tests.fuzz.worker import Worker
 
@@ -26,14 +28,23 @@ def main():
         "--max-lines", type=int, default=math.inf, help="skip longer kernels, which take most of the time"
     )
     parser.add_argument("--derivatives", action="store_true", help="check derivatives, and not values")
+    parser.add_argument(
+        "--features", action="store_true", help=f"skip programs that have none of: {', '.join(MAIN_FEATURES)}"
+    )
     options = parser.parse_args()
     limit = 1000 if options.programs is None and options.minutes == math.inf else options.programs
     deadline = time.monotonic() + 60 * options.minutes
+    kind, program_from = (SlopeCampaign, mixed_for_slopes) if options.derivatives else (Campaign, mixed_from)
+
+    def is_wanted(seed):
+        program = program_from(seed)
+        has_feature = any(name in program.features for name in MAIN_FEATURES)
+        return program.kernel_lines <= options.max_lines and (has_feature or not options.features)
+
     print(f"Starting at seed {options.seed}", flush=True)
     with Worker(judge=judge_slopes if options.derivatives else judge) as worker, suppress(KeyboardInterrupt):
-        campaign = (SlopeCampaign if options.derivatives else Campaign)(worker, options.shrink_seconds)
-        seeds = (seed for seed in count(options.seed) if campaign.program_from(seed).kernel_lines <= options.max_lines)
-        for seed in islice(seeds, limit):
+        campaign = kind(worker, program_from, options.shrink_seconds)
+        for seed in islice(filter(is_wanted, count(options.seed)), limit):
             if story := campaign.try_seed(seed):
                 print(story, flush=True)
             if time.monotonic() > deadline:

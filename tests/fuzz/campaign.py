@@ -5,7 +5,7 @@ from typing import get_args
 
 from hybrid.ir.report import TRANSFORMATIONS
 from hybrid.ir.target import Kind
-from tests.fuzz.programs import program_from, tangle_from
+from tests.fuzz.features import DIFFERENTIABLE_FEATURES, FEATURES
 from tests.fuzz.shrink import shrink
 from tests.fuzz.slopes import MECHANISMS
 
@@ -14,16 +14,14 @@ EXPECTED = (*TRANSFORMATIONS, *(f"schedule().{kind}" for kind in get_args(Kind))
 
 
 class Campaign:
-    expected, least_productive = EXPECTED, LEAST_PRODUCTIVE
+    expected, least_productive, features = EXPECTED, LEAST_PRODUCTIVE, tuple(FEATURES)
 
-    def __init__(self, worker, shrink_seconds=60):
-        self.worker, self.shrink_seconds = worker, shrink_seconds
+    def __init__(self, worker, program_from, shrink_seconds=60):
+        self.worker, self.program_from, self.shrink_seconds = worker, program_from, shrink_seconds
+        self.used, self.used_productively = Counter(), Counter()
         self.statuses, self.fired, self.ran = Counter(), Counter(), Counter()
-        self.departures = 0
+        self.departures, self.has_plain = 0, False
         self.failures = []
-
-    def program_from(self, seed):
-        return program_from(seed)
 
     def try_seed(self, seed):
         """Gives the story of the failure, if there is one."""
@@ -33,6 +31,9 @@ class Campaign:
         self.fired.update(verdict.fired)
         self.ran.update(verdict.ran)
         self.departures += verdict.departs
+        self.has_plain |= not program.features
+        self.used.update(program.features)
+        self.used_productively.update(program.features * (verdict.status == "wrote"))
         if not verdict.kind and verdict.status != "invalid":
             return None
         if verdict.kind not in ("", "hang"):
@@ -41,8 +42,10 @@ class Campaign:
         return self.failures[-1]
 
     def weaknesses(self):
-        """The fuzzer's own failures."""
-        found = [f"`{name}` never fired" for name in self.expected if not self.fired[name]]
+        """The fuzzer's own failures. Programs without features answer for the transformations."""
+        found = [f"`{name}` never fired" for name in self.expected if not self.fired[name]] if self.has_plain else []
+        if self.used:
+            found += [f"no program with {name} finished" for name in self.features if not self.used_productively[name]]
         if self.statuses["wrote"] < self.least_productive * self.statuses.total():
             found.append(f"under {self.least_productive:.0%} of the programs finished and wrote something")
         return found
@@ -54,6 +57,8 @@ class Campaign:
         lines.append(f"{self.departures} differed from plain Python by a listed departure")
         lines.append("Programs in which each transformation fired:")
         lines += [f"{self.fired[name]:8}  {name}" for name in self.expected]
+        lines.append("Programs that used each feature, and those of them that finished and wrote something:")
+        lines += [f"{self.used[name]:8}{self.used_productively[name]:8}  {name}" for name in self.features]
         lines.append("Programs in which each path ran:")
         lines += [f"{count:8}  {label}" for label, count in self.ran.most_common()]
         return "\n".join(lines + self.weaknesses())
@@ -62,7 +67,4 @@ class Campaign:
 class SlopeCampaign(Campaign):
     """For a worker that has `judge_slopes`."""
 
-    expected, least_productive = tuple(MECHANISMS), 0.5
-
-    def program_from(self, seed):
-        return tangle_from(seed) if seed % 2 else program_from(seed)
+    expected, least_productive, features = tuple(MECHANISMS), 0.5, DIFFERENTIABLE_FEATURES

@@ -5,13 +5,15 @@ from numpy.lib.stride_tricks import as_strided
 
 from hybrid.ir.types import kind_of
 
-__all__ = ["indices", "laid_out", "numbers", "offsets", "overlapping", "planted"]
+__all__ = ["filled", "indices", "laid_out", "numbers", "offsets", "overlapping", "planted"]
 
 
 def numbers(seed, dtype, shape, special=False):
     """Floats of mixed magnitude, so that adding them in another order shows; or small integers."""
     random = np.random.default_rng(seed)
     kind = kind_of(np.dtype(dtype))
+    if kind == "c":  # short, so that their products are exact
+        return np.array(random.integers(-20, 21, shape) / 4 + 1j * random.integers(-20, 21, shape) / 4, dtype)
     if kind != "f":
         return np.asarray(random.integers(-6 * (kind == "i"), 2 if kind == "b" else 10, shape)).astype(dtype)
     values = random.standard_normal(shape) * 4.0 ** random.integers(-1, 2, shape)
@@ -26,7 +28,17 @@ def indices(seed, dtype, shape, below, pattern="uniform"):
     fraction = random.random(shape) ** (4 if pattern == "skewed" else 1)
     if pattern == "sorted":
         fraction = np.sort(fraction, axis=None).reshape(shape)
+    if pattern == "negative":
+        return np.array(np.floor((2 * fraction - 1) * below), dtype)
     return np.array(fraction * below, dtype)
+
+
+def filled(seed, dtype, count):
+    """An array of records."""
+    array = np.zeros(count, dtype)
+    for position, name in enumerate(dtype.names):
+        array[name] = numbers(seed + position, dtype[name], count)
+    return array
 
 
 def offsets(seed, dtype, count, total):

@@ -9,6 +9,7 @@ import re
 import textwrap
 from collections import Counter
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field
 
 ITERATIONS = 2500  # in one nest, since the emulator runs it several times
@@ -81,10 +82,15 @@ class Array:
     total: Size | None = None  # if it holds CSR offsets
     written: bool = False
     layout: str = ""  # if the program asks for one
+    pattern: str = ""  # of its indices, likewise
 
     @property
     def kind(self):
-        return self.dtype[0] if self.dtype[0] in "fb" else "i"
+        return self.dtype[0] if self.dtype[0] in "fbc" else "i"
+
+    @property
+    def count(self):
+        return math.prod(size.value for size in self.sizes)
 
     @property
     def shape(self):
@@ -102,6 +108,7 @@ class Scope:
     arrays: list[Array] = field(default_factory=list)
     iterations: int = 1
     loops: int = 0
+    held: list = field(default_factory=list)  # lists, dicts and the like
 
 
 class Draft:
@@ -114,6 +121,8 @@ class Draft:
         self.plain = False  # arithmetic so mild that reassociating it changes little
         self.lines, self.prologue, self.helpers, self.results = [], [], [], []
         self.sizes, self.arrays, self.numbers = [], [], {}
+        self.given = {}  # any other arguments, as source
+        self.written_may_repeat = True  # whether an array that is written may overlap itself
         self.steps = []  # of a manual schedule that the program asks for
         self.scope = Scope()
         self._depth, self._counts = 1, Counter()
@@ -194,7 +203,7 @@ class Draft:
     @contextmanager
     def block(self, header, trips=None):
         outer = self.scope
-        self.scope = Scope([*outer.ints], [*outer.scalars], [*outer.arrays], outer.iterations, outer.loops)
+        self.scope = Scope(*map(copy, vars(outer).values()))
         if trips is not None:
             self.scope.iterations *= max(trips, 1)
             self.scope.loops += 1
@@ -213,11 +222,12 @@ class Draft:
         source = "\n".join(body).replace("«results»", ", ".join(self.results) or "None")
         source = re.sub("«(.*?)»", self._spelling_of_sizes(), source)
         arrays = [array for array in self.arrays if array.origin == "argument"]
-        names = [array.name for array in arrays] + list(self.numbers)
+        names = [array.name for array in arrays] + [*self.numbers, *self.given]
         params = [f"{name}: Const" if name in self.numbers and self.chance(0.1) else name for name in names]
         setup = self._setup(arrays)
         self._spoil_a_number()
         setup += [f"{name} = {value!r}" for name, value in self.numbers.items()]
+        setup += [f"{name} = {source}" for name, source in self.given.items()]
         setup.append(f"return ({''.join(f'{name}, ' for name in names)})")
         arguments = "def arguments():\n" + textwrap.indent("\n".join(setup), "    ")
         return "\n\n".join([HEADER, arguments + "\n", *self.helpers, f"def kernel({', '.join(params)}):\n{source}\n"])
@@ -269,7 +279,7 @@ class Draft:
             if array.total:
                 value = f"offsets({seed}, {array.dtype!r}, {shape[0] - 1}, {array.total.value})"
             elif array.below:
-                pattern = self.pick("uniform", "uniform", "skewed", "sorted")
+                pattern = array.pattern or self.pick("uniform", "uniform", "skewed", "sorted")
                 value = f"indices({seed}, {array.dtype!r}, {tuple(shape)}, {array.below.value}, {pattern!r})"
             else:
                 value = f"numbers({seed}, {array.dtype!r}, {tuple(shape)}{', special=True' * special})"
@@ -277,10 +287,11 @@ class Draft:
                 stray = self.pick(
                     -1, limit.value + bool(array.total), limit.value + 1000, -9 if array.total else -(2**31)
                 )
+                stray = -limit.value - 1 if stray == -1 and array.pattern else stray
                 value = f"planted({value}, {self.pick(-1, 0, seed)}, {stray})"
             if array.layout or (odd_layouts and self.chance(0.5)):
                 value = f"laid_out({value}, {array.layout or self.pick(*APART)!r})"
-            elif not array.total and self.chance(0.05):
+            elif not array.total and (self.written_may_repeat or not array.written) and self.chance(0.05):
                 value = f"laid_out({value}, {self.pick(*REPEATING)!r})"
             lines.append(f"{array.name} = {value}")
         pairs = [(a, b) for a in arrays for b in arrays if a.written and a is not b and a.dtype == b.dtype]

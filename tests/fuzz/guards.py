@@ -64,6 +64,5 @@ class Guarded:
     def gaps_are_intact(self):
         """Destroys the copies."""
         for array in self._arrays:
-            bits = array.view(f"u{array.itemsize}")
-            bits[...] = np.full(array.itemsize, _FILLER, np.uint8).view(bits.dtype)[0]
+            array[..., None].view(np.uint8)[...] = _FILLER
         return all((page == _FILLER).all() for page in self._pages)

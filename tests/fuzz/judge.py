@@ -1,5 +1,6 @@
 """Runs one program in every way there is, and says whether they agree."""
 
+import re
 import traceback
 import warnings
 from dataclasses import dataclass, field, replace
@@ -8,13 +9,14 @@ import numpy as np
 
 from hybrid import CompileError, ScheduleError, from_source
 from hybrid.api.kernel import variant, versions_of
-from hybrid.base.copies import arrays_in
+from hybrid.base.copies import fresh_copy
 from hybrid.base.kernels import recipe_of
 from hybrid.codegen.machine import host
 from hybrid.ir.report import SERIAL
 from hybrid.printer import optimized_script, script_of
 from hybrid.testing.agreement import Trial, using_threads
-from hybrid.testing.outcomes import difference, differing
+from hybrid.testing.departures import possible_departures
+from hybrid.testing.outcomes import difference, differing, observe
 from tests.fuzz.guards import Guarded, read_only_around
 from tests.fuzz.stores import stored_bytes
 
@@ -59,14 +61,23 @@ def require(kind, found):
         raise _Failure(kind, found)
 
 
+def refuse(program, kernel, args, verdict, error):
+    """That is a failure if the program is meant to be supported, and plain Python can run it."""
+    verdict.status, verdict.failure = "refused", str(error)
+    if program.exact and not observe("plain Python", lambda: kernel.py_func(*fresh_copy(args)), {}).error:
+        raise _Failure(f"refused: {re.sub('`.*?`', '', error.message)}", str(error))
+
+
 def _cross_check(program, kernel, args, verdict, native):
     try:
         trial = Trial(kernel, args, {})
     except CompileError as error:
-        verdict.status, verdict.failure = "refused", str(error)
+        refuse(program, kernel, args, verdict, error)
         return
     verdict.status = "raised" if trial.emulated.error else "wrote" if _wrote(trial, args) else "idle"
     found, departures = trial.python_difference()
+    if program.exact and departures:  # only those that the run is known to have met
+        departures = possible_departures(replace(trial.function, body=()), trial.emulated)
     verdict.departs = bool(departures)
     require("plain Python", not departures and found)
     _check_script(trial, args)
@@ -118,12 +129,11 @@ def _scheduled(kernel, steps, trial):
 
 
 def _wrote(trial, args):
-    before = {}
-    for name, value in zip(trial.kernel.__signature__.parameters, args, strict=True):
-        before.update(arrays_in(value, name))
+    before = trial.run("nothing", lambda *_: None).values
     return any(
-        differing(before[name], value).any() if name in before else np.any(value)
+        differing(np.asarray(before[name]), np.asarray(value)).any() if name in before else np.any(value)
         for name, value in trial.emulated.values.items()
+        if value is not None
     )
 
 

@@ -2,18 +2,22 @@
 
 import ast
 import re
-from dataclasses import dataclass, field
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from random import Random
 
 from hypothesis import strategies as st
 
+from tests.fuzz.features import FEATURES, MAIN_FEATURES
 from tests.fuzz.grammar import Writer
 from tests.fuzz.idioms import IDIOMS, SENSITIVE_IDIOMS
 from tests.fuzz.lane_idioms import LANE_IDIOMS
 from tests.fuzz.scratch_idioms import SCRATCH_IDIOMS
 from tests.fuzz.shapes import SHAPES
 from tests.fuzz.tangles import Tangle
+from tests.fuzz.weaver import Weaver
 from tests.fuzz.window_idioms import WINDOW_IDIOMS
+from tests.fuzz.woven_tangles import WovenTangle
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,8 @@ class Program:
     target: dict = field(default_factory=dict)  # changes to the host's, which is also made eager
     threads: tuple = (1, 3)
     schedule: tuple = ()  # of (method, arguments)
+    exact: bool = False  # it has none of the departures that can be seen in a kernel's text, and is all supported
+    features: tuple = ()
 
     @property
     def kernel_lines(self):
@@ -59,6 +65,28 @@ def write_program(random):
                 w.pick(*IDIOMS)(w)
         else:
             w.pick(*IDIOMS, *SENSITIVE_IDIOMS)(w)
+    return _finished(w, options)
+
+
+def write_woven(random, names=tuple(FEATURES)):
+    """A few features, among free-form statements, or before, inside and after the idioms."""
+    names = [*names, *[name for name in names if name in MAIN_FEATURES] * 2]
+    chosen = {name: FEATURES[name] for name in (random.choice(names) for _ in range(random.choice((1, 2, 2, 3))))}
+    w = Weaver(random, chosen, exact=random.random() < 0.75)
+    if w.chance(0.5):
+        w.weave()
+    if not w.exact:
+        with w.loop(w.new_sizes("tiny")[0]) if w.chance(0.2) else nullcontext():
+            w.pick(*IDIOMS, *SENSITIVE_IDIOMS, *SCRATCH_IDIOMS)(w)
+    elif w.chance(0.7):
+        w.for_loop(depth=w.pick(0, 0, 1))
+    if not w.used or w.chance(0.6):
+        w.weave()
+    program = _finished(w, {"wraparound": True} if w.chance(0.07) else {}, bfloat16=False)
+    return replace(program, exact=w.exact, features=tuple(sorted(w.used)))
+
+
+def _finished(w, options, bfloat16=True):
     target = {"cores": w.pick(2, 2, 64), "vector_bytes": w.pick(16, 32, 64), "vector_registers": w.pick(16, 32)}
     target["masked_memory"] = w.chance(0.6)
     target["cheap_masks"] = target["masked_memory"] and w.chance(0.5)
@@ -79,7 +107,7 @@ def write_program(random):
     target["races"], target["handover"] = w.chance(0.6), w.pick(1.0, 0.2, 0.0)
     if w.chance(0.12) and "np.empty" not in text:  # whose unwritten elements would have no particular value
         text = _with_jump(w, text)
-    if w.float == "float16" and w.chance(0.5):
+    if bfloat16 and w.float == "float16" and w.chance(0.5):
         text = "import ml_dtypes\n" + re.sub(r"""(np\.|['"])?\bfloat16\b['"]?""", "ml_dtypes.bfloat16", text)
     return Program(text, options, target, threads, schedule)
 
@@ -99,9 +127,10 @@ def _with_jump(w, text):
 
 def _nests(node, around=()):
     """The names of the loops on each way from `node` down to an innermost loop."""
-    around = (*around, node.target.id) if isinstance(node, ast.For) else around
+    is_named = isinstance(node, ast.For) and isinstance(node.target, ast.Name)
+    around = (*around, node.target.id) if is_named else around
     found = [nest for child in ast.iter_child_nodes(node) for nest in _nests(child, around)]
-    return found or ([around] if isinstance(node, ast.For) else [])
+    return found or ([around] if is_named else [])
 
 
 def _draw_schedule(w, text):
@@ -130,9 +159,38 @@ def program_from(seed):
     return write_program(Random(seed))
 
 
+def woven_from(seed):
+    return write_woven(Random(seed))
+
+
 programs = st.randoms(use_true_random=False).map(write_program)
 
 
 def tangle_from(seed):
     w = Writer(Random(seed))
     return Program(Tangle(w).text(), target={"vector_bytes": w.pick(16, 32, 64), "races": w.chance(0.5)})
+
+
+def woven_tangle_from(seed):
+    tangle = WovenTangle(w := Writer(Random(seed)))
+    target = {"vector_bytes": w.pick(16, 32, 64), "races": w.chance(0.5)}
+    return Program(tangle.text(), target=target, exact=True, features=tuple(sorted(tangle.used)))
+
+
+def mixed_from(seed):
+    return program_from(seed) if seed % 2 else woven_from(seed)
+
+
+def plain_for_slopes(seed):
+    return tangle_from(seed) if seed % 2 else program_from(seed)
+
+
+def woven_for_slopes(seed):
+    """Only the tangles keep to what has a derivative."""
+    if seed % 4:
+        return woven_tangle_from(seed)
+    return replace(write_woven(Random(seed), ("index arrays", "masks", "reshapes")), exact=False)
+
+
+def mixed_for_slopes(seed):
+    return plain_for_slopes(seed) if seed % 3 else woven_for_slopes(seed)

@@ -2,8 +2,11 @@
 
 import ast
 import copy
+import re
 import time
 from dataclasses import replace
+
+_CONVERSION = re.compile(r"(np\.)?(u?int|float|complex)\d*")
 
 
 def shrink(program, still_fails, seconds=60):
@@ -32,7 +35,7 @@ def _candidates(program):
         yield lambda k=position: replace(program, schedule=program.schedule[:k] + program.schedule[k + 1 :])
     if (tidy := ast.unparse(_without_unused(copy.deepcopy(tree))) + "\n") != program.text:
         yield lambda: replace(program, text=tidy)
-    for owner, field, smaller in _edits(tree):
+    for owner, field, smaller in _edits(tree, program.exact):
         yield lambda edit=(owner, field, smaller): replace(program, text=_edited(tree, *edit))
 
 
@@ -44,7 +47,7 @@ def _edited(tree, owner, field, smaller):
     return text
 
 
-def _edits(tree):
+def _edits(tree, keeps_types):
     *others, kernel = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
     for node in ast.walk(kernel):
         for field in ("body", "orelse"):
@@ -53,19 +56,25 @@ def _edits(tree):
                     for instead in ([], *_insides(stmt)):
                         if (smaller := block[:k] + instead + block[k + 1 :]) or field == "orelse":
                             yield node, field, smaller
+
+    def parts(expr):
+        """Without its conversion a value may meet one of another type, which is a departure."""
+        is_conversion = isinstance(expr, ast.Call) and _CONVERSION.fullmatch(ast.unparse(expr.func))
+        return [] if keeps_types and is_conversion else _parts(expr)
+
     for node in (inner for root in (kernel, others[0]) for inner in ast.walk(root)):
         for field, value in ast.iter_fields(node):
             if isinstance(value, ast.expr):
-                yield from ((node, field, part) for part in _parts(value))
+                yield from ((node, field, part) for part in parts(value))
             elif isinstance(value, list) and field in ("args", "elts"):
                 for k, item in enumerate(value):
-                    yield from ((node, field, [*value[:k], part, *value[k + 1 :]]) for part in _parts(item))
+                    yield from ((node, field, [*value[:k], part, *value[k + 1 :]]) for part in parts(item))
 
 
 def _insides(stmt):
     if isinstance(stmt, ast.If):
         return [stmt.body, stmt.orelse] if stmt.orelse else [stmt.body]
-    if isinstance(stmt, ast.For):
+    if isinstance(stmt, ast.For) and isinstance(stmt.target, ast.Name):
         return [[*ast.parse(f"{stmt.target.id} = 0").body, *stmt.body]]
     return []
 
@@ -78,7 +87,9 @@ def _parts(expr):
             return [operand]
         case ast.Call(func=ast.Name(id="laid_out" | "planted"), args=[array, *_]):
             return [array]
-        case ast.Call(func=ast.Name(id="numbers" | "indices" | "offsets" | "overlapping" | "range" | "output_tensor")):
+        case ast.Call(
+            func=ast.Name(id="filled" | "numbers" | "indices" | "offsets" | "overlapping" | "range" | "output_tensor")
+        ):
             return []
         case ast.Call(func=ast.Name(id="parallel" | "vectorize" | "unroll"), args=args):
             return [ast.Call(ast.Name("range"), args, [])]
@@ -91,6 +102,9 @@ def _without_unused(tree):
     """Drops the helpers and the parameters that the kernel no longer uses."""
     arguments, *helpers, kernel = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
     used = {node.id for stmt in kernel.body for node in ast.walk(stmt) if isinstance(node, ast.Name)}
+    for helper in helpers * 2:  # which may call each other
+        if helper.name in used:
+            used |= {node.id for node in ast.walk(helper) if isinstance(node, ast.Name)} & {h.name for h in helpers}
     tree.body = [node for node in tree.body if node not in helpers or node.name in used]
     kernel.args.args = [param for param in kernel.args.args if param.arg in used]
     *setup, result = arguments.body

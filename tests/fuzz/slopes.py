@@ -13,7 +13,7 @@ from hybrid.ir.traverse import find
 from hybrid.ir.types import kind_of
 from hybrid.testing.agreement import Trial
 from hybrid.testing.gradients import GradientTrial
-from tests.fuzz.judge import judge, require
+from tests.fuzz.judge import judge, refuse, require
 
 # What reverse mode may do, and how that shows in the adjoint.
 MECHANISMS = {
@@ -37,11 +37,17 @@ def _check_slopes(program, kernel, args, verdict, native):
     try:
         trial = Trial(variant(kernel, target=replace(host(), **program.target)), args, {}).gradients()
     except CompileError as error:
-        verdict.status, verdict.failure = "refused", str(error)
+        refuse(program, kernel, args, verdict, error)
         return
     verdict.status = "idle"
     trial.inputs = [_tamed(value, trial.random) for value in trial.inputs]
-    require("slope", trial.wrong_slope())
+    try:
+        require("slope", trial.wrong_slope())
+    except CompileError as error:
+        if not program.features:
+            raise
+        refuse(program, kernel, args, verdict, error)
+        return
     if not trial.compared:
         return
     verdict.status = "wrote"

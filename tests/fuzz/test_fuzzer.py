@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hybrid import from_source
 from tests.fuzz.campaign import Campaign, SlopeCampaign
 from tests.fuzz.draft import HEADER
-from tests.fuzz.programs import Program, program_from, programs
+from tests.fuzz.programs import Program, plain_for_slopes, program_from, programs
 from tests.fuzz.shrink import shrink
 from tests.fuzz.slopes import judge_slopes
 from tests.fuzz.worker import Worker
@@ -26,7 +26,7 @@ FAST_PATHS = (
 
 @pytest.mark.long
 def test_generated_programs_agree_and_reach_every_transformation(worker):
-    campaign = Campaign(worker, shrink_seconds=20)
+    campaign = Campaign(worker, program_from, shrink_seconds=20)
 
     def is_weak():
         return campaign.weaknesses() or not all(campaign.ran[path] for path in FAST_PATHS)
@@ -40,7 +40,7 @@ def test_generated_programs_agree_and_reach_every_transformation(worker):
 @pytest.mark.long
 def test_generated_programs_have_right_derivatives_and_reach_every_mechanism():
     with Worker(judge=judge_slopes) as worker:
-        campaign = SlopeCampaign(worker, shrink_seconds=20)
+        campaign = SlopeCampaign(worker, plain_for_slopes, shrink_seconds=20)
         seeds = (seed for seed in range(2000) if campaign.program_from(seed).kernel_lines <= 16)
         for seed in takewhile(lambda _: campaign.statuses.total() < PROGRAMS or campaign.weaknesses(), seeds):
             if story := campaign.try_seed(seed):

@@ -20,6 +20,9 @@ from hybrid.testing.outcomes import difference, differing, observe
 from tests.fuzz.guards import Guarded, read_only_around
 from tests.fuzz.stores import stored_bytes
 
+# `script()` refuses some of these as arguments and results.
+_UNSPELLABLE = frozenset(("lists", "dicts and sets", "records", "None"))
+
 
 @dataclass
 class Verdict:
@@ -80,7 +83,7 @@ def _cross_check(program, kernel, args, verdict, native):
         departures = possible_departures(replace(trial.function, body=()), trial.emulated)
     verdict.departs = bool(departures)
     require("plain Python", not departures and found)
-    _check_script(trial, args)
+    _check_script(program, trial, args)
 
     eager = _scheduled(variant(kernel, target=replace(host(), eager=True, **program.target)), program.schedule, trial)
     compiled = versions_of(eager).call_for(args, {}, native=True).version.native if native else None
@@ -137,9 +140,14 @@ def _wrote(trial, args):
     )
 
 
-def _check_script(trial, args):
+def _check_script(program, trial, args):
     version = versions_of(trial.kernel).call_for(args, {}).version
-    text = script_of(version.translation, trial.kernel.__wrapped__, args)
+    try:
+        text = script_of(version.translation, trial.kernel.__wrapped__, args)
+    except CompileError as error:
+        if _UNSPELLABLE.isdisjoint(program.features) or not error.message.startswith("a script cannot spell"):
+            raise
+        return
     try:
         outcome = trial.run("its script", from_source(text).emulate)
     except CompileError as error:

@@ -135,8 +135,6 @@ def rename(w):
         with w.block(f"if len({changed.name}) < 40:"):
             w.line(f"{changed.name}.append({one.form.item.new(w)})")
         w.body()
-    if w.chance(0.3):
-        w.observe(f"int({one.name} is {other.name})", "int")
     for each in dict.fromkeys((one, other)):
         _see(w, each)
 

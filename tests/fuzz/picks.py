@@ -83,7 +83,7 @@ def _subscript(w, base, masked):
         shape = np.zeros([size.value for size in base.sizes])[tuple(key for _, key in parts)].shape
     except IndexError:  # into an empty axis
         shape = (1,)
-    return ", ".join(text for text, _ in parts), shape
+    return [text for text, _ in parts], shape
 
 
 def _source(w, base, key, shape, masked):
@@ -125,9 +125,9 @@ def apply_at(w, masked=False):
     key, shape = _subscript(w, base := w.subject(), masked)
     own = {"f": ["multiply"], "i": ["maximum", "minimum", "bitwise_xor", "multiply"], "c": []}[base.kind]
     name = w.pick("add", "add", "subtract", "negative", *own)
-    parts = key if w.chance(0.7) and ":" not in key and "," not in key else f"np.s_[{key}]"
     source = "" if name == "negative" else f", {_source(w, base, key, shape, masked)}"
-    w.line(f"np.{name}.at({base.name}, {parts}{source})")
+    parts = ", ".join(repr(SLICES[part]) if part in SLICES else part for part in key)
+    w.line(f"np.{name}.at({base.name}, ({parts}){source})")
 
 
 def permute_itself(w):

@@ -9,7 +9,7 @@ from tests.fuzz.programs import Program
 
 def assert_agrees(arguments, kernel, **settings):
     text = f"{HEADER}\ndef arguments():\n    return [{arguments}]\n{textwrap.dedent(kernel)}"
-    verdict = judge(Program(text, **settings))
+    verdict = judge(Program(text, exact=True, **settings))
     assert not verdict.failure, verdict.failure
 
 
@@ -34,5 +34,21 @@ def test_copies_of_empty_arrays_keep_their_layout():
         """
         def kernel(a, b):
             a[0, 0, 0] = b[0, 0, 0]
+        """,
+    )
+
+
+def test_a_recursive_call_between_two_loops():
+    assert_agrees(
+        "np.arange(3.0), 2",
+        """
+        def descend(row, depth):
+            if depth == 0:
+                return row[0]
+            y = descend(row, depth - 1)
+            return y + descend(row + y, depth - 1)
+
+        def kernel(a, depth):
+            return descend(a, depth)
         """,
     )

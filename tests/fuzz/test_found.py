@@ -52,3 +52,17 @@ def test_a_recursive_call_between_two_loops():
             return descend(a, depth)
         """,
     )
+
+
+def test_a_tuple_of_ints_that_may_be_none():
+    assert_agrees(
+        "np.array([5, 7])",
+        """
+        def kernel(a):
+            pair = None
+            if a[0]:
+                pair = int(a[0]), int(a[1]), int(a[0] + a[1])
+            x, y, z = pair
+            return x, y, z
+        """,
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeVar
@@ -50,6 +50,7 @@ from hybrid.ir.types import INT, ScalarType, Type
 
 T = TypeVar("T")
 Place = Callable[[Path, Type], n.Var | n.Array]
+Pair = tuple[Scalar | Stored, Value]
 MISSING = Known(probes.MISSING)
 
 # Reading
@@ -207,7 +208,7 @@ def placed(value: Value, place: Place, path: Path = ()) -> Value:
     return value
 
 
-def paired(target: Value, source: Value) -> Iterator[tuple[Scalar | Stored, Value]]:
+def paired(target: Value, source: Value) -> Iterator[Pair]:
     """Each run-time part of `target`, with the part of `source` that goes there."""
     if isinstance(target, Scalar | Stored):
         yield target, source
@@ -237,7 +238,8 @@ def _in_cases_of(either: Group, source: Value) -> Group:
 
 def transfer(cx: Context, target: Value, source: Value) -> None:
     """Assigns the variables of `target`, which is at least as general as `source`."""
-    for part, given in paired(target, source):
+    pairs = list(paired(target, source))
+    for part, given in _proof_against_each_other(cx, pairs) if len(pairs) > 1 else pairs:
         if isinstance(part, Stored):
             if isinstance(given, Absent):
                 cx.emit(n.Allocate(part.array, (build.ZERO,) * len(part.sizes), zeroed=True))
@@ -247,6 +249,19 @@ def transfer(cx: Context, target: Value, source: Value) -> None:
             assert isinstance(part.expr, n.Var)
             number = Known(False) if isinstance(given, Absent) else scalars.as_number(cx, given)
             cx.emit(n.Assign(part.expr, scalars.convert(cx, number, part.expr.type, strict=True)))
+
+
+def _proof_against_each_other(cx: Context, pairs: Sequence[Pair]) -> list[Pair]:
+    """A name's variables are reused when its form changes, as from a tuple to a tuple that may be None."""
+    overwritten: set[object] = set()
+    safe = []
+    for part, given in pairs:
+        if operands_of(given) != operands_of(part):
+            if not overwritten.isdisjoint(traverse.variables(tuple(operands_of(given)))):
+                given = snapshot(cx, given)
+            overwritten.update(operands_of(part))
+        safe.append((part, given))
+    return safe
 
 
 def has_slot(scope: Scope, value: Value) -> bool:

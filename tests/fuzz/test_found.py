@@ -66,3 +66,17 @@ def test_a_tuple_of_ints_that_may_be_none():
             return x, y, z
         """,
     )
+
+
+def test_a_constant_key_is_the_same_as_a_computed_one():
+    assert_agrees(
+        "np.array([-2048, 3])",
+        """
+        def kernel(a):
+            seen, pairs = {-2048}, {(3, -2048): 1}
+            seen.add(int(a[0]))
+            pairs[3, int(a[0])] = 2
+            pairs[int(a[1]), int(a[0])] = 3
+            return len(seen), len(pairs)
+        """,
+    )

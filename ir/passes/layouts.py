@@ -79,7 +79,7 @@ def apply_layouts(function: n.Function, layouts: Layouts, report: Report) -> n.F
 
     def statement(stmt: n.Stmt) -> n.Stmt | n.Block:
         stmt = map_operands(stmt, lambda part: rewrite(part, access))
-        if isinstance(stmt, n.View):
+        if isinstance(stmt, n.View) and not stmt.remap:
             return _between(stmt, *(turned.get(array, _as_it_is(array)) for array in (stmt.array, stmt.base)))
         return _in_own_axes(stmt, turned) if isinstance(stmt, n.Return) else stmt
 
@@ -142,7 +142,9 @@ def _inherited(view: n.View, base: _Order) -> _Order:
 def _between(view: n.View, array: _StandIn, base: _StandIn) -> n.View:
     axes = [view.axes[axis] for axis in array.axes]
     axes = [axis if axis.along is None else replace(axis, along=base.axes.index(axis.along)) for axis in axes]
-    return n.View(array.array, base.array, tuple(view.origin[axis] for axis in base.axes), tuple(axes), span=view.span)
+    return replace(
+        view, array=array.array, base=base.array, origin=tuple(view.origin[k] for k in base.axes), axes=tuple(axes)
+    )
 
 
 def _in_own_axes(stmt: n.Return, turned: Mapping[n.Array, _StandIn]) -> n.Block:

@@ -80,3 +80,16 @@ def test_a_constant_key_is_the_same_as_a_computed_one():
             return len(seen), len(pairs)
         """,
     )
+
+
+def test_views_of_another_shape_or_dtype_in_code_for_a_layout():
+    assert_agrees(
+        "laid_out(numbers(0, 'int32', (4, 6)), 'columns'), numbers(1, 'int32', (2, 6))",
+        """
+        def kernel(a, b):
+            flat, halves = b.reshape(-1), b.view(np.int16)
+            for i in range(a.shape[0]):
+                for j in range(a.shape[1]):
+                    a[i, j] += flat[i + j] + halves[1, j]
+        """,
+    )

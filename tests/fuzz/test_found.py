@@ -93,3 +93,14 @@ def test_views_of_another_shape_or_dtype_in_code_for_a_layout():
                     a[i, j] += flat[i + j] + halves[1, j]
         """,
     )
+
+
+def test_assigning_to_one_part_of_a_complex_array():
+    assert_agrees(
+        "numbers(0, 'complex64', (2, 3))",
+        """
+        def kernel(z):
+            z.real = z.imag[::-1]
+            z.imag += 1
+        """,
+    )

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from hybrid.frontend.numbers import scalars
 from hybrid.frontend.objects import attributes
-from hybrid.frontend.operations import arrays, indexing, iteration, operators, picking, text
+from hybrid.frontend.operations import arrays, indexing, iteration, operators, picking, text, views
 from hybrid.frontend.operations.cases import each_case
 from hybrid.frontend.operations.indexing import Part
 from hybrid.frontend.operations.joins import branch
@@ -137,6 +137,8 @@ def _operands(cx: Context, target: ast.expr) -> tuple[Value, list[Part]]:
         if isinstance(target, ast.Attribute):
             if is_kind(owner := cx.evaluate(target.value)) and override(cx, owner, "__setattr__"):
                 return owner, [Part(Known(target.attr))]
+            if isinstance(owner, Stored) and owner.element.is_complex and target.attr in ("real", "imag"):
+                return views.part_of(cx, owner, target.attr), [Part(indexing.ELLIPSIS)]
             raise cx.error("a kernel cannot assign to an attribute", "Return the value, or store it in an array.")
         assert isinstance(target, ast.Subscript)
         base = cx.evaluate(target.value)

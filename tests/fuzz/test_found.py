@@ -104,3 +104,13 @@ def test_assigning_to_one_part_of_a_complex_array():
             z.imag += 1
         """,
     )
+
+
+def test_another_dtype_for_an_array_with_no_rows():
+    assert_agrees(
+        "np.zeros(0, 'int32')",
+        """
+        def kernel(a):
+            return a[:, None].view(np.int16)
+        """,
+    )

@@ -95,10 +95,11 @@ def reinterpreted(cx: Context, base: Stored, element: ScalarType) -> Stored:
         last = base.shape[-1]
         if not base.array.type.unit_stride:
             row = n.Array("row", ArrayType(base.element, 1, unit_stride=False), temporary=True)
-            cx.emit(n.View(row, base.array, (build.ZERO,) * len(shape), (n.Axis(len(shape) - 1, last, build.ONE),)))
-            is_empty = scalars.op(cx, "eq", build.product(base.shape), build.ZERO)
             problem = "to change to a dtype of a different size, the last axis must be contiguous"
-            cx.check(build.any_of(n.Dense(row), is_empty), ValueError, problem)
+            with cx.into() as checks:  # an empty array has no first row
+                cx.emit(n.View(row, base.array, (build.ZERO,) * len(shape), (n.Axis(len(shape) - 1, last, build.ONE),)))
+                cx.check(n.Dense(row), ValueError, problem)
+            cx.emit(n.If(scalars.op(cx, "ne", build.product(base.shape), build.ZERO), tuple(checks)))
         size = scalars.op(cx, "mul", last, build.lift(old))
         if old < new:
             divides = scalars.op(cx, "eq", scalars.op(cx, "mod", size, build.lift(new)), build.ZERO)

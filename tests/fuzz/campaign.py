@@ -15,6 +15,7 @@ EXPECTED = (*TRANSFORMATIONS, *(f"schedule().{kind}" for kind in get_args(Kind))
 
 class Campaign:
     expected, least_productive, features = EXPECTED, LEAST_PRODUCTIVE, tuple(FEATURES)
+    expected_of_features = ("unshelve",)
 
     def __init__(self, worker, program_from, shrink_seconds=60):
         self.worker, self.program_from, self.shrink_seconds = worker, program_from, shrink_seconds
@@ -45,6 +46,7 @@ class Campaign:
         """The fuzzer's own failures. Programs without features answer for the transformations."""
         found = [f"`{name}` never fired" for name in self.expected if not self.fired[name]] if self.has_plain else []
         if self.used:
+            found += [f"`{name}` never fired" for name in self.expected_of_features if not self.fired[name]]
             found += [f"no program with {name} finished" for name in self.features if not self.used_productively[name]]
         if self.statuses["wrote"] < self.least_productive * self.statuses.total():
             found.append(f"under {self.least_productive:.0%} of the programs finished and wrote something")
@@ -56,7 +58,7 @@ class Campaign:
         lines = [f"{total} programs, {len(self.failures)} failures: {shares}"]
         lines.append(f"{self.departures} differed from plain Python by a listed departure")
         lines.append("Programs in which each transformation fired:")
-        lines += [f"{self.fired[name]:8}  {name}" for name in self.expected]
+        lines += [f"{self.fired[name]:8}  {name}" for name in (*self.expected, *self.expected_of_features)]
         lines.append("Programs that used each feature, and those of them that finished and wrote something:")
         lines += [f"{self.used[name]:8}{self.used_productively[name]:8}  {name}" for name in self.features]
         lines.append("Programs in which each path ran:")
@@ -68,3 +70,4 @@ class SlopeCampaign(Campaign):
     """For a worker that has `judge_slopes`."""
 
     expected, least_productive, features = tuple(MECHANISMS), 0.5, DIFFERENTIABLE_FEATURES
+    expected_of_features = ()

@@ -4,6 +4,7 @@ import re
 import traceback
 import warnings
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -96,6 +97,7 @@ def _cross_check(program, kernel, args, verdict, native):
     if not native:
         return
     verdict.fired = {decision.transformation for decision in compiled.lowered.report.decisions}
+    verdict.fired |= {"unshelve"} if program.features and _unshelves(trial, eager) else set()
     verdict.fired |= {f"schedule().{step.kind}" for step in recipe_of(eager).steps}
     for position, threads in enumerate(program.threads):
         memory = Guarded(at_end=position != 1)
@@ -109,6 +111,11 @@ def _cross_check(program, kernel, args, verdict, native):
     eager.explain(*args)
     tallies = compiled.tallies().items()
     verdict.ran = {"serial fallback" if label.startswith(SERIAL) else label for label, count in tallies if count}
+
+
+def _unshelves(trial, kernel):
+    pairs = pairwise(trial.stages(kernel))
+    return next(after is not before for (_, before), (name, after) in pairs if name == "unshelve")
 
 
 def _check_stores(kernel, args, serial, optimized):

@@ -3,6 +3,7 @@
 The programs are only emulated, since native code from a broken compiler could corrupt this process.
 """
 
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -13,7 +14,7 @@ from hybrid.ir.analysis.effects import Effect, may
 from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.analysis.reductions import Selection
 from hybrid.ir.obstacles import Conflict
-from hybrid.ir.passes import zero_fill
+from hybrid.ir.passes import unshelve, zero_fill
 from hybrid.ir.schedule import driver, legality
 from hybrid.ir.schedule.loops import checks, reorder
 from hybrid.ir.schedule.nest import Nest
@@ -21,7 +22,7 @@ from hybrid.ir.schedule.threads import places, private, scratch
 from hybrid.ir.schedule.vectors import vectorize
 from hybrid.ir.traverse import rewrite
 from tests.fuzz.judge import judge
-from tests.fuzz.programs import program_from
+from tests.fuzz.programs import program_from, woven_from
 
 SEEDS = 400
 
@@ -106,6 +107,10 @@ def the_places_of_two_keys_never_meet(patch):
     patch.setattr(places, "_scan", lambda *args: (*scan(*args), n.Assign(args[-1], n.Const(True, args[-1].type))))
 
 
+def no_list_outlasts_an_iteration(patch):
+    patch.setattr(unshelve, "mentions", lambda _: Counter())
+
+
 # With each, a seed that is known to catch it. That only saves time: if the generator changes, others are tried.
 MISTAKES = {
     reads_never_conflict_with_writes: 5525,
@@ -122,15 +127,18 @@ MISTAKES = {
     scratch_is_always_written_first: 1594,
     a_search_may_note_anything_about_its_winner: 3976,
     the_places_of_two_keys_never_meet: 2136,
+    no_list_outlasts_an_iteration: 806,
 }
+NEED_FEATURES = {no_list_outlasts_an_iteration}
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("mistake", MISTAKES, ids=lambda mistake: mistake.__name__)
 def test_the_fuzzer_notices(mistake, monkeypatch):
+    source = woven_from if mistake in NEED_FEATURES else program_from
     with monkeypatch.context() as patch:
         mistake(patch)
         seeds = (MISTAKES[mistake], *range(SEEDS))
-        seed = next((seed for seed in seeds if judge(program_from(seed), native=False).kind == "passes"), None)
+        seed = next((seed for seed in seeds if judge(source(seed), native=False).kind == "passes"), None)
     assert seed is not None, f"{SEEDS} programs did not notice"
-    assert not judge(program_from(seed), native=False).kind
+    assert not judge(source(seed), native=False).kind

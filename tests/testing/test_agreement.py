@@ -12,6 +12,8 @@ from hybrid.ir import nodes as n
 from hybrid.ir import pipeline
 from hybrid.ir.traverse import rewrite
 from hybrid.testing import assert_agree
+from hybrid.testing.agreement import Trial
+from hybrid.testing.outcomes import differing
 
 
 def kernel_of(body, params="x"):
@@ -107,3 +109,22 @@ def test_a_compiler_bug_is_pinned_on_its_pass(monkeypatch):
 def test_it_takes_only_kernels():
     with pytest.raises(TypeError, match="decorated with @hybrid"):
         assert_agree(len, [])
+
+
+def test_complex_numbers_are_compared_part_by_part():
+    nan, zero = np.array([complex(np.nan, 1)]), np.array([0j])
+    assert not differing(nan, nan.copy()).any()
+    assert differing(nan, nan + 1j).all()
+    assert differing(zero, zero.conj()).all()
+
+
+@pytest.mark.parametrize("given", [[1], {1: 2}, {1}], ids=repr)
+def test_a_container_is_copied_for_each_run_and_its_changes_are_compared(given):
+    @hybrid
+    def empty(items):
+        items.clear()
+
+    trial = Trial(empty, (given,), {})
+    assert trial.difference(trial.run("a call that does nothing", lambda _: None))
+    assert not trial.python_difference()[0]
+    assert given

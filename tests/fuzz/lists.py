@@ -27,9 +27,11 @@ def new_list(w, form=None):
         w.results.append(made.name)
     else:
         w.scope.held.append(made := Named(w.named("items", w.pick("[]", form.new(w))), form))
-    with w.loop(w.size_of(w.pick(2, 3, 5, 10))) if w.chance(0.6) else nullcontext():
-        with w.block(f"if {w.condition()}:") if w.chance(0.3) else nullcontext():
-            w.line(f"{made.name}.append({form.item.new(w)})")
+    with (
+        w.loop(w.size_of(w.pick(2, 3, 5, 10))) if w.chance(0.6) else nullcontext(),
+        w.block(f"if {w.condition()}:") if w.chance(0.3) else nullcontext(),
+    ):
+        w.line(f"{made.name}.append({form.item.new(w)})")
     return made
 
 
@@ -105,11 +107,7 @@ def combine(w):
     forms += "{0}[:] = {1}[{2}]", "{0} = {1}.copy()", "{0} = list(reversed({1}))", "{0} = [v for v in {1} if {3}]"
     with w.block(f"if len({one.name}) + len({other.name}) < 30:"):
         if w.chance(0.15):
-            w.line(
-                f"{w.define('move', _MOVE)}({one.name}, {other.name}[:])"
-                if one == other
-                else f"{w.define('move', _MOVE)}({one.name}[:], {other.name})"
-            )
+            w.line(f"{w.define('move', _MOVE)}({one.name}[:], {other.name})")
         else:
             w.line(w.pick(*forms).format(one.name, other.name, _cut(w), w.condition(0)))
     _see(w, one)

@@ -30,7 +30,8 @@ def index_array(w, sizes, below):
         case "data":
             return f"({w.array(sizes, w.dtype('i')).name} % {below})"
         case "listed" if len(sizes) == 1 and sizes[0].value < 5:
-            return f"[{', '.join(w.pick('0', '-1', str(w.any_index().atom) + f' % {below}') for _ in range(sizes[0].value))}]"
+            items = (w.pick("0", "-1", f"{w.any_index().atom} % {below}") for _ in range(sizes[0].value))
+            return f"[{', '.join(items)}]"
         case "counted" if len(sizes) == 1:
             forms = "(np.arange({0}) % {1} - {1})", "[k * 2 % {1} for k in range({0})]"
             return w.pick(*forms).format(sizes[0], below)

@@ -1,7 +1,9 @@
 """A short, seeded run of the fuzzer, and tests of the fuzzer itself."""
 
 import ast
+import re
 import textwrap
+from contextlib import suppress
 from itertools import chain, takewhile
 
 import pytest
@@ -10,7 +12,17 @@ from hypothesis import HealthCheck, given, settings
 from hybrid import from_source
 from tests.fuzz.campaign import Campaign, SlopeCampaign
 from tests.fuzz.draft import HEADER
-from tests.fuzz.programs import Program, plain_for_slopes, program_from, programs
+from tests.fuzz.features import DIFFERENTIABLE_FEATURES, FEATURES
+from tests.fuzz.programs import (
+    Program,
+    mixed_for_slopes,
+    mixed_from,
+    plain_for_slopes,
+    program_from,
+    programs,
+    woven_from,
+    woven_tangle_from,
+)
 from tests.fuzz.shrink import shrink
 from tests.fuzz.slopes import judge_slopes
 from tests.fuzz.worker import Worker
@@ -22,6 +34,19 @@ FAST_PATHS = (
     *("vectorize", "vectorize_reduction", "vectorize_part", "filter", "block"),
     *("thread_disjoint", "thread_private", "thread_owned", "thread_bucketed", "thread_computing", "thread_places"),
 )
+# How each feature shows in a program's text, which is no part of how the generator counts it.
+SIGNS = {
+    "index arrays": r"\[(index\d+|p)\]",
+    "masks": r"\[\(\S+ [<>]=? \S+\)\]",
+    "reshapes": r"\.reshape\(",
+    "lists": r"\.append\(",
+    "complex numbers": r"numbers\(\d+, 'complex",
+    "dicts and sets": r"= (\{\}|set\(\))",
+    "None": r"is not None",
+    "widening": r"total1 = total1 \+",
+    "recursion": r"y \+= descend",
+    "records": r"= filled\(",
+}
 
 
 @pytest.mark.long
@@ -46,6 +71,44 @@ def test_generated_programs_have_right_derivatives_and_reach_every_mechanism():
             if story := campaign.try_seed(seed):
                 pytest.fail(story, pytrace=False)
     assert not campaign.weaknesses(), campaign.report()
+
+
+@pytest.mark.parametrize(
+    ("source", "names"), [(mixed_from, FEATURES), (mixed_for_slopes, DIFFERENTIABLE_FEATURES)], ids=["values", "slopes"]
+)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_every_feature_is_generated_in_programs_that_python_can_run(source, names):
+    missing = set(names)
+    for program in map(source, range(400)):
+        if shown := {name for name in missing.intersection(program.features) if re.search(SIGNS[name], program.text)}:
+            exec(program.text, module := {})
+            with suppress(IndexError, ValueError, ArithmeticError):
+                module["kernel"](*module["arguments"]())
+                missing -= shown
+    assert not missing
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", FEATURES)
+def test_a_short_program_with_each_feature_agrees(worker, name):
+    woven = map(woven_from, range(1000))
+    for program in (each for each in woven if each.features == (name,) and each.exact and each.kernel_lines <= 10):
+        verdict = worker.judge(program)
+        assert not verdict.kind, f"{verdict.failure}\n{program!r}"
+        if verdict.status == "wrote":
+            return
+    pytest.fail("none finished and wrote something")
+
+
+@pytest.mark.long
+def test_a_short_tangle_with_each_feature_has_right_derivatives():
+    missing = set(DIFFERENTIABLE_FEATURES)
+    for program in map(woven_tangle_from, range(1000)):
+        if missing.intersection(program.features) and program.kernel_lines <= 9:
+            verdict = judge_slopes(program, native=False)
+            assert not verdict.kind, f"{verdict.failure}\n{program!r}"
+            missing -= set(program.features if verdict.status == "wrote" else ())
+    assert not missing
 
 
 @settings(max_examples=8, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

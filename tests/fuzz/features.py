@@ -8,7 +8,7 @@ from tests.fuzz.lists import LISTS, list_value
 from tests.fuzz.picks import INDEX_ARRAYS, MASKS
 from tests.fuzz.records import RECORDS, record_value
 from tests.fuzz.recursions import RECURSIONS
-from tests.fuzz.reshapes import RESHAPES
+from tests.fuzz.reshapes import RESHAPES, reshaped_value
 from tests.fuzz.tables import TABLES, table_value
 from tests.fuzz.unions import NONES, WIDENINGS
 
@@ -21,7 +21,7 @@ class Feature(NamedTuple):
 FEATURES = {
     "index arrays": Feature(INDEX_ARRAYS),
     "masks": Feature(MASKS),
-    "reshapes": Feature(RESHAPES),
+    "reshapes": Feature(RESHAPES, reshaped_value),
     "lists": Feature(LISTS, list_value),
     "complex numbers": Feature(COMPLEXES, complex_value),
     "dicts and sets": Feature(TABLES, table_value),

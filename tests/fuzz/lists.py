@@ -9,6 +9,11 @@ _ARGUMENTS = {
     Number("int"): ("[3, 1, 4, 1, 5]", "[2]", "[]"),
     Number("float"): ("[0.5, -2.25, 8.0]", "[]"),
     Pair(Number("int"), Number("int64")): ("[(2, np.int64(1)), (0, np.int64(7))]",),
+    ListOf(Number("int")): ("[[1, 2], [], [3]]", "[[1, 2], [3, 4]]"),
+    ListOf(Number("float")): ("[[0.5], [2.0]]",),
+    Row("float32"): ("[numbers(1, 'float32', 3), numbers(2, 'float32', 8)[::-2]]", "[numbers(3, 'float32', 2)]"),
+    Row("float64"): ("list(numbers(4, 'float64', (3, 2)))",),
+    Number("complex"): ("[1j, 0.5 - 2j]",),
 }
 _PUSH = "def {}(items, item):\n    items.append(item)\n    return items\n"
 _MOVE = (
@@ -19,7 +24,7 @@ _MOVE = (
 def new_list(w, form=None):
     """It is given an item at once, so that what it holds is known."""
     form = form or ListOf(any_form(w))
-    if form.item in _ARGUMENTS and w.chance(0.3):
+    if form.item in _ARGUMENTS and w.chance(0.35):
         w.lasting.append(made := Named(w.give("given", w.pick(*_ARGUMENTS[form.item])), form))
     elif w.chance(0.5):
         w.lasting.append(made := Named(w.name("items"), form))

@@ -3,6 +3,7 @@
 import numpy as np
 
 SLICES = {":": np.s_[:], "::-1": np.s_[::-1], "1:": np.s_[1:], "::2": np.s_[::2], ":-1": np.s_[:-1]}
+_CHANGE = "def {}(array, key):\n    array[0] += 1\n    key[:] = key[::-1].copy()\n    return array.flat[0]\n"
 
 
 def _table(w, sizes, below):
@@ -46,7 +47,8 @@ def mask(w, sizes, depth=1):
     if w.chance(0.35):
         return w.array(sizes, "bool").name + w.pick("", "", "[::-1]")
     array = w.pick(*alike) if alike and w.chance(0.8) else w.array(sizes, w.dtype(w.pick("f", "i")))
-    return f"({array.name} {w.pick('<', '>', '>=', '!=')} {w.pick('0', '1', '1', '99', w.value(array.kind, 0))})"
+    name = array.name + w.pick("", "", "[::-1]")
+    return f"({name} {w.pick('<', '>', '>=', '!=')} {w.pick('0', '1', '1', '99', w.value(array.kind, 0))})"
 
 
 def _subscript(w, base, masked):
@@ -113,7 +115,8 @@ def gather(w, masked=False):
             w.touch(w.pick(picked, base))
             w.observe_array(picked.name, base.dtype)
         case _:
-            w.observe_array(base[key] + w.pick("", "", " * 2", ".T"), base.dtype)
+            source = w.pick("{0}", "{0}", "({0} + {0}[::-1])").format(base.name)
+            w.observe_array(f"{source}[{', '.join(key)}]" + w.pick("", "", " * 2", ".T"), base.dtype)
 
 
 def scatter(w, masked=False):
@@ -129,6 +132,19 @@ def apply_at(w, masked=False):
     source = "" if name == "negative" else f", {_source(w, base, key, shape, masked)}"
     parts = ", ".join(repr(SLICES[part]) if part in SLICES else part for part in key)
     w.line(f"np.{name}.at({base.name}, ({parts}){source})")
+
+
+def use_late(w, masked=False):
+    """What was picked is a copy, whatever then happens to the array or to the indices."""
+    base = w.subject(ranks=(1, 2))
+    size, cut = base.sizes[0], w.pick(":", "::-1")
+    key = w.named("key", f"np.array({mask(w, [size]) if masked else index_array(w, [size], size)})")
+    name = w.define("changed", _CHANGE)
+    forms = "{0}[{1}] + {2}({0}, {1})", "{0}[{1}] * 2 - {2}({0}[{3}], {1})"
+    if w.chance(0.3):
+        w.line(f"{base.name}[{key}] {w.pick('=', '+=')} {name}({base[cut]}, {key})")
+    else:
+        w.observe_array(w.pick(*forms).format(base.name, key, name, cut), base.dtype)
 
 
 def permute_itself(w):
@@ -164,5 +180,5 @@ def _masked(statement):
     return lambda w: statement(w, masked=True)
 
 
-INDEX_ARRAYS = (gather, gather, gather, scatter, scatter, scatter, apply_at, apply_at, permute_itself)
-MASKS = (*map(_masked, (gather, gather, scatter, scatter, scatter, apply_at)), find, find)
+INDEX_ARRAYS = (gather, gather, gather, scatter, scatter, scatter, apply_at, apply_at, use_late, permute_itself)
+MASKS = (*map(_masked, (gather, gather, scatter, scatter, scatter, apply_at, use_late)), find, find)

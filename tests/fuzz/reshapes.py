@@ -37,6 +37,8 @@ def _reshaped(w, text, model):
         case "squeeze" if model.ndim > 1 and 1 in model.shape:
             axis = model.shape.index(1)
             return w.pick("{}.squeeze({})", "np.squeeze({}, axis={})").format(text, axis), model.squeeze(axis)
+        case "squeeze" if model.size > 1:
+            return f"{text}.squeeze()", model.squeeze()
         case "2d":
             return f"np.atleast_2d({text})", np.atleast_2d(model)
         case "contiguous":
@@ -127,6 +129,14 @@ def repeat(w):
     if "masks" in w.features:
         ends.append(f"[{mask(w, sizes)}]")
     w.observe_array(name + w.pick(*ends), base.dtype)
+
+
+def reshaped_value(w, kind, depth):
+    known = [a for a in w.visible_arrays() if a.kind == kind and a.sizes and 0 < a.count <= 60]
+    if not known:
+        return None
+    text, model = _chain(w, w.pick(*known), [_rearranged, _reshaped])
+    return f"{text}[{', '.join(f'{w.any_index().atom} % {extent}' for extent in model.shape)}]"
 
 
 RESHAPES = (reshape, reshape, reshape, reshape, reinterpret, repeat)

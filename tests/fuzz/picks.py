@@ -3,7 +3,7 @@
 import numpy as np
 
 SLICES = {":": np.s_[:], "::-1": np.s_[::-1], "1:": np.s_[1:], "::2": np.s_[::2], ":-1": np.s_[:-1]}
-_CHANGE = "def {}(array, key):\n    array[0] += 1\n    key[:] = key[::-1].copy()\n    return array.flat[0]\n"
+_CHANGE = "def {}(array, key):\n    array[0] += 1\n    key[:] = key[::-1].copy()\n    return array.ravel()[0]\n"
 
 
 def _table(w, sizes, below):

@@ -229,6 +229,8 @@ class _Inputs:
             return None
         if not (parent := paths[source.parent]) or isinstance(seen[source.parent], FunctionType):
             return None
+        if isinstance(source, p.Attribute) and source.name.endswith(" == 1"):  # a test of an extent, for `squeeze`
+            return ast.parse(f"{ast.unparse(parent)}.{source.name}", mode="eval").body
         if isinstance(source, p.Attribute):
             return ast.Attribute(parent, source.name, ast.Load())
         return subscript(parent, self._words.literal(source.key))

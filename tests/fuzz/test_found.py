@@ -114,3 +114,13 @@ def test_another_dtype_for_an_array_with_no_rows():
             return a[:, None].view(np.int16)
         """,
     )
+
+
+def test_the_script_of_a_squeeze_accepts_its_own_arguments():
+    assert_agrees(
+        "np.ones((1, 3))",
+        """
+        def kernel(a):
+            return a.squeeze()
+        """,
+    )

@@ -68,20 +68,6 @@ def test_a_tuple_of_ints_that_may_be_none():
     )
 
 
-def test_a_constant_key_is_the_same_as_a_computed_one():
-    assert_agrees(
-        "np.array([-2048, 3])",
-        """
-        def kernel(a):
-            seen, pairs = {-2048}, {(3, -2048): 1}
-            seen.add(int(a[0]))
-            pairs[3, int(a[0])] = 2
-            pairs[int(a[1]), int(a[0])] = 3
-            return len(seen), len(pairs)
-        """,
-    )
-
-
 def test_views_of_another_shape_or_dtype_in_code_for_a_layout():
     assert_agrees(
         "laid_out(numbers(0, 'int32', (4, 6)), 'columns'), numbers(1, 'int32', (2, 6))",

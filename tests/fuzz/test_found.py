@@ -2,6 +2,7 @@
 
 import textwrap
 
+from hybrid import hybrid
 from tests.fuzz.draft import HEADER
 from tests.fuzz.judge import judge
 from tests.fuzz.programs import Program
@@ -110,3 +111,11 @@ def test_the_script_of_a_squeeze_accepts_its_own_arguments():
             return a.squeeze()
         """,
     )
+
+
+def test_a_proper_subset():
+    @hybrid
+    def compare(small, large):
+        return small < large, large > small, large > large, large < small
+
+    assert compare.emulate({1}, {1, 2}) == (True, True, False, False)

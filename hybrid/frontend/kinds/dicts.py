@@ -293,6 +293,12 @@ class Set(_Table):
     def __ne__(self, other: Any) -> bool:
         return not self == other
 
+    def __lt__(self, other: Any) -> bool:
+        return len(self) < len(other) and self.issubset(other)
+
+    def __gt__(self, other: Any) -> bool:
+        return len(self) > len(other) and self.issuperset(other)
+
     __or__, __and__, __sub__, __xor__ = union, intersection, difference, symmetric_difference
     __ior__, __isub__ = update, difference_update
     __le__, __ge__ = issubset, issuperset

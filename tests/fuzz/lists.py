@@ -9,8 +9,6 @@ _ARGUMENTS = {
     Number("int"): ("[3, 1, 4, 1, 5]", "[2]", "[]"),
     Number("float"): ("[0.5, -2.25, 8.0]", "[]"),
     Pair(Number("int"), Number("int64")): ("[(2, np.int64(1)), (0, np.int64(7))]",),
-    ListOf(Number("int")): ("[[1, 2], [], [3]]", "[[1, 2], [3, 4]]"),
-    ListOf(Number("float")): ("[[0.5], [2.0]]",),
     Row("float32"): ("[numbers(1, 'float32', 3), numbers(2, 'float32', 8)[::-2]]", "[numbers(3, 'float32', 2)]"),
     Row("float64"): ("list(numbers(4, 'float64', (3, 2)))",),
     Number("complex"): ("[1j, 0.5 - 2j]",),
@@ -153,6 +151,14 @@ def outlast(w):
         w.line(f"{earlier} = {name}")
 
 
+def change_nested_argument(w):
+    """Out of sight of other statements, since a kernel may change either such a list or its rows, but not both."""
+    name, row = w.give("given", w.pick("[[1, 2], [], [3]]", "[[1, 2], [3, 4]]")), f"{w.any_index().atom} % 2"
+    forms = "{0}[{1}].append({2})", "{0}[0][-1] += {2}", "{0}.append([{2}])", "{0}[{1}] = [{2}, 5]"
+    w.line(w.pick(*forms).format(name, row, w.typed("int")))
+    w.observe(f"sum({name}[{row}])", "int")
+
+
 def walk(w):
     one, count, item = _a_list(w), w.name("k"), w.name("v")
     source = w.pick("{0}", "{0}", "{0}", "reversed({0})", "{0}[::2]").format(one.name)
@@ -235,4 +241,5 @@ LISTS = (
     order,
     order,
     as_array,
+    change_nested_argument,
 )

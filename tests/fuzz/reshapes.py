@@ -1,5 +1,7 @@
 """Chains of views, and of what is a view or a copy according to the strides."""
 
+import re
+
 import numpy as np
 
 from tests.fuzz.picks import SLICES, index_array, mask
@@ -37,7 +39,7 @@ def _reshaped(w, text, model):
         case "squeeze" if model.ndim > 1 and 1 in model.shape:
             axis = model.shape.index(1)
             return w.pick("{}.squeeze({})", "np.squeeze({}, axis={})").format(text, axis), model.squeeze(axis)
-        case "squeeze" if model.size > 1:
+        case "squeeze" if model.size > 1 and re.fullmatch(r"a\d+", text):  # only an argument's extents can be fixed
             return f"{text}.squeeze()", model.squeeze()
         case "2d":
             return f"np.atleast_2d({text})", np.atleast_2d(model)

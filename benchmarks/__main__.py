@@ -21,6 +21,7 @@ SECTIONS = {
     "compile": ("first_call", "Compile time"),
     "ops": ("operators", "Operators"),
     "second_tier": ("second_tier", "Other kernels"),
+    "library": ("library", "NumPy's functions"),
     "sums": ("sums", "Sums"),
     "startup": ("startup", "Start-up"),
 }

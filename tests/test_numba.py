@@ -83,6 +83,10 @@ def test_each_reduction_gives_numbas_type(function):
     assert our_types(function, [(a,) for a in arrays]) == tuple(numbas_type(function, a) for a in arrays)
 
 
+def test_a_sign_applies_before_widening():
+    as_in_numba(lambda a, b: (-a[0], ~a[0], -a[0] + 1, -b[0], ~b[0]), np.uint8([217]), np.int8([-128]))
+
+
 def test_small_integers_widen_and_sums_are_float64():
     def histogram(a, x):
         h, total = np.zeros(800, np.int32), 0.0

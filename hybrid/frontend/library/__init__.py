@@ -76,6 +76,11 @@ _FOLDED = {
 }
 _ADVICE = {
     "filter": "Write a generator expression or a loop.",
+    "collections.deque": "Use a list, and the position of its first item.",
+    "collections.defaultdict": "Use a dict, with `get` or `setdefault`.",
+    "collections.Counter": "Use a dict, with `get`; or np.bincount.",
+    "itertools.combinations": "Write nested loops.",
+    "numpy.nditer": "Loop over `.flat`, or use np.ndenumerate.",
 }
 _signature = cache(inspect.signature)
 

@@ -63,6 +63,8 @@ def operator(cx: Context, name: str, *operands: Number) -> Number:
     type = _operator_type(name, types)
     if not type.is_complex and type.traits.kind not in INTRINSICS["not" if type.is_bool else name].kinds:
         raise cx.error(f"`{INTRINSICS[name].spellings[0]}` needs integers, but is given a float", "Use int().")
+    if name in ("neg", "invert") and types[0].is_integer:  # it widens the result, and not the operand
+        return from_expr(convert(cx, from_expr(scalars.op(cx, name, convert(cx, operands[0], types[0]))), type))
     args = [convert(cx, operand, type) for operand in operands]
     if name == "pow" and not type.is_complex:
         return from_expr(_power(cx, cx.let(args[0]), cx.let(args[1]), operands[1]))

@@ -33,6 +33,7 @@ from hybrid.frontend.state.values import (
     from_expr,
     is_kind,
     is_number,
+    is_sequence,
     modest,
     origins_of,
     strong,
@@ -230,7 +231,8 @@ def element_type(cx: Context, value: Value) -> ScalarType:
         else:
             if dtype in OF_DTYPE:
                 return OF_DTYPE[dtype]
-    raise cx.error(f"{describe(value)} is not a dtype that a kernel can use", f"Use one of {', '.join(DTYPES)}.")
+    advice = "Make a record dtype outside the kernel." if is_sequence(value) else f"Use one of {', '.join(DTYPES)}."
+    raise cx.error(f"{describe(value)} is not a dtype that a kernel can use", advice)
 
 
 # Operations

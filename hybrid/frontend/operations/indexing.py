@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import dropwhile
 
+import numpy as np
+
 from hybrid.base.dialect import is_numba_type
 from hybrid.frontend.numbers import scalars
 from hybrid.frontend.operations import arrays
@@ -76,7 +78,9 @@ def subscript(cx: Context, base: Value, parts: Sequence[Part]) -> Value:
         return scalars.fold(cx, operator.getitem, base.value, tuple(_constant_key(cx, part.value) for part in parts))
     if isinstance(base, Known) and isinstance(base.value, str) and len(parts) == 1:
         return scalars.fold(cx, operator.getitem, base.value, _constant_key(cx, parts[0].value))
-    raise cx.error(f"{describe(base)} cannot be indexed", "Only arrays, tuples and lists can.")
+    if isinstance(base, Known) and type(base.value).__module__ == type(np.r_).__module__:
+        raise cx.error("np.r_, np.mgrid and the like cannot be used in a kernel", "Use np.hstack or np.meshgrid.")
+    raise cx.error(f"{describe(base)} cannot be indexed", "Only arrays, tuples, lists and dicts can.")
 
 
 def key_of(parts: Sequence[Part]) -> Value:

@@ -289,7 +289,7 @@ def items_of(cx: Context, value: Value) -> tuple[Value, ...]:
         return _counted_items(cx, scalars.present(cx, value))
     except Unsettled as unsettled:
         cx.try_to_fix(unsettled.origins)
-        advice = "Compute it from arguments, shapes and constants only, or use a list or an array."
+        advice = "Compute it from arguments, shapes and constants only, or take the items by index or in a loop."
         problem = f"the number of these items must be known when compiling, and the limit is {limits.ITEMS}"
         raise cx.error(problem, advice) from None
 

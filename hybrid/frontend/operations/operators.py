@@ -268,7 +268,7 @@ def _identical(cx: Context, left: Value, right: Value) -> Value:
         if known in (TRUE, FALSE) or (isinstance(known, Known) and not is_number(known) and not is_text(known)):
             settle(cx, other)
             return FALSE
-    raise cx.error(f"`is` cannot compare {describe(left)} with {describe(right)}", "Use `==`.")
+    raise cx.error(f"`is` cannot compare {describe(left)} with {describe(right)}", "`==` compares their values.")
 
 
 def _contains(cx: Context, container: Value, item: Value) -> Value:

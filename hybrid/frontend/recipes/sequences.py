@@ -1,5 +1,6 @@
-"""The methods of lists, and the functions of `heapq`. A list has `truncate` for recipes alone."""
+"""The methods of lists, and the functions of `heapq` and `bisect`. A list has `truncate` for recipes alone."""
 
+import bisect
 import heapq
 from typing import Any
 
@@ -256,3 +257,36 @@ def _heappushpop(heap: Any, item: Any) -> Any:
 def _heapify(heap: Any) -> None:
     for top in range(len(heap) // 2 - 1, -1, -1):
         _sink(heap, top, heap[top])
+
+
+def _bisect(items: Any, goes_before: Any, low: int, high: int | None, key: Any) -> int:
+    if low < 0:
+        raise ValueError("lo must be non-negative")
+    low, high = int(low), len(items) if high is None else int(high)
+    while low < high:
+        middle = (low + high) // 2
+        if goes_before(items[middle] if key is None else key(items[middle])):
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+@stands_for(bisect.bisect_left)
+def _bisect_left(a: Any, x: Any, lo: int = 0, hi: int | None = None, *, key: Any = None) -> int:
+    return _bisect(a, lambda item: not item < x, lo, hi, key)
+
+
+@stands_for(bisect.bisect_right)
+def _bisect_right(a: Any, x: Any, lo: int = 0, hi: int | None = None, *, key: Any = None) -> int:
+    return _bisect(a, lambda item: x < item, lo, hi, key)
+
+
+@stands_for(bisect.insort_left)
+def _insort_left(a: Any, x: Any, lo: int = 0, hi: int | None = None, *, key: Any = None) -> None:
+    a.insert(bisect.bisect_left(a, x if key is None else key(x), lo, hi, key=key), x)
+
+
+@stands_for(bisect.insort_right)
+def _insort_right(a: Any, x: Any, lo: int = 0, hi: int | None = None, *, key: Any = None) -> None:
+    a.insert(bisect.bisect_right(a, x if key is None else key(x), lo, hi, key=key), x)

@@ -1,5 +1,6 @@
 """Lists that change, or whose length is not a constant."""
 
+import bisect
 import heapq
 import sys
 
@@ -106,6 +107,16 @@ def ordering(x):
     for pair in pairs[9:]:
         heapq.heappush(heap, pair), heapq.heappushpop(heap, (pair[0] + 1, 0))
     return by_key, sorted(pairs, reverse=True), [heapq.heappop(heap) for _ in range(5)], heap, max(pairs), x.tolist()
+
+
+@case(X, 0)
+@case(X, -1, raises=ValueError)
+def bisection(x, lo):
+    ordered, pairs = [], []
+    for i, v in enumerate(x % 5):
+        bisect.insort(ordered, v)
+        bisect.insort_left(pairs, (v, i), key=lambda pair: pair[0])
+    return ordered, pairs, bisect.bisect_left(ordered, 2, lo), bisect.bisect(np.sort(x % 5), 2, hi=20)
 
 
 @case(RAGGED)

@@ -238,9 +238,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Array:
     if counts.ndim == 0:
         each = int(counts[()])
         result = np.empty(replaced(array.shape, along, _times(length, each)), array.dtype)
-        for at in np.ndindex(replaced(array.shape, along, length, each)):
-            outer, place, inner = at[:along], at[along], at[along + 2 :]
-            result[(*outer, place * each + at[along + 1], *inner)] = array[(*outer, place, *inner)]
+        result.reshape(replaced(array.shape, along, length, each))[...] = np.expand_dims(array, along + 1)
         return result
     if len(counts) != length and len(counts) != 1:
         raise ValueError(f"there are {len(counts)} repeats for an axis of size {length}")

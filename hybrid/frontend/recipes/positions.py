@@ -264,7 +264,7 @@ def diag_indices(n: int, ndim: int = 2) -> tuple[Array, ...]:
 def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> Array:
     result = np.empty((max(N, 0), max(N if M is None else M, 0)), dtype)
     for row, column in np.ndindex(result.shape):
-        result[row, column] = column - row <= k
+        result[row, column] = result.dtype.type(1) if column - row <= k else result.dtype.type(0)
     return result
 
 

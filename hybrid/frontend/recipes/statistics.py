@@ -296,10 +296,8 @@ def histogram(
                 value = edges.dtype.type(array[at])
                 guess = (float(value) - origin) * scale
                 place = int(guess) if 0 <= guess < top else top
-                while place > 0 and value < edges[place]:
-                    place -= 1
-                while place < top and value >= edges[place + 1]:
-                    place += 1
+                if not edges[place] <= value < edges[place + 1]:
+                    place = bisect(edges[1:-1], value, True)
             else:
                 place = bisect(edges[1:-1], array[at], True)
             totals[place] += 1 if shares is None else shares[at]

@@ -103,6 +103,16 @@ def test_another_dtype_for_an_array_with_no_rows():
     )
 
 
+def test_the_script_of_a_strided_view_as_another_dtype():
+    assert_agrees(
+        "np.arange(16).reshape(4, 4)",
+        """
+        def kernel(a):
+            return a[..., None].view(np.int16)
+        """,
+    )
+
+
 def test_the_script_of_a_squeeze_accepts_its_own_arguments():
     assert_agrees(
         "np.ones((1, 3))",

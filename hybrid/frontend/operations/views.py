@@ -97,7 +97,8 @@ def reinterpreted(cx: Context, base: Stored, element: ScalarType) -> Stored:
             row = n.Array("row", ArrayType(base.element, 1, unit_stride=False), temporary=True)
             problem = "to change to a dtype of a different size, the last axis must be contiguous"
             with cx.into() as checks:  # an empty array has no first row
-                cx.emit(n.View(row, base.array, (build.ZERO,) * len(shape), (n.Axis(len(shape) - 1, last, build.ONE),)))
+                first = [n.Index(build.ZERO, n.Negative.RAISES)] * (len(shape) - 1)
+                cx.emit(n.Subscript(row, base.array, (*first, n.Slice())))
                 cx.check(n.Dense(row), ValueError, problem)
             cx.emit(n.If(scalars.op(cx, "ne", build.product(base.shape), build.ZERO), tuple(checks)))
         size = scalars.op(cx, "mul", last, build.lift(old))

@@ -44,8 +44,8 @@ def test_files_of_any_style(tmp_path, content):
 
 def test_carets_line_up_after_wide_characters():
     with pytest.raises(CompileError) as caught:
-        hybrid.from_source("def f(é):\n\t名 = é + zz").emulate(1)
-    assert "    名 = é + zz\n             ^^\n" in str(caught.value)
+        hybrid.from_source("def f(é):\n\t名 = é + éé").emulate(1)
+    assert "    名 = é + éé\n             ^^\n" in str(caught.value)
 
 
 def test_methods_and_lambdas():

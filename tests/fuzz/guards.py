@@ -18,7 +18,7 @@ def _protect(pages, access):
         raise OSError(ctypes.get_errno(), "mprotect failed")
 
 
-def read_only_around(stored, at_end):
+def read_only_around(stored, at_end, grain=1):
     """Makes a copier of arguments. In each block, what lies after its last stored byte, or before its first, is on
     read-only pages, so that even a store of the value that is there already is a crash."""
     masks, frozen = iter(stored), []
@@ -26,6 +26,7 @@ def read_only_around(stored, at_end):
     def allocate(count):
         hits = np.flatnonzero(next(masks))
         edge = (hits[-1] + 1 if at_end else hits[0]) if hits.size else 0 if at_end else count
+        edge += -edge % grain if at_end else -(edge % grain)
         before, after = edge + -edge % _PAGE, count - edge + (edge - count) % _PAGE
         memory = np.frombuffer(mmap.mmap(-1, before + after), np.uint8)
         frozen.append(memory[before:] if at_end else memory[:before])

@@ -105,8 +105,9 @@ def _cross_check(program, kernel, args, verdict, native):
         if found := trial.difference(outcome):
             raise _Failure("compiled", f"{found}\n{trial.blame(eager, threads)}")
         require("stray write", not memory.gaps_are_intact() and f"{outcome.label} writes between the elements")
+    grain = 8 if ".view(" in program.text else 1  # a store to part of an element must not misalign the argument
     for at_end in (False, True) if stored and not trial.tolerance else ():
-        outcome = trial.compiled(eager, program.threads[-1], read_only_around(stored, at_end))
+        outcome = trial.compiled(eager, program.threads[-1], read_only_around(stored, at_end, grain))
         require("compiled", trial.difference(outcome))
     eager.explain(*args)
     tallies = compiled.tallies().items()

@@ -18,6 +18,7 @@ from hybrid.frontend.recipes.primitives import (
     option,
     replaced,
     spread,
+    vector,
     with_axis,
     with_rank,
 )
@@ -159,6 +160,16 @@ def meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> tuple[Arra
         axes = (1, 0, *axes[2:])
     shape = tuple(len(lines[axis]) for axis in axes)
     return tuple(_stretched(x, shape, axis, fixed(sparse, "`sparse`")) for x, axis in zip(lines, axes, strict=True))
+
+
+def _positions_in(sequence: Any) -> Array:
+    line = vector(sequence)
+    return np.flatnonzero(line) if line.dtype == np.bool_ else line
+
+
+@stands_for(np.ix_)
+def ix_(*args: Any) -> tuple[Array, ...]:
+    return meshgrid(*(_positions_in(each) for each in args), sparse=True, indexing="ij")
 
 
 @stands_for(np.indices)

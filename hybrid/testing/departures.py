@@ -20,6 +20,7 @@ from hybrid.testing.outcomes import Outcome
 _JOIN = "where paths meet, values are converted to one type"
 _ERRORS = (
     (IndexError, "wraparound=True", "a negative index raises IndexError"),
+    (IndexError, "its axis has size 0 instead", "an empty mask must match its array too"),
     (ZeroDivisionError, "", "division of NumPy integers by zero raises"),
     (ValueError, "negative power", "an integer to a computed negative power raises"),
     (ValueError, "NaN to integer", "a NaN converted to an integer raises"),

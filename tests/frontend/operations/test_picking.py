@@ -83,6 +83,11 @@ def mask_on_one_axis(a, keep):
     return a[:, :, keep], np.compress(keep, a, axis=2)
 
 
+def test_an_empty_mask_must_match_too():
+    with pytest.raises(IndexError, match="size 0 instead of 3"):
+        hybrid(lambda a: a[a[:0] > 0]).emulate(np.ones(3))
+
+
 @case(A, np.array([True] * 7), raises=ValueError)
 def wrong_number_of_values(a, mask):
     a[mask] = a[:3]

@@ -130,6 +130,8 @@ def apply_at(w, masked=False):
     own = {"f": ["multiply"], "i": ["maximum", "minimum", "bitwise_xor", "multiply"], "c": []}[base.kind]
     name = w.pick("add", "add", "subtract", "negative", *own)
     source = "" if name == "negative" else f", {_source(w, base, key, shape, masked)}"
+    if source and not masked and len(base.sizes) == 1 < len(shape):  # NumPy would read past the end of one row
+        source = f", np.broadcast_to({source[2:]}, {tuple(shape)})"
     parts = ", ".join(repr(SLICES[part]) if part in SLICES else part for part in key)
     w.line(f"np.{name}.at({base.name}, ({parts}){source})")
 

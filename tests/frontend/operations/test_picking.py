@@ -83,6 +83,12 @@ def mask_on_one_axis(a, keep):
     return a[:, :, keep], np.compress(keep, a, axis=2)
 
 
+def test_at_broadcasts_a_row_of_values():
+    totals = np.zeros(4)
+    hybrid(lambda a, i, v: np.add.at(a, i, v)).emulate(totals, np.array([[0, 1], [2, 3]]), np.array([5.0, 7.0]))
+    assert totals.tolist() == [5, 7, 5, 7]  # NumPy 2.4 reads past the end of the row
+
+
 def test_an_empty_mask_must_match_too():
     with pytest.raises(IndexError, match="size 0 instead of 3"):
         hybrid(lambda a: a[a[:0] > 0]).emulate(np.ones(3))

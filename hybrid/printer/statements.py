@@ -154,9 +154,11 @@ class Statements:
             return call(attribute(base, "reshape"), self._shape(view))
         if len(view.axes) == len(view.origin):
             return call(self.words["np.broadcast_to"], base, self._shape(view))
-        window = view.axes[-1]
+        has_pairs = view.axes[-1].along not in [axis.along for axis in view.axes[:-1]]  # of complex numbers
+        window = view.axes[-2 if has_pairs else -1]
         slide = self.words["np.lib.stride_tricks.sliding_window_view"]
-        return call(slide, base, self.expressions.integer(window.extent), ast.Constant(window.along))
+        windows = call(slide, base, self.expressions.integer(window.extent), ast.Constant(window.along))
+        return call(attribute(windows, "swapaxes"), ast.Constant(-2), ast.Constant(-1)) if has_pairs else windows
 
     def _shape(self, view: n.View) -> ast.expr:
         return self.words.sequence(tuple, [self.expressions.integer(axis.extent) for axis in view.axes])

@@ -113,6 +113,16 @@ def test_the_script_of_a_strided_view_as_another_dtype():
     )
 
 
+def test_the_script_of_windows_of_complex_numbers():
+    assert_agrees(
+        "np.arange(5) * (1 + 2j)",
+        """
+        def kernel(a):
+            return np.lib.stride_tricks.sliding_window_view(a, 3).ravel(), np.broadcast_to(a, (2, 5)) + 1
+        """,
+    )
+
+
 def test_the_script_of_a_squeeze_accepts_its_own_arguments():
     assert_agrees(
         "np.ones((1, 3))",

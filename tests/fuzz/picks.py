@@ -51,7 +51,7 @@ def mask(w, sizes, depth=1):
     return f"({name} {w.pick('<', '>', '>=', '!=')} {w.pick('0', '1', '1', '99', w.value(array.kind, 0))})"
 
 
-def _subscript(w, base, masked):
+def _subscript(w, base, masked, assigned=False):
     """What goes between the brackets, and the shape that it gives. With a mask, only the rank of that is right."""
     rank, parts, axis = len(base.sizes), [], 0
     sure, common = w.random.randrange(rank), [w.size_of(w.pick(1, 2, 3, 5)) for _ in range(w.pick(1, 1, 1, 2))]
@@ -67,7 +67,10 @@ def _subscript(w, base, masked):
             one = w.size_of(1)
             sizes = [one] if masked else common if axis == sure else w.pick(common, common[-1:], [common[-1], one])
             sizes = sizes if len(common) == 1 or sizes[-1] is not one else [one]
-            parts.append((index_array(w, sizes, size), np.zeros([size.value for size in sizes], int)))
+            index = index_array(w, sizes, size)
+            if assigned and len(sizes) > 1:  # or its layout decides which of NumPy's repeated stores comes last
+                index = f"np.ascontiguousarray({index})"
+            parts.append((index, np.zeros([size.value for size in sizes], int)))
         elif w.chance(0.35):
             parts.append((str(w.index_into(size)), 0))
         else:
@@ -120,7 +123,7 @@ def gather(w, masked=False):
 
 
 def scatter(w, masked=False):
-    key, shape = _subscript(w, base := w.subject(), masked)
+    key, shape = _subscript(w, base := w.subject(), masked, assigned=True)
     sign = w.pick("", "", "+", "+", "-", {"f": "*", "i": "^", "c": "+"}[base.kind])
     w.line(f"{base[key]} {sign}= {_source(w, base, key, shape, masked)}")
 

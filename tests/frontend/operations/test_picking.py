@@ -89,6 +89,15 @@ def test_at_broadcasts_a_row_of_values():
     assert totals.tolist() == [5, 7, 5, 7]  # NumPy 2.4 reads past the end of the row
 
 
+def test_of_repeated_stores_the_last_in_c_order_stays():
+    @hybrid
+    def store(a, i, v):
+        a[i] = v
+
+    store.emulate(a := np.zeros(2), np.asfortranarray([[0, 1], [1, 0]]), np.array([[1.0, 2.0], [3.0, 4.0]]))
+    assert a.tolist() == [4, 3]
+
+
 def test_an_empty_mask_must_match_too():
     with pytest.raises(IndexError, match="size 0 instead of 3"):
         hybrid(lambda a: a[a[:0] > 0]).emulate(np.ones(3))

@@ -9,7 +9,7 @@ from typing import Any
 
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import NOWHERE, Span
-from hybrid.ir.types import BOOL, INT, ArrayType, ScalarType
+from hybrid.ir.types import BOOL, INT, ArrayType, ScalarType, Type
 
 Operand = n.Expr | int
 
@@ -143,3 +143,7 @@ def alias(array: n.Array, base: n.Array, span: Span = NOWHERE) -> n.View:
     """`array = base`."""
     axes = tuple(n.Axis(axis, extent, ONE) for axis, extent in enumerate(shape(base)))
     return n.View(array, base, (ZERO,) * base.type.rank, axes, span=span)
+
+
+def new_variable(name: str, type: Type, temporary: bool = True) -> n.Var | n.Array:
+    return n.Array(name, type, temporary) if isinstance(type, ArrayType) else n.Var(name, type, temporary)

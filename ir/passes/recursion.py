@@ -29,7 +29,7 @@ from hybrid.ir.traverse import (
     swap,
     variables,
 )
-from hybrid.ir.types import INT, ArrayType, ScalarType, shelf_of
+from hybrid.ir.types import INT, ScalarType, shelf_of
 
 MAX_DEPTH = 100_000
 _FIRST_FRAMES = 32
@@ -48,7 +48,7 @@ class _Step:
 
 def without_recursion(function: n.Function, itself: n.Function) -> n.Function:
     """`itself` is what its own calls name: a function with no body, whose parameters are the first of its own."""
-    results = tuple(_new("result", type) for type in function.results)
+    results = tuple(b.new_variable("result", type) for type in function.results)
     body = inline_calls(function).body
     body = without_jumps(body, Effect.RETURN, lambda stmt: bindings(results, stmt.values, stmt.span))
     cutter = _Cutter(itself)
@@ -87,10 +87,6 @@ def without_recursion(function: n.Function, itself: n.Function) -> n.Function:
 
 def _placed(stmt: n.Stmt, span: Span) -> n.Stmt:
     return replace(stmt, span=span) if stmt.span is NOWHERE else stmt
-
-
-def _new(name: str, type: ScalarType | ArrayType) -> Variable:
-    return n.Array(name, type, temporary=True) if isinstance(type, ArrayType) else b.temporary(name, type)
 
 
 def _steady(params: tuple[Variable, ...], body: n.Block, calls: list[n.Call]) -> set[Variable]:

@@ -11,7 +11,7 @@ from hybrid.frontend.operations.overrides import call_override
 from hybrid.frontend.operations.variables import Place, has_slot, keepable, may_raise, placed, transfer, usable
 from hybrid.frontend.state import limits
 from hybrid.frontend.state.context import Context, Unreachable
-from hybrid.frontend.state.scope import Binding, Edge, Path, new_variable
+from hybrid.frontend.state.scope import Binding, Edge, Path
 from hybrid.frontend.state.values import (
     ABSENT,
     NONE,
@@ -45,6 +45,7 @@ from hybrid.frontend.state.values import (
 )
 from hybrid.ir import build
 from hybrid.ir import nodes as n
+from hybrid.ir.build import new_variable
 from hybrid.ir.types import BOOL, INT, ScalarType, Type
 
 Promote = Callable[[Context, Sequence[Number]], ScalarType | None]

@@ -15,9 +15,10 @@ from hybrid.frontend.source.outsiders import is_library_file
 from hybrid.frontend.state.liveness import Liveness, Names
 from hybrid.frontend.state.values import NONE, Origin, Value
 from hybrid.ir import nodes as n
+from hybrid.ir.build import new_variable
 from hybrid.ir.errors import Span
 from hybrid.ir.traverse import rewrite_statements
-from hybrid.ir.types import BOOL, ArrayType, Type
+from hybrid.ir.types import BOOL, Type
 
 Path = tuple[int, ...]  # a position in nested tuples
 
@@ -125,7 +126,3 @@ class Scope:
     def may_have_left(self) -> bool:
         """Whether some run-time condition can skip the statement that is being translated."""
         return bool(self.returns) or any(exits.breaks or exits.continues for exits in self.loops)
-
-
-def new_variable(name: str, type: Type, temporary: bool = True) -> n.Var | n.Array:
-    return n.Array(name, type, temporary) if isinstance(type, ArrayType) else n.Var(name, type, temporary)

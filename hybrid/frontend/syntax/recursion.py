@@ -9,7 +9,7 @@ from functools import cache
 from hybrid.frontend.operations.joins import join, temporaries
 from hybrid.frontend.operations.variables import placed, transfer, usable
 from hybrid.frontend.state.context import Context
-from hybrid.frontend.state.scope import Path, new_variable
+from hybrid.frontend.state.scope import Path
 from hybrid.frontend.state.values import (
     ABSENT,
     Either,
@@ -23,6 +23,7 @@ from hybrid.frontend.state.values import (
     operands_of,
 )
 from hybrid.ir import nodes as n
+from hybrid.ir.build import new_variable
 from hybrid.ir.types import Type
 
 

@@ -17,7 +17,8 @@ from hybrid.api.derivatives import vjp as vjp
 from hybrid.base.settings import emulation, get_num_threads, set_num_threads
 from hybrid.ir.errors import CompileError, HybridWarning, ScheduleError
 from hybrid.keywords import *  # noqa: F403
-from hybrid.keywords import random_at as random_at  # not in `__all__`, where it could hide a program's own
+from hybrid.keywords import fma as fma  # not in `__all__`, where they could hide a program's own
+from hybrid.keywords import random_at as random_at
 
 
 class _CallableModule(_ModuleType):

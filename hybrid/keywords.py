@@ -148,6 +148,20 @@ def sigmoid(x: Any) -> Any:
     return _keeping_weak(logistic, x)
 
 
+def fma(a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c` of floats, rounded once."""
+    from hybrid.ir.maths import fused  # late, to keep `import hybrid` quick
+
+    def each(*operands: Any) -> Any:
+        dtype = np.result_type(*operands)
+        if dtype.kind in "biuc":
+            raise TypeError(f"`fma` takes floats, but these operands are {dtype}")
+        items = np.broadcast(*(np.asarray(operand, dtype) for operand in operands))
+        return np.fromiter((fused.fma(*item) for item in items), dtype).reshape(items.shape)[()]
+
+    return _keeping_weak(each, a, b, c)
+
+
 def popcount(x: Any) -> Any:
     """The number of one bits in `abs(x)`, in the type of `x`."""
     return x.bit_count() if isinstance(x, int) else np.bitwise_count(x).astype(x.dtype)

@@ -24,9 +24,9 @@ from hybrid.api.kernel import Kernel, versions_of
 from hybrid.ops import sparse
 from hybrid.ops.adapters.arguments import Array, as_array, as_int
 from hybrid.ops.adapters.indices import as_indices
-from hybrid.ops.adapters.tensors import tensors_for_tensors
+from hybrid.ops.adapters.tensors import autocast, require_dtype, require_tensors, tensors_for_tensors
+from hybrid.ops.adapters.windows import Padding, PerAxis, as_shape, geometry, per_axis
 from hybrid.ops.rulebooks import Rulebook
-from hybrid.ops.windows import Padding, PerAxis, as_shape, geometry, per_axis
 from hybrid.runtime.tensors.calls import tracked_call
 from hybrid.runtime.tensors.tracked import batched_as
 from hybrid.runtime.versions import Versions
@@ -80,7 +80,7 @@ def fold(
     stride: PerAxis = 1,
 ) -> Tensor:
     """As `torch.nn.functional.fold`, from [N, C * prod(kernel_size), L], in as many dimensions as `output_size` has."""
-    _require_tensors(input=input)
+    require_tensors(input=input)
     size = as_shape("output_size", (output_size,) * 2 if isinstance(output_size, int) else output_size)
     g = geometry(len(size), per_axis("kernel_size", kernel_size, len(size), 1), stride, padding, dilation)
     blocks, taps = g.blocks("output_size", size), math.prod(g.window)
@@ -107,10 +107,10 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor, *, wraparou
                 pass
     if isinstance(index, list | tuple | np.ndarray):
         index = torch.from_numpy(as_indices("index", index).copy())
-    _require_tensors(input=input, index=index, src=src)
+    require_tensors(input=input, index=index, src=src)
     if torch.is_autocast_enabled("cpu") and input.is_floating_point():
-        input, src = _autocast(torch.promote_types(input.dtype, src.dtype), input, src)
-    _require_dtype("input", input, src=src)
+        input, src = autocast(torch.promote_types(input.dtype, src.dtype), input, src)
+    require_dtype("input", input, src=src)
     if not -input.ndim <= as_int("dim", dim) < input.ndim:
         raise IndexError(f"`dim` is {dim}, but `input` has shape {tuple(input.shape)}")
     return _scatter_add(input, dim % input.ndim, index, src, wraparound)  # type: ignore[no-any-return]
@@ -118,10 +118,10 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor, *, wraparou
 
 def sparse_conv(features: Tensor, weight: Tensor, rules: Rulebook, bias: Tensor | None = None) -> Tensor:
     """As `hybrid.ops.sparse_conv`, with `rules` from `hybrid.ops.rulebook`."""
-    _require_tensors(features=features, weight=weight, **({} if bias is None else {"bias": bias}))
+    require_tensors(features=features, weight=weight, **({} if bias is None else {"bias": bias}))
     if torch.is_autocast_enabled("cpu"):
-        features, weight, bias = _autocast(torch.get_autocast_dtype("cpu"), features, weight, bias)
-    _require_dtype("features", features, weight=weight, bias=bias)
+        features, weight, bias = autocast(torch.get_autocast_dtype("cpu"), features, weight, bias)
+    require_dtype("features", features, weight=weight, bias=bias)
     sparse.require_operands(tuple(features.shape), tuple(weight.shape), rules)
     if bias is not None and bias.shape != weight.shape[:1]:
         raise ValueError(
@@ -130,32 +130,6 @@ def sparse_conv(features: Tensor, weight: Tensor, rules: Rulebook, bias: Tensor 
     pairs = (torch.from_numpy(array) for array in (rules.starts, rules.source, rules.target))
     out: Tensor = _sparse_conv(features, weight.flatten(1, -2), *pairs, rules.outputs)
     return out if bias is None else out + bias
-
-
-def _require_tensors(**values: object) -> None:
-    for name, value in values.items():
-        if not isinstance(value, Tensor):
-            raise TypeError(f"`{name}` must be a tensor, not {type(value).__name__}")
-        if not value.is_cpu:
-            raise TypeError(
-                f"`{name}` is on the device {value.device}, but kernels run on the CPU: pass `{name}.cpu()`"
-            )
-
-
-def _require_dtype(like: str, first: Tensor, /, **others: Tensor | None) -> None:
-    for name, tensor in others.items():
-        if tensor is not None and tensor.dtype != first.dtype:
-            raise TypeError(f"`{name}` has dtype {tensor.dtype}, but `{like}` has {first.dtype}")
-
-
-def _autocast(dtype: torch.dtype, *tensors: Any) -> list[Any]:
-    """As PyTorch does, this leaves float64 alone."""
-    return [
-        each.to(dtype)
-        if isinstance(each, Tensor) and each.is_floating_point() and each.dtype != torch.float64
-        else each
-        for each in tensors
-    ]
 
 
 @hybrid
@@ -191,7 +165,7 @@ def _gather_of(x: Tensor, dim: int, index: Tensor, wraparound: bool) -> Any:
 def _sparse_conv_of(features: Any, weight: Any, starts: Any, source: Any, target: Any, outputs: int) -> Any:
     """`weight` is [K, taps, C]. An op cannot take the rulebook itself, so it takes its arrays."""
     rows, filters = as_array("features", features), as_array("weight", weight)
-    return sparse.convolve(rows, filters, starts, source, target, outputs).astype(rows.dtype, copy=False)
+    return sparse.convolve(rows, filters, starts, source, target, outputs=outputs).astype(rows.dtype, copy=False)
 
 
 @tensors_for_tensors

@@ -55,6 +55,12 @@ def _routine(name: str) -> Callable[..., Any]:
     return reference
 
 
+def _fma(*args: Any) -> Any:
+    from hybrid.ir.maths.fused import fma  # as above
+
+    return fma(*args)
+
+
 def _power(base: Any, exponent: Any) -> Any:
     if kind_of(base.dtype) == "f":
         return _routine("pow")(base, exponent)
@@ -74,6 +80,7 @@ _TABLE = (
     Intrinsic("add", "biuf", operator.add, ("+", "numpy.add"), 2),
     Intrinsic("sub", "iuf", operator.sub, ("-", "numpy.subtract"), 2),
     Intrinsic("mul", "biuf", operator.mul, ("*", "numpy.multiply"), 2),
+    Intrinsic("fma", "f", _fma, ("hybrid.fma",), 3),
     Intrinsic("div", "f", operator.truediv, ("/", "numpy.divide"), 2, faults=Faults.DIVISION),
     Intrinsic("floordiv", "iuf", operator.floordiv, ("//", "numpy.floor_divide"), 2, faults=Faults.DIVISION),
     Intrinsic("mod", "iuf", operator.mod, ("%", "numpy.remainder"), 2, faults=Faults.DIVISION),

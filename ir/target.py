@@ -37,10 +37,16 @@ class Options:
     """The decorator's options."""
 
     fastmath: bool = False
+    fma: bool = False
     wraparound: bool = False
     auto: bool = True
     cache: bool = True
     debug: bool = False
+
+    @property
+    def fuses(self) -> bool:
+        """At places that the source fixes. `fastmath` leaves the places to LLVM, so that sums stay free to move."""
+        return self.fma and not self.fastmath
 
 
 Kind = Literal["split", "fuse", "reorder", "vectorize", "parallel", "unroll"]

@@ -207,7 +207,7 @@ LOWERINGS: dict[str, Callable[..., Value]] = {
     "expected": lambda self, x: x,
     **{name: _instruction(name) for name in ("and", "or", "xor")},
     **{name: partial(A.compare, name=name) for name in ("lt", "le", "gt", "ge", "eq", "ne")},
-    **{name: _intrinsic(name) for name in ("floor", "ceil", "trunc", "rint", "copysign", "sqrt")},
+    **{name: _intrinsic(name) for name in ("floor", "ceil", "trunc", "rint", "copysign", "sqrt", "fma")},
 }
 
 

@@ -55,7 +55,7 @@ def script(function: Callable[P, R], /, **options: bool) -> Kernel[P, R]: ...
 @overload
 def script(**options: bool) -> Configured: ...
 def script(function: Any = None, /, **options: bool) -> Any:
-    """Makes a function a kernel. The options are fastmath, wraparound, auto, cache and debug."""
+    """Makes a function a kernel. The options are fastmath, fma, wraparound, auto, cache and debug."""
     chosen = with_options(Recipe(), options)
     if function is None:
         return lambda function: script(function, **options)

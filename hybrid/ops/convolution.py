@@ -20,8 +20,8 @@ from hybrid.ops.adapters.arguments import (
     working_dtype,
 )
 from hybrid.ops.adapters.tensors import tensors_for_tensors
+from hybrid.ops.adapters.windows import Padding, PerAxis, geometry
 from hybrid.ops.padding import extend
-from hybrid.ops.windows import Padding, PerAxis, geometry
 from hybrid.runtime.tensors.tracked import made_beside
 
 

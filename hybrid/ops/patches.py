@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from hybrid import Const, hybrid
 from hybrid.ops.adapters.arguments import Array, Shape, apart_from, as_array, as_target, converted, require_shape
 from hybrid.ops.adapters.tensors import tensors_for_tensors
+from hybrid.ops.adapters.windows import Padding, PerAxis, geometry, per_axis
 from hybrid.ops.padding import inside
-from hybrid.ops.windows import Padding, PerAxis, geometry, per_axis
 
 
 def _pixel(at: Shape, stride: Shape, before: Shape, dilation: Shape) -> Shape:

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hybrid import Const, const_range, hybrid
-from hybrid.ops.adapters.arguments import Array, Shape
+from hybrid.ops.adapters.arguments import LARGEST, Array, Shape
 from hybrid.ops.adapters.tensors import tensors_for_tensors
+from hybrid.ops.adapters.windows import Geometry, Padding, PerAxis, as_shape, geometry, per_axis
 from hybrid.ops.sites import MOST, as_sites, numbered, slot_of
-from hybrid.ops.windows import Geometry, Padding, PerAxis, as_shape, geometry
 
 Pairs = tuple[Array, Array, Array]
 
@@ -29,6 +29,13 @@ class Rulebook:
     starts: Array = field(repr=False)
     source: Array = field(repr=False)
     target: Array = field(repr=False)
+    in_coords: Array = field(repr=False)
+    in_shape: Shape
+
+    def inverse(self) -> Rulebook:
+        """The same pairs the other way round, which lead from the output's sites back to the input's."""
+        ends = self.outputs, self.inputs, self.starts, self.target, self.source
+        return Rulebook(self.in_coords, self.in_shape, self.window, *ends, self.out_coords, self.out_shape)
 
 
 @hybrid
@@ -42,16 +49,23 @@ def find_neighbours(table: Array, sites: Array, offsets: Array, dims: int) -> Ar
     return neighbour
 
 
+def _led_to(position: int, offset: int, stride: int, transposed: bool) -> tuple[int, bool]:
+    """On one axis: where in the output a tap takes an input, and whether it meets that input at all."""
+    if transposed:
+        return position * stride + offset, True
+    return (position - offset) // stride, (position - offset) % stride == 0
+
+
 @hybrid
-def find_reached(sites: Array, offsets: Array, stride: Const, out_shape: Shape) -> Array:
-    """For each tap and site, 0 if the tap lies on the site in some block of the output, or else -1."""
+def find_reached(sites: Array, offsets: Array, stride: Const, transposed: Const, out_shape: Shape) -> Array:
+    """For each tap and site, 0 if the tap takes the site into the output, or else -1."""
     reached = np.empty((len(offsets), len(sites)), np.int32)
     for i in range(len(sites)):
         for t in range(len(offsets)):
             lands = True
             for d in const_range(len(stride)):
-                corner = sites[i, 1 + d] - offsets[t, d]
-                lands &= (corner % stride[d] == 0) & (corner >= 0) & (corner // stride[d] < out_shape[d])
+                position, meets = _led_to(sites[i, 1 + d], offsets[t, d], stride[d], transposed)
+                lands &= meets & (position >= 0) & (position < out_shape[d])
             reached[t, i] = 0 if lands else -1
     return reached
 
@@ -75,14 +89,16 @@ def list_entries(matrix: Array) -> Pairs:
 
 
 @hybrid
-def blocks_reached(sites: Array, offsets: Array, stride: Const, starts: Array, source: Array) -> Array:
+def blocks_reached(
+    sites: Array, offsets: Array, stride: Const, transposed: Const, starts: Array, source: Array
+) -> Array:
     """The coordinates of each pair's output site."""
     blocks = np.empty((len(source), 1 + len(stride)), np.int64)
     for t in range(len(offsets)):
         for p in range(starts[t], starts[t + 1]):
             blocks[p, 0] = sites[source[p], 0]
             for d in const_range(len(stride)):
-                blocks[p, 1 + d] = (sites[source[p], 1 + d] - offsets[t, d]) // stride[d]
+                blocks[p, 1 + d] = _led_to(sites[source[p], 1 + d], offsets[t, d], stride[d], transposed)[0]
     return blocks
 
 
@@ -96,25 +112,43 @@ def rulebook(
     padding: Padding = 0,
     dilation: PerAxis = 1,
     submanifold: bool = False,
+    transposed: bool = False,
+    out_shape: Sequence[int] | None = None,
 ) -> Rulebook:
-    """The rules for `sparse_conv` over the sites `coords` [n, 1 + dims], batch first. They serve any weights.
+    """The rules for `sparse_conv` and `sparse_pool` over the sites `coords` [n, 1 + dims], batch first.
 
     The output has a site wherever the window covers an input site. In a submanifold convolution, the window is centred
-    and the output sites are the input sites. `.out_coords` lists them, on a grid of `.out_shape`.
+    and the output sites are the input sites. In a transposed one, each input site spreads over a window of outputs.
+    `.out_coords` lists them, on a grid of `.out_shape`. For a transposed one, that may be given.
     """
     shape = as_shape("spatial_shape", spatial_shape)
     g = geometry(len(shape), window, stride, padding, dilation)
+    if submanifold and transposed:
+        raise ValueError("a convolution cannot be both `submanifold` and `transposed`")
+    if out_shape is not None and not transposed:
+        raise ValueError("`out_shape` is only for a transposed convolution; in any other the window decides it")
     if submanifold:
         g = _centred(g)
-    out_shape = g.blocks("spatial_shape", shape)
+    grid = _spread_over(g, shape, out_shape) if transposed else g.blocks("spatial_shape", shape)
     sites, table = as_sites(coords, shape)
     offsets = np.ascontiguousarray(np.indices(g.window).reshape(len(shape), -1).T * g.dilation - g.before)
     if submanifold:
         out_coords, (starts, source, target) = sites, _submanifold_pairs(table, sites, offsets)
     else:
-        starts, source, _ = list_entries(find_reached(sites, offsets, g.stride, out_shape))
-        out_coords, target, _ = numbered(blocks_reached(sites, offsets, g.stride, starts, source))
-    return Rulebook(out_coords, out_shape, g.window, len(sites), len(out_coords), starts, source, target)
+        starts, source, _ = list_entries(find_reached(sites, offsets, g.stride, bool(transposed), grid))
+        out_coords, target, _ = numbered(blocks_reached(sites, offsets, g.stride, bool(transposed), starts, source))
+    return Rulebook(out_coords, grid, g.window, len(sites), len(out_coords), starts, source, target, sites, shape)
+
+
+def _spread_over(g: Geometry, shape: Shape, asked: Sequence[int] | None) -> Shape:
+    """The grid of a transposed convolution's output."""
+    whole = tuple(
+        (extent - 1) * stride + (window - 1) * dilation + 1 - before - after if extent else 0
+        for extent, window, stride, before, after, dilation in zip(shape, *g, strict=True)
+    )
+    if not all(0 <= extent <= LARGEST for extent in whole):
+        raise ValueError(f"`spatial_shape` {shape} would spread to {whole}, with this stride and padding")
+    return whole if asked is None else per_axis("out_shape", asked, len(shape), 0)
 
 
 def _centred(g: Geometry) -> Geometry:
@@ -144,3 +178,10 @@ def _submanifold_pairs(table: Array, sites: Array, offsets: Array) -> Pairs:
         np.concatenate([neighbour, itself, site[::-1]]),
         np.concatenate([site, itself, neighbour[::-1]]),
     )
+
+
+def require_features(shape: Shape, rules: Rulebook) -> None:
+    if not isinstance(rules, Rulebook):
+        raise TypeError(f"`rules` must come from `rulebook`, not be {type(rules).__name__}")
+    if len(shape) != 2 or shape[0] != rules.inputs:
+        raise ValueError(f"`features` has shape {shape}, but must be [n, C] for the {rules.inputs} sites of `rules`")

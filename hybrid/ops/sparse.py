@@ -12,22 +12,25 @@ from numpy.typing import ArrayLike
 from hybrid import hybrid
 from hybrid.ops.adapters.arguments import Array, as_array, as_int, converted, require_rank, require_shape, working_dtype
 from hybrid.ops.adapters.tensors import tensors_for_tensors
-from hybrid.ops.rulebooks import Rulebook
+from hybrid.ops.adapters.windows import as_shape
+from hybrid.ops.rulebooks import Rulebook, require_features
 from hybrid.ops.sites import as_sites, row_at
-from hybrid.ops.windows import as_shape
-from hybrid.runtime.tensors.tracked import Tracked, made_beside
+from hybrid.runtime.tensors.tracked import Tracked, lent_beside, made_beside
 
 
 @hybrid
 def convolve_pairs(features: Array, weight: Array, starts: Array, source: Array, target: Array, outputs: int) -> Array:
-    taps, channels, filters = weight.shape
+    filters, taps, channels = weight.shape
     out = np.zeros((outputs, filters), features.dtype)
     for t in range(taps):
         for p in range(starts[t], starts[t + 1]):
             for k in range(filters):
                 for c in range(channels):
-                    out[target[p], k] += features[source[p], c] * weight[t, c, k]
+                    out[target[p], k] += features[source[p], c] * weight[k, t, c]
     return out
+
+
+convolve_pairs_fused = convolve_pairs.with_options(fma=True)
 
 
 @hybrid
@@ -50,14 +53,20 @@ def place_sites(features: Array, sites: Array, dense: Array) -> None:
 
 
 @tensors_for_tensors
-def sparse_conv(features: ArrayLike, weight: ArrayLike, rules: Rulebook, bias: ArrayLike | None = None) -> Array:
-    """From `features` [n, C] and `weight` [K, *window, C], a row of K for each of `rules.out_coords`."""
+def sparse_conv(
+    features: ArrayLike, weight: ArrayLike, rules: Rulebook, bias: ArrayLike | None = None, *, fma: bool = False
+) -> Array:
+    """From `features` [n, C] and `weight` [K, *window, C], a row of K for each of `rules.out_coords`.
+
+    `fma` is the kernel's option of that name.
+    """
     rows, filters = _operands(features, weight, rules)
     dtype = np.result_type(rows, filters)
     if bias is not None:
         bias = converted("bias", as_array("bias", bias), working_dtype(dtype))
         require_shape("bias", bias, (len(filters),), "one number for each filter")
-    out = convolve(rows, filters, rules.starts, rules.source, rules.target, rules.outputs)
+    pairs = (lent_beside([rows, filters], part) for part in (rules.starts, rules.source, rules.target))
+    out = convolve(rows, filters, *pairs, outputs=rules.outputs, fma=fma)
     if bias is not None:
         out = np.add(out, bias, out=None if isinstance(bias, Tracked) else out)  # it alone may be a batch
     return out.astype(dtype, copy=False)
@@ -72,7 +81,9 @@ def sparse_conv_backward(
     require_shape("grad_out", grad, (rules.outputs, len(filters)), "that of the convolution's result")
     dtype = np.result_type(rows, filters, grad)
     grad = grad.astype(dtype, copy=False)
-    grad_features = convolve(grad, filters.swapaxes(0, -1), rules.starts, rules.target, rules.source, rules.inputs)
+    grad_features = convolve(
+        grad, filters.swapaxes(0, -1), rules.starts, rules.target, rules.source, outputs=rules.inputs
+    )
     grad_weight = weight_gradient(rows, grad, rules.starts, rules.source, rules.target).reshape(filters.shape)
     return grad_features.astype(dtype, copy=False), grad_weight.astype(dtype, copy=False)
 
@@ -96,11 +107,13 @@ def to_dense(
     return dense
 
 
-def convolve(features: Array, weight: Array, starts: Array, source: Array, target: Array, outputs: int) -> Array:
+def convolve(features: Array, weight: Array, *pairs: Array, outputs: int, fma: bool = False) -> Array:
+    """`pairs` are the starts, the sources and the targets."""
     dtype = working_dtype(np.result_type(features, weight))
-    by_tap = weight.reshape(weight.shape[0], math.prod(weight.shape[1:-1]), weight.shape[-1]).transpose(1, 2, 0)
+    by_tap = weight.reshape(weight.shape[0], math.prod(weight.shape[1:-1]), weight.shape[-1])
     rows, filters = _packed(features, dtype), _packed(by_tap, dtype)
-    return convolve_pairs(rows, filters, starts, source, target, outputs)
+    starts, source, target = pairs
+    return (convolve_pairs_fused if fma else convolve_pairs)(rows, filters, starts, source, target, outputs)
 
 
 def weight_gradient(features: Array, grad_out: Array, starts: Array, source: Array, target: Array) -> Array:
@@ -116,10 +129,7 @@ def _packed(array: Array, dtype: np.dtype[Any]) -> Array:
 
 def require_operands(features: tuple[int, ...], weight: tuple[int, ...], rules: Rulebook) -> None:
     """Takes shapes, so that it serves tensors too."""
-    if not isinstance(rules, Rulebook):
-        raise TypeError(f"`rules` must come from `rulebook`, not be {type(rules).__name__}")
-    if len(features) != 2 or features[0] != rules.inputs:
-        raise ValueError(f"`features` has shape {features}, but must be [n, C] for the {rules.inputs} sites of `rules`")
+    require_features(features, rules)
     if weight[1:] != (*rules.window, features[1]):
         raise ValueError(
             f"`weight` has shape {weight}, but must be [K, *window, C] for the window {rules.window} "

@@ -36,7 +36,7 @@ _COMPARE: dict[str, type[ast.cmpop]] = {
     "eq": ast.Eq,
     "ne": ast.NotEq,
 }
-_KEEP_TYPE = ("abs", "min", "max", "popcount", "sigmoid")  # builtins and keywords
+_KEEP_TYPE = ("abs", "min", "max", "fma", "popcount", "sigmoid")  # builtins and keywords
 
 
 class Expressions:

@@ -15,7 +15,7 @@ from hybrid.frontend.objects.named_tuples import is_generated
 from hybrid.ir.types import BFLOAT16, ScalarType, kind_of
 
 _MODULES = {"math": "math", "np": "numpy"}
-_KEYWORDS = ("hybrid", "output_tensor", "parallel", "popcount", "sigmoid", "unroll", "vectorize")
+_KEYWORDS = ("fma", "hybrid", "output_tensor", "parallel", "popcount", "sigmoid", "unroll", "vectorize")
 _BUILTINS = ("abs", "bool", "breakpoint", "complex", "float", "int", "len", "list", "max", "min", "print", "range")
 RESERVED = frozenset((*_MODULES, *_KEYWORDS, *_BUILTINS, "namedtuple"))
 

@@ -25,7 +25,7 @@ from hybrid.ir.passes.inline import inline_calls
 from hybrid.ir.traverse import find
 from hybrid.ir.types import ScalarType, float_info
 from hybrid.runtime.derived.routines import routine_of
-from hybrid.testing.departures import Departure, possible_departures, possible_joins, transcendental_types
+from hybrid.testing.departures import Departure, inexact_types, possible_departures, possible_joins
 from hybrid.testing.gradients import GradientTrial
 from hybrid.testing.outcomes import Outcome, Tolerance, difference, differing, observe
 
@@ -117,8 +117,8 @@ class Trial:
 
     @cached_property
     def python_tolerance(self) -> Tolerance | None:
-        """A function's last place may differ in plain Python, and the kernel may magnify that."""
-        return _half_the_digits(self._loose_types() | transcendental_types(self.function))
+        """A function or a fused sum may round otherwise in plain Python, and the kernel may magnify that."""
+        return _half_the_digits(self._loose_types() | inexact_types(self.function))
 
     def _loose_types(self) -> set[ScalarType]:
         if not recipe_of(self.kernel).options.fastmath:

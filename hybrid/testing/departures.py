@@ -108,6 +108,8 @@ def _departure_of(node: object) -> str | None:
         return _JOIN
     if not node.args[0].type.is_float:
         return None
+    if node.name == "fma":
+        return "fma=True rounds a product and a sum once"
     if node.name in ("add", "mul") and _ADDS_UP.search(node.span.text):
         return "sums, dot and @ add in an order of their own"
     if node.name == "mul" and node.args[0] == node.args[1] and re.search(r"\*\*|pow", node.span.text):
@@ -122,9 +124,9 @@ def _departure_of(node: object) -> str | None:
     return None
 
 
-def transcendental_types(function: n.Function) -> set[ScalarType]:
-    """The types in which plain Python, with its own libm and NumPy's, may round a function the other way."""
-    return {op.type for op in find(inline_calls(function), n.Op) if _is_transcendental(op)}
+def inexact_types(function: n.Function) -> set[ScalarType]:
+    """The types in which plain Python, with other libraries and no fused products, may round the other way."""
+    return {op.type for op in find(inline_calls(function), n.Op) if _is_transcendental(op) or op.name == "fma"}
 
 
 def _is_transcendental(op: n.Op) -> bool:

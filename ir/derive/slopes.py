@@ -88,6 +88,7 @@ _PARTIALS: dict[str, tuple[Callable[..., _Term] | float | None, ...]] = {
     "sub": (1, -1),
     "neg": (-1,),
     "mul": (lambda x, y, r: y, lambda x, y, r: x),
+    "fma": (lambda x, y, z, r: y, lambda x, y, z, r: x, 1),
     "times": (lambda x, y, r: y, lambda x, y, r: x),
     "div": (lambda x, y, r: y.over(1), lambda x, y, r: -r / y),
     "mod": (1, _by_divisor),
@@ -200,6 +201,8 @@ def increment(value: n.Expr, place: n.Expr) -> n.Expr | None:
     if isinstance(value, n.Cast) and value.type.is_float and value.value.type.is_float:
         inner = increment(value.value, place)
         return inner and replace(value, value=inner)
+    if isinstance(value, n.Op) and value.name == "fma" and (rest := increment(value.args[2], place)):
+        return replace(value, args=(*value.args[:2], rest))
     if isinstance(value, n.Op) and value.name in ("add", "sub"):
         if left := increment(value.args[0], place):
             return replace(value, args=(left, value.args[1]))

@@ -301,10 +301,18 @@ def _sigmoid(cx: Context, x: Number) -> Number:
     return from_expr(scalars.op(cx, "sigmoid", *scalars.promoted(cx, np.exp, [x])))
 
 
+def _fma(cx: Context, *operands: Number) -> Number:
+    type = scalars.result_type(*map(type_of, operands))
+    if not type.is_float:
+        raise cx.error(f"`fma` takes floats, but these operands are {type}", "Write `a * b + c`.")
+    return from_expr(scalars.op(cx, "fma", *(convert(cx, operand, type) for operand in operands)))
+
+
 for _function in np.log, np.exp, np.sqrt, np.tanh, np.power:
     _register_keyword(getattr(keywords, _function.__name__), _function.nin, ufunc_rule(_function))
 _register_keyword(keywords.rsqrt, 1, lambda cx, x: arithmetic(cx, "div", Known(1), numpy_operation(cx, np.sqrt, x)))
 _register_keyword(keywords.sigmoid, 1, _sigmoid)
+_register_keyword(keywords.fma, 3, _fma)
 _register_keyword(keywords.popcount, 1, popcount)
 
 

@@ -8,7 +8,7 @@ from functools import partial, reduce
 import numpy as np
 
 from hybrid.frontend.library.creation import flatten
-from hybrid.frontend.library.reductions import accumulate, into_out
+from hybrid.frontend.library.reductions import into_out
 from hybrid.frontend.library.summation import LeftToRight, Read, in_best_order
 from hybrid.frontend.numbers import scalars
 from hybrid.frontend.operations import arrays, indexing, operators, text, views
@@ -21,6 +21,15 @@ from hybrid.ir import nodes as n
 from hybrid.ir.types import ScalarType, common_dtype
 
 Labels = Sequence[str | int]  # one for each axis; those of a `...` are numbers that count from its end
+
+
+def _sum_of_products(cx: Context, type: ScalarType, shape: Sequence[n.Expr], product: Read) -> n.Expr:
+    """One element of a matrix product, from left to right."""
+    total = cx.copy(build.constant(0, type), "total")
+    with cx.loops(shape) as indices:
+        following = scalars.op(cx, "add", total, build.cast(product(indices), type))
+        cx.emit(n.Assign(total, scalars.fused(following) if cx.scope.home.fuses else following))
+    return total
 
 
 def _laid_out(cx: Context, array: Stored, own: Labels, order: Labels, type: ScalarType) -> Lazy:
@@ -47,7 +56,7 @@ def _contract(cx: Context, operands: Sequence[ArrayValue], labels: Sequence[Labe
     terms = arrays.as_array(cx, reduce(partial(operators.binary, cx, "*"), factors))
 
     def element(outer: Sequence[n.Expr]) -> n.Expr:
-        total = accumulate(cx, np.add, type.working, terms.shape[len(kept) :], lambda at: terms.at([*outer, *at]))
+        total = _sum_of_products(cx, type.working, terms.shape[len(kept) :], lambda at: terms.at([*outer, *at]))
         return build.cast(total, type)
 
     shape = shape_of(terms)[: len(kept)]
@@ -105,7 +114,7 @@ def _product(cx: Context, left: ArrayValue, right: ArrayValue) -> Value:
         return product
 
     def element(outer: Sequence[n.Expr]) -> n.Expr:
-        return build.cast(accumulate(cx, np.add, type.working, left.shape[-1:], products(outer, type)), type)
+        return build.cast(_sum_of_products(cx, type.working, left.shape[-1:], products(outer, type)), type)
 
     if shape or not type.is_float:
         return arrays.fill(cx, arrays.allocate(cx, shape, type), element) if shape else Scalar(element(()))

@@ -252,6 +252,22 @@ def op(cx: Context, name: str, *args: n.Expr, checked: bool = False) -> n.Expr:
     return n.Op(name, args, result, checked, NOWHERE if wraps_on_purpose else cx.span)
 
 
+def fused(expr: n.Expr) -> n.Expr:
+    """A sum or a difference with a product of its own type, as one rounding. Of two products, the second is fused."""
+    if not isinstance(expr, n.Op) or expr.name not in ("add", "sub") or expr.type.name not in ("float32", "float64"):
+        return expr
+    for at in 1, 0:
+        product, other = expr.args[at], expr.args[1 - at]
+        while isinstance(product, n.Cast) and product.value.type.name == expr.type.name:
+            product = product.value
+        if isinstance(product, n.Op) and product.name == "mul":
+            x, y = (build.cast(factor, expr.type) for factor in product.args)
+            if expr.name == "sub":
+                x, other = (build.op("neg", x), other) if at else (x, build.op("neg", other))
+            return replace(expr, name="fma", args=(x, y, other))
+    return expr
+
+
 def _on_complex(cx: Context, name: str, args: Sequence[n.Expr], checked: bool) -> n.Expr:
     """In terms of the three operations that `complexes` knows."""
     type, first = args[0].type, args[0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -190,7 +191,18 @@ def _whole(value: Value) -> bool:
 
 
 def array_operator(cx: Context, symbol: str, left: Value, right: Value) -> Callable[..., Number]:
-    """The operator on elements. NumPy takes some powers of arrays by other functions, with other edge cases."""
+    """The operator on numbers, or on the elements of these operands."""
+    function = _element_operator(cx, symbol, left, right)
+
+    def fusing(*operands: Number) -> Number:
+        result = function(*operands)
+        return replace(result, expr=scalars.fused(result.expr)) if isinstance(result, Scalar) else result
+
+    return fusing if cx.scope.home.fuses else function
+
+
+def _element_operator(cx: Context, symbol: str, left: Value, right: Value) -> Callable[..., Number]:
+    """NumPy takes some powers of arrays by other functions, with other edge cases."""
     if cx.numba:
         return _numba_operator(cx, scalars.SPELLED[symbol].name, left, right)
     if symbol == "**" and isinstance(left, Stored | Lazy) and left.shape:

@@ -32,6 +32,7 @@ class Home:
     source: Source
     wraparound: bool
     dialect: Dialect | None = None
+    fuses: bool = False
 
     @cached_property
     def is_library(self) -> bool:

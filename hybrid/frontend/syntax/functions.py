@@ -128,23 +128,24 @@ def call(
     if named_tuples.is_generated(target):
         return named_tuples.from_fields(cx, function, args, keywords)
     wraparound, probe = cx.scope.home.wraparound or cx.getters > 0, function.probe
-    dialect = dialect or (cx.numba and cx.numba.inherited)
+    dialect, fuses = dialect or (cx.numba and cx.numba.inherited), cx.scope.home.fuses
     if is_kernel(target):
         if recipe_of(target).gradients:
             raise cx.error("a kernel cannot call a gradient", "Call it from Python, and pass its result in.")
-        wraparound, dialect = recipe_of(target).options.wraparound, recipe_of(target).dialect
+        recipe = recipe_of(target)
+        wraparound, dialect, fuses = recipe.options.wraparound, recipe.dialect, recipe.options.fuses
         function = cx.inputs.attribute(cx.inputs.position_of(function), "__wrapped__")
         assert isinstance(function, Known)
         target, probe = function.value, function.probe
     elif not isinstance(target, FunctionType) or package_of(target) in _UNREAD:
         raise library.unsupported(cx, target)
     elif is_library_file(target.__code__.co_filename):
-        wraparound, dialect = False, None
+        wraparound, dialect, fuses = False, None, False
     elif instead := numba_helpers.implementation(cx, target, args, keywords):
         return call(cx, instead, args, keywords)
     with _blaming_the_call(cx, target):
         source = source_of(target, cx.span)
-        helper = Closure(source.definition, Home(target, probe, source, wraparound, dialect), None)
+        helper = Closure(source.definition, Home(target, probe, source, wraparound, dialect, fuses), None)
         return _call_helper(cx, helper, args, keywords)
 
 

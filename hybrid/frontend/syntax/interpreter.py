@@ -79,7 +79,8 @@ class Interpreter(Context):
 
 def translate(function: FunctionType, args: tuple[Any, ...], recipe: Recipe, itemized: bool) -> Translation:
     source = source_of(function, None)
-    kernel = Closure(source.definition, Home(function, None, source, recipe.options.wraparound, recipe.dialect), None)
+    home = Home(function, None, source, recipe.options.wraparound, recipe.dialect, recipe.options.fuses)
+    kernel = Closure(source.definition, home, None)
 
     def attempts(fixed: set[Origin], budget: Callable[[], Budget]) -> Translation:
         while True:

@@ -44,3 +44,27 @@ def _wrapped(value: Any, name: str) -> Any:
     if isinstance(value, list | tuple) and any(getattr(item, "requires_grad", False) for item in value):
         value = torch.stack([*map(torch.as_tensor, value)])
     return Tracked(value, name) if isinstance(value, torch.Tensor) else value
+
+
+def require_tensors(**values: object) -> None:
+    for name, value in values.items():
+        if not isinstance(value, sys.modules["torch"].Tensor):
+            raise TypeError(f"`{name}` must be a tensor, not {type(value).__name__}")
+        if not value.is_cpu:
+            raise TypeError(
+                f"`{name}` is on the device {value.device}, but kernels run on the CPU: pass `{name}.cpu()`"
+            )
+
+
+def require_dtype(like: str, first: Any, /, **others: Any) -> None:
+    for name, tensor in others.items():
+        if tensor is not None and tensor.dtype != first.dtype:
+            raise TypeError(f"`{name}` has dtype {tensor.dtype}, but `{like}` has {first.dtype}")
+
+
+def autocast(dtype: Any, *tensors: Any) -> list[Any]:
+    """As PyTorch does, this leaves float64 alone."""
+    return [
+        each.to(dtype) if each is not None and each.is_floating_point() and each.itemsize < 8 else each
+        for each in tensors
+    ]

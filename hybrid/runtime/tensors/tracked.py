@@ -121,3 +121,8 @@ def made_beside(operands: Sequence[Any], make: Callable[..., Any], shape: Sequen
     if not tensors:
         return make(shape, dtype)
     return Tracked(getattr(batched_as(tensors), f"new_{make.__name__}")(tuple(shape), dtype=torch_dtype(dtype)))
+
+
+def lent_beside(operands: Sequence[Any], array: Any) -> Any:
+    """An array that will never change, as a tensor if an operand is one: a backward pass would keep a copy of it."""
+    return Tracked(as_tensor(array)) if any(isinstance(each, Tracked) for each in operands) else array

@@ -77,7 +77,8 @@ def adjoint_function(function: n.Function, varied: Sequence[int], outputs: Seque
     params, result_types = (*function.params, *seeds), tuple(result.type for result in results)
     adjoint = split_variables(n.Function(f"{function.name}_adjoint", params, body, result_types, function.span, True))
     adjoint = simplify(replace(adjoint, body=ascending(adjoint.body, reverser.mirrors)))
-    body = one_sum_per_nest(with_plain_products(adjoint.body, seeds))
+    fuses = any(op.name == "fma" for op in find(normal.body, n.Op))
+    body = one_sum_per_nest(with_plain_products(adjoint.body, seeds, fuses))
     return Adjoint(replace(adjoint, body=body), tapes)
 
 

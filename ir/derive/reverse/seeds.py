@@ -49,9 +49,13 @@ def _unclamped(extent: n.Expr) -> n.Expr:
     return extent.args[0] if isinstance(extent, n.Op) and extent.name == "max" and extent.args[1] == b.ZERO else extent
 
 
-def with_plain_products(body: n.Block, seeds: Iterable[Variable]) -> n.Block:
-    """Zero need not win in the product of a seed and a value of the kernel's: no choice made that zero."""
+def with_plain_products(body: n.Block, seeds: Iterable[Variable], fuses: bool) -> n.Block:
+    """Zero need not win in the product of a seed and a value of the kernel's: no choice made that zero.
+
+    With `fuses`, such a product is not rounded before it is added to an adjoint.
+    """
     plain, changing = set(seeds), reassigned(body)
+    made: dict[int, n.Op] = {}
 
     def is_plain(expr: n.Expr) -> bool:
         match expr:
@@ -64,8 +68,11 @@ def with_plain_products(body: n.Block, seeds: Iterable[Variable]) -> n.Block:
         return False
 
     def relaxed(node: Any) -> Any:
+        if fuses and isinstance(node, n.Op) and node.name == "add" and id(product := node.args[1]) in made:
+            return b.op("fma", *made[id(product)].args, node.args[0])
         if isinstance(node, n.Op) and node.name == "times" and is_plain(node.args[0]) and not find(node.args[1], n.Op):
-            return replace(node, name="mul")
+            node = replace(node, name="mul")
+            made[id(node)] = node
         return node
 
     def visit(stmt: n.Stmt) -> n.Stmt:

@@ -1,0 +1,33 @@
+"""Sums of sparse tensors whose sites differ."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from hybrid import ops
+from hybrid.ops.sites import as_sites, numbered
+from hybrid.spconv.core import SparseConvTensor, between_graphs, require_in_batch, require_same_grid
+
+
+@between_graphs
+def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
+    """The sum has the sites of the largest, and then any others. If there are none, it keeps that one's rules."""
+    require_same_grid(tens, "`sparse_add`")
+    if len(widths := {x.features.shape[1] for x in tens}) > 1:
+        raise ValueError(f"`sparse_add` needs one number of channels, but has {sorted(widths)}")
+    tensors = sorted(tens, key=lambda x: -len(x.indices))
+    for x in tensors:
+        require_in_batch(x)
+    sites, rows, _ = numbered(np.concatenate([as_sites(x.indices, (*x.spatial_shape,))[0] for x in tensors]))
+    terms: Any = torch.cat([x.features for x in tensors])
+    total = tensors[0].replace_feature(ops.scatter(terms.new_zeros(len(sites), *widths), torch.from_numpy(rows), terms))
+    if len(sites) > len(total.indices):
+        dtype = max((x.indices.dtype for x in tensors), key=lambda dtype: dtype.itemsize)
+        total.indices, total.indice_dict = torch.tensor(sites, dtype=dtype), {}
+    return total
+
+
+sparse_add_hash_based = sparse_add

@@ -35,6 +35,8 @@ TRANSFORMATIONS = (
     "speculate",
     "join_stores",
     "jam",
+    "bundle",
+    "copy_rows",
     "tile",
     "prefetch",
     "thread_disjoint",

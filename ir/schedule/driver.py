@@ -32,7 +32,9 @@ from hybrid.ir.schedule.prefetch import prefetch_rows
 from hybrid.ir.schedule.threads.choose import thread_loops
 from hybrid.ir.schedule.threads.rebinding import thread_rebinding
 from hybrid.ir.schedule.threads.scratch import privatize_scratch
+from hybrid.ir.schedule.vectors.bundle import bundle_tiles
 from hybrid.ir.schedule.vectors.jam import unroll_and_jam
+from hybrid.ir.schedule.vectors.rows import copy_gathered_rows
 from hybrid.ir.schedule.vectors.speculate import unmask_accesses
 from hybrid.ir.schedule.vectors.split import drop_idle_splits, recast_loops
 from hybrid.ir.schedule.vectors.vectorize import size_lanes_arrays, vectorize_loops
@@ -157,7 +159,7 @@ def _fast(nest: Nest, steps: list[Resolved]) -> n.Block:
     if any(resolved.step.kind == "parallel" for resolved in steps):
         nest = replace(nest, options=replace(nest.options, auto=False))  # threads go where they were asked for
     nest = recast_loops(thread_loops(nest))
-    nest = prefetch_rows(nest) if auto else nest
+    nest = prefetch_rows(bundle_tiles(copy_gathered_rows(nest))) if auto else nest
     body = size_lanes_arrays(unroll_and_jam(nest).body)
     for stages in staged:
         body = stages.expanded(body)

@@ -71,6 +71,12 @@ def worth_prefetching(nest: Nest, loop: n.For) -> n.Expr | None:
     return _outgrows_cache(nest, ahead) if ahead else None
 
 
+def row_hints(nest: Nest, loop: n.For, tile: n.For) -> n.Block:
+    """Asks for the rows that this iteration's tile will take, from just before that."""
+    hints = _LookAhead(nest, loop, False).hints(tile, {*bound_in(loop.body)}.difference(bound_in((tile,))))
+    return (n.If(_outgrows_cache(nest, hints), hints),) if hints else ()
+
+
 def streamed(nest: Nest, loop: n.For, first: n.Expr, count: int) -> n.Block:
     """Asks well ahead of these iterations for what is read in order, since the hardware lags behind bursts."""
     changing, inside = varying(loop), bound_in(loop.body).keys()

@@ -19,7 +19,7 @@ from hybrid.ir.schedule.nest import Nest, sole_loop
 from hybrid.ir.traverse import bound_in, contains, find, variables
 
 _SHORT_STRIDE = 8  # elements, too few to be a row of their own
-_GATHERED_ROWS = 32
+_GATHERED_ROWS = 128
 
 
 def perfect_nest(root: n.For) -> list[n.For]:

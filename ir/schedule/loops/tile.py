@@ -77,3 +77,8 @@ def tiled(block: n.Block, tiling: Tiling) -> n.Block:
         return n.Assign(size, tiling.size), blocks
 
     return rewrite_statements(block, wrap)
+
+
+def in_strips(around: n.For, vector: n.For) -> n.Block:
+    """Takes a register tile's width at a time, so that the vectors which `around` reuses stay in the nearest cache."""
+    return tiled((around,), Tiling(around.var, vector.var, b.lift(vector.lanes)))

@@ -5,6 +5,7 @@ Legal when its iterations are independent: each copy's statements keep their ord
 
 from __future__ import annotations
 
+from collections.abc import Set
 from dataclasses import replace
 from typing import Any
 
@@ -14,14 +15,16 @@ from hybrid.ir import obstacles as o
 from hybrid.ir.analysis.cost import trip_count
 from hybrid.ir.analysis.effects import Effect, having, may
 from hybrid.ir.analysis.guard import FREE, Guard
-from hybrid.ir.analysis.lanes import holds_divergence, varying
+from hybrid.ir.analysis.lanes import differs, holds_divergence, varying
 from hybrid.ir.analysis.variables import Variable
 from hybrid.ir.obstacles import Obstacle
+from hybrid.ir.schedule.costs import carried_inside
 from hybrid.ir.schedule.legality import Verdict, both, countable, lockstep
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.traverse import blocks, bound_in, contains, find, renamed, statements, substitute, variables
 
 _MAX_STATEMENTS = 40
+_MOST_COPIES = 6
 
 
 def jammable(nest: Nest, loop: n.For) -> Verdict:
@@ -32,13 +35,25 @@ def jammable(nest: Nest, loop: n.For) -> Verdict:
     return counted if isinstance(counted, Obstacle) else both(counted, lockstep(nest, loop))
 
 
+def shares_vectors(vector: n.For, changing: Set[Variable]) -> bool:
+    """Whether its reductions load vectors, and the same ones whatever the variables `changing` hold."""
+    in_lanes = varying(vector)
+    sums = tuple(inner for inner in find(vector.body, n.For) if not may(inner.body, Effect.WRITE))
+    loads = tuple(load for load in find(sums, n.Load) if differs(load, in_lanes))
+    return bool(loads) and not differs(loads, changing) and not holds_divergence(vector, in_lanes)
+
+
+def tile_shape(nest: Nest, vector: n.For, registers: int) -> tuple[int, int]:
+    """How many of the `registers` that one iteration would take are left to each copy, and how many copies fit."""
+    registers = max(1, min(registers, nest.target.vector_registers // 8))
+    spare = nest.target.vector_registers - registers - 2
+    return registers, min(_MOST_COPIES, spare // (registers * len(carried_inside(vector))))
+
+
 def choose_jam(nest: Nest, vector: n.For) -> tuple[n.For, Guard] | None:
     """The loop nearest to `vector`'s reductions, inside it or around it, whose iterations load the same vectors."""
-    in_lanes = varying(vector)
-    if holds_divergence(vector, in_lanes) or contains(vector.body, n.While, n.Allocate):
+    if contains(vector.body, n.While, n.Allocate) or not shares_vectors(vector, set()):
         return None
-    sums = tuple(inner for inner in find(vector.body, n.For) if not may(inner.body, Effect.WRITE))
-    loads = [load for load in find(sums, n.Load) if not in_lanes.isdisjoint(variables(load))]
     within = [
         inner for inner in find(vector.body, n.For) if contains(inner.body, n.For) and may(inner.body, Effect.WRITE)
     ]
@@ -50,12 +65,11 @@ def choose_jam(nest: Nest, vector: n.For) -> tuple[n.For, Guard] | None:
         ):
             continue
         changing = varying(outer)
-        shares = loads and all(changing.isdisjoint(variables(load)) for load in loads)
         diverges = any(
             contains((branch,), n.For) and not changing.isdisjoint(variables(branch.condition))
             for branch in find(outer.body, n.If)
         )
-        if shares and not diverges and isinstance(needs := jammable(nest, outer), Guard):
+        if shares_vectors(vector, changing) and not diverges and isinstance(needs := jammable(nest, outer), Guard):
             return outer, needs
     return None
 
@@ -65,19 +79,40 @@ def unroll_and_jam(nest: Nest) -> Nest:
         if loop.jam == 1:
             return None
         nest.did("jam", loop, f"{loop.jam} iterations at a time, interleaved", FREE)  # whoever marked it has asked
-        changing, step = varying(loop) - {loop.var}, int(loop.step.value) if isinstance(loop.step, n.Const) else 1
-        copies: list[dict[Variable, Any]] = [
-            {var: replace(var) for var in changing} | {loop.var: b.add(loop.var, at * step)} for at in range(loop.jam)
-        ]
-        whole = b.temporary("jammed")
-        count = b.op("max", trip_count(loop), 0)
-        end = b.add(loop.start, b.mul(b.sub(count, b.op("mod", count, loop.jam)), step))
-        rest = renamed(nest.copy((replace(loop, start=whole, jam=1),)), [inner.var for inner in find(loop, n.For)])
-        body = _interleaved(loop.body, {loop.var, *changing}, copies)
-        jammed = replace(loop, stop=whole, step=b.lift(step * loop.jam), body=body, jam=1)
-        return n.Assign(whole, end, span=loop.span), jammed, *rest
+        whole, count = b.temporary("jammed"), b.op("max", trip_count(loop), 0)
+
+        def short_of_end(left: n.Expr) -> n.Expr:
+            return b.add(loop.start, b.mul(b.sub(count, left), loop.step))
+
+        def part(start: n.Expr, stop: n.Expr) -> n.For:
+            copy = nest.copy((replace(loop, start=start, stop=stop, jam=1),))
+            return find(renamed(copy, [inner.var for inner in find(loop, n.For)]), n.For)[0]
+
+        left, jammed = b.op("mod", count, loop.jam), interleaved(replace(loop, stop=whole), loop.jam)
+        if loop.jam != _MOST_COPIES or not (nest.options.fastmath or _fuses(loop)):
+            return n.Assign(whole, short_of_end(left), span=loop.span), jammed, part(whole, loop.stop)
+        # A lone copy waits on latency, which shows at this speed. Sixes and fours make up any even count from four on.
+        fours, odd = b.temporary("jammed"), b.op("mod", left, 4)
+        borrows = b.all_of(b.test("ge", odd, 2), b.test("gt", count, loop.jam))
+        left = b.select(borrows, b.add(left, loop.jam), left)
+        bounds = n.Assign(whole, short_of_end(left)), n.Assign(fours, short_of_end(b.op("mod", left, 4)))
+        return *bounds, jammed, interleaved(part(whole, fours), 4), part(fours, loop.stop)
 
     return nest.each_loop(change)
+
+
+def _fuses(loop: n.For) -> bool:
+    return any(op.name == "fma" for op in find(loop, n.Op))
+
+
+def interleaved(loop: n.For, count: int) -> n.For:
+    """For a loop whose length is a multiple of `count`."""
+    changing, step = varying(loop) - {loop.var}, int(loop.step.value) if isinstance(loop.step, n.Const) else 1
+    copies: list[dict[Variable, Any]] = [
+        {var: replace(var) for var in changing} | {loop.var: b.add(loop.var, at * step)} for at in range(count)
+    ]
+    body = _interleaved(loop.body, {loop.var, *changing}, copies)
+    return replace(loop, step=b.lift(step * count), body=body, jam=1)
 
 
 def _interleaved(block: n.Block, changing: set[Variable], copies: list[dict[Variable, Any]]) -> n.Block:

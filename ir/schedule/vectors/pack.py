@@ -32,6 +32,13 @@ class Block:
     size: n.Var = field(default_factory=lambda: b.temporary("size"))
 
 
+def padded(length: n.Expr, array: n.Array) -> n.Expr:
+    """For a row of a copy of `array`."""
+    per_line = LINE_BYTES // array.type.element.size
+    lines = b.ceil_div(length, per_line)
+    return b.mul(b.select(b.test("eq", b.op("mod", lines, _ALIASING_LINES), 0), b.add(lines, 1), lines), per_line)
+
+
 def _reach(nest: Nest, index: n.Expr) -> n.Expr | None:
     """An invariant bound above the index, which the nest comes close to using up."""
     if isinstance(index, n.Const):
@@ -96,10 +103,7 @@ class Copy:
             b.op("min", reach, block.size) if block else reach
             for block, reach in zip(self.blocks, self.reaches, strict=True)
         )
-        per_line = LINE_BYTES // self.array.type.element.size
-        lines = b.ceil_div(length, per_line)
-        lines = b.select(b.test("eq", b.op("mod", lines, _ALIASING_LINES), 0), b.add(lines, 1), lines)
-        return *rows, b.mul(lines, per_line)
+        return *rows, padded(length, self.array)
 
     def _extents(self) -> list[n.Expr]:
         """Of the part that the current blocks cover."""

@@ -22,7 +22,7 @@ from hybrid.ir.obstacles import Obstacle
 from hybrid.ir.schedule.costs import carried_inside, is_adjacent, iteration_cost, registers_for, vector_cost
 from hybrid.ir.schedule.legality import Verdict, independence, lockstep
 from hybrid.ir.schedule.nest import Nest
-from hybrid.ir.schedule.vectors.jam import choose_jam, jammable
+from hybrid.ir.schedule.vectors.jam import choose_jam, jammable, tile_shape
 from hybrid.ir.schedule.vectors.pack import packable
 from hybrid.ir.schedule.vectors.reduce import is_left_to_llvm, reducible
 from hybrid.ir.schedule.vectors.split import split_cost
@@ -66,9 +66,7 @@ def vectorize_loops(nest: Nest) -> tuple[list[Stages], Nest]:
         carried = carried_inside(loop)
         if carried and nest.options.auto and (jam := choose_jam(nest, loop)) and id(outer := jam[0]) not in jams:
             needs |= jam[1]
-            registers = max(1, min(registers, nest.target.vector_registers // 8))
-            spare = nest.target.vector_registers - registers - 2
-            jams[id(outer)] = min(6, spare // (registers * len(carried)))
+            registers, jams[id(outer)] = tile_shape(nest, loop, registers)
         lanes *= registers
         if (trips := constant_trips(loop)) in _WHOLE_TRIPS and loop.request and not contains(loop.body, n.For):
             lanes = trips  # in one step, so that its indices are constants and a small array can live in registers

@@ -1,4 +1,4 @@
-"""Work out which input site meets which output site under each tap of a sparse convolution's window."""
+"""The rules of a sparse convolution or pool: its grids, its sites, and the pairs of them under each tap."""
 
 from __future__ import annotations
 
@@ -8,13 +8,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hybrid import Const, const_range, hybrid
 from hybrid.ops.adapters.arguments import LARGEST, Array, Shape
 from hybrid.ops.adapters.tensors import tensors_for_tensors
 from hybrid.ops.adapters.windows import Geometry, Padding, PerAxis, as_shape, geometry, per_axis
-from hybrid.ops.sites import MOST, as_sites, numbered, slot_of
-
-Pairs = tuple[Array, Array, Array]
+from hybrid.ops.pairs import pairs_onwards, submanifold_pairs
+from hybrid.ops.sites import as_sites
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,70 +34,6 @@ class Rulebook:
         """The same pairs the other way round, which lead from the output's sites back to the input's."""
         ends = self.outputs, self.inputs, self.starts, self.target, self.source
         return Rulebook(self.in_coords, self.in_shape, self.window, *ends, self.out_coords, self.out_shape)
-
-
-@hybrid
-def find_neighbours(table: Array, sites: Array, offsets: Array, dims: int) -> Array:
-    """The number of the site at each offset from each site, or -1."""
-    neighbour = np.empty((len(offsets), len(sites)), np.int32)
-    for i in range(len(sites)):
-        for t in range(len(offsets)):
-            wanted = (sites[i, 0], *(sites[i, 1 + d] + offsets[t, d] for d in range(dims)))
-            neighbour[t, i] = table[slot_of(table, sites, wanted)]
-    return neighbour
-
-
-def _led_to(position: int, offset: int, stride: int, transposed: bool) -> tuple[int, bool]:
-    """On one axis: where in the output a tap takes an input, and whether it meets that input at all."""
-    if transposed:
-        return position * stride + offset, True
-    return (position - offset) // stride, (position - offset) % stride == 0
-
-
-@hybrid
-def find_reached(sites: Array, offsets: Array, stride: Const, transposed: Const, out_shape: Shape) -> Array:
-    """For each tap and site, 0 if the tap takes the site into the output, or else -1."""
-    reached = np.empty((len(offsets), len(sites)), np.int32)
-    for i in range(len(sites)):
-        for t in range(len(offsets)):
-            lands = True
-            for d in const_range(len(stride)):
-                position, meets = _led_to(sites[i, 1 + d], offsets[t, d], stride[d], transposed)
-                lands &= meets & (position >= 0) & (position < out_shape[d])
-            reached[t, i] = 0 if lands else -1
-    return reached
-
-
-@hybrid
-def list_entries(matrix: Array) -> Pairs:
-    """Where each row's entries start, and the column and value of each entry that is not -1."""
-    count = np.count_nonzero(matrix >= 0)
-    if count >= MOST:
-        raise ValueError(f"the convolution has {count} pairs of sites, which is more than the limit of {MOST}")
-    starts = np.zeros(len(matrix) + 1, np.int32)
-    columns, values = np.empty(count + 1, np.int32), np.empty(count + 1, np.int32)
-    p = 0
-    for t in range(len(matrix)):
-        for i in range(matrix.shape[1]):
-            # Always writing, and keeping only some, spares a branch that cannot be predicted.
-            columns[p], values[p] = i, matrix[t, i]
-            p += int(matrix[t, i] >= 0)
-        starts[t + 1] = p
-    return starts, columns[:count], values[:count]
-
-
-@hybrid
-def blocks_reached(
-    sites: Array, offsets: Array, stride: Const, transposed: Const, starts: Array, source: Array
-) -> Array:
-    """The coordinates of each pair's output site."""
-    blocks = np.empty((len(source), 1 + len(stride)), np.int64)
-    for t in range(len(offsets)):
-        for p in range(starts[t], starts[t + 1]):
-            blocks[p, 0] = sites[source[p], 0]
-            for d in const_range(len(stride)):
-                blocks[p, 1 + d] = _led_to(sites[source[p], 1 + d], offsets[t, d], stride[d], transposed)[0]
-    return blocks
 
 
 @tensors_for_tensors
@@ -133,10 +67,9 @@ def rulebook(
     sites, table = as_sites(coords, shape)
     offsets = np.ascontiguousarray(np.indices(g.window).reshape(len(shape), -1).T * g.dilation - g.before)
     if submanifold:
-        out_coords, (starts, source, target) = sites, _submanifold_pairs(table, sites, offsets)
+        out_coords, (starts, source, target) = sites, submanifold_pairs(table, sites, offsets)
     else:
-        starts, source, _ = list_entries(find_reached(sites, offsets, g.stride, bool(transposed), grid))
-        out_coords, target, _ = numbered(blocks_reached(sites, offsets, g.stride, bool(transposed), starts, source))
+        out_coords, (starts, source, target) = pairs_onwards(sites, offsets, g.stride, bool(transposed), grid)
     return Rulebook(out_coords, grid, g.window, len(sites), len(out_coords), starts, source, target, sites, shape)
 
 
@@ -163,21 +96,6 @@ def _centred(g: Geometry) -> Geometry:
             f"its window: leave it out, or give {half}"
         )
     return g._replace(before=half, after=half)
-
-
-def _submanifold_pairs(table: Array, sites: Array, offsets: Array) -> Pairs:
-    """Only the taps before the centre are searched: their mirror images have the same pairs the other way round."""
-    starts, site, neighbour = list_entries(
-        find_neighbours(table, sites, offsets[: len(offsets) // 2], offsets.shape[1])
-    )
-    total, itself = 2 * len(site) + len(sites), np.arange(len(sites), dtype=np.int32)
-    if total > MOST:
-        raise ValueError(f"the convolution has {total} pairs of sites, which is more than the limit of {MOST}")
-    return (
-        np.concatenate([starts, total - starts[::-1]]),
-        np.concatenate([neighbour, itself, site[::-1]]),
-        np.concatenate([site, itself, neighbour[::-1]]),
-    )
 
 
 def require_features(shape: Shape, rules: Rulebook) -> None:

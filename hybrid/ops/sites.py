@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hybrid import hybrid
+from hybrid import const_range, hybrid
 from hybrid.ops.adapters.arguments import Array, Shape, values_of
 from hybrid.ops.adapters.indices import all_below, as_indices
 
@@ -20,41 +20,51 @@ def row_at(rows: Array, i: int, width: int) -> tuple[Any, ...]:
     return tuple(rows[i, d] for d in range(width))
 
 
+def _folded(number: int) -> int:
+    """Into 31 bits, so that a product fits in int64."""
+    return (number ^ number >> 31) & 0x7FFFFFFF
+
+
 def slot_of(table: Array, sites: Array, site: tuple[Any, ...]) -> int:
     """The slot that holds this site, or else the empty one where it belongs."""
     scrambled = 0
-    for coordinate in site:
-        scrambled = ((scrambled ^ int(coordinate) ^ int(coordinate) >> 31) & 0x7FFFFFFF) * 0x9E3779B1  # fits in int64
-        scrambled ^= scrambled >> 27
-    slot = scrambled & (len(table) - 1)
+    for d, coordinate in enumerate(site):  # no product waits for another
+        scrambled ^= _folded(int(coordinate)) * (0x9E3779B1 ** (d + 2) % 2**32)
+    slot = _folded(scrambled) * 0x9E3779B1 >> 29 & (len(table) - 1)
     while table[slot] >= 0 and row_at(sites, table[slot], len(site)) != site:
         slot = (slot + 1) & (len(table) - 1)
     return slot
 
 
+def number_of(table: Array, sites: Array, count: int, site: tuple[Any, ...]) -> int:
+    """A site that is new gets the number `count`, and goes into the table and into that row of `sites`."""
+    slot = slot_of(table, sites, site)
+    if table[slot] < 0:
+        table[slot] = count
+        for d in const_range(len(site)):
+            sites[count, d] = site[d]
+    return int(table[slot])
+
+
 @hybrid
 def number_rows(rows: Array, width: int, table: Array) -> tuple[Array, Array]:
     """Fills an empty table. Gives the distinct rows in the order that they first appear, and each row's number."""
-    sites = np.empty(rows.shape, np.int64)
-    numbers = np.empty(len(rows), np.int32)
-    count = 0
+    sites, numbers, count = np.empty(rows.shape, np.int64), np.empty(len(rows), np.int32), 0
     for i in range(len(rows)):
-        slot = slot_of(table, sites, row_at(rows, i, width))
-        if table[slot] < 0:
-            table[slot] = count
-            for d in range(width):
-                sites[count, d] = rows[i, d]
-            count += 1
-        numbers[i] = table[slot]
+        numbers[i] = number_of(table, sites, count, row_at(rows, i, width))
+        count += int(numbers[i] == count)
     return sites[:count], numbers
 
 
-def numbered(rows: Array, slots_per_row: int = 2) -> tuple[Array, Array, Array]:
+def empty_table(rows: int) -> Array:
+    if rows > MOST:
+        raise ValueError(f"{rows:,} sites are more than the limit of {MOST:,}")
+    return np.full(1 << (2 * rows).bit_length(), -1, np.int32)
+
+
+def numbered(rows: Array) -> tuple[Array, Array, Array]:
     """The distinct rows, each row's number among them, and their table."""
-    if len(rows) > MOST:
-        raise ValueError(f"{len(rows):,} sites are more than the limit of {MOST:,}")
-    table = np.full(1 << (slots_per_row * len(rows)).bit_length(), -1, np.int32)
-    sites, numbers = number_rows(rows, rows.shape[1], table)
+    sites, numbers = number_rows(rows, rows.shape[1], table := empty_table(len(rows)))
     return sites if len(sites) == len(rows) else sites.copy(), numbers, table
 
 
@@ -69,14 +79,13 @@ def as_sites(coords: object, shape: Shape) -> tuple[Array, Array]:
             f"`coords` has shape {rows.shape}, but must be [n, {1 + len(shape)}]: the batch, "
             f"then a position in `spatial_shape` {shape}{hint}"
         )
-    rows = np.ascontiguousarray(rows, np.int64)
+    rows = np.ascontiguousarray(rows, np.int32 if rows.dtype == np.int32 else np.int64)
     if not all(all_below(rows[:, column], size) for column, size in enumerate((1 << 63, *shape))):
         i = ((rows < 0).any(axis=1) | (rows[:, 1:] >= shape).any(axis=1)).argmax()
         raise IndexError(
             f"`coords[{i}]` is {rows[i].tolist()}, which is not a batch and a position in `spatial_shape` {shape}"
         )
-    # Most searches of this table are for an absent neighbour, and end sooner where it is sparse.
-    sites, numbers, table = numbered(rows, slots_per_row=4)
+    sites, numbers, table = numbered(rows)
     if len(sites) < len(rows):
         i = (numbers != np.arange(len(rows))).argmax()
         raise ValueError(f"`coords[{i}]` is {rows[i].tolist()}, a duplicate of `coords[{numbers[i]}]`")

@@ -26,7 +26,8 @@ AS_IT_IS = (*ROLLED, '!"llvm.loop.isvectorized", i32 1')
 
 def aligned(loop: n.For | n.While) -> tuple[str, ...]:
     """A short loop that straddles two lines of the cache can take twice as long."""
-    return () if holds_loops(loop) else (f'!"llvm.loop.align", i32 {LINE_BYTES}',)
+    is_hint = all(isinstance(stmt, n.Prefetch) for stmt in loop.body)  # the padding would take longer than it does
+    return () if is_hint or holds_loops(loop) else (f'!"llvm.loop.align", i32 {LINE_BYTES}',)
 
 
 def holds_loops(loop: n.For | n.While) -> bool:

@@ -111,6 +111,20 @@ def latency(loop: n.For | n.While) -> float:
     return max((ready[place] - before[place] for place in ready), default=0)
 
 
+def _segment_length(loop: n.For, around: n.Block) -> n.Expr | None:
+    """Of `for p in range(starts[i], ...): ... items[p]`, if the segments share the items evenly. Never a low guess."""
+    inner = bound_in(around)
+    loaded = find(tuple(stmt.value for stmt in find(around, n.Assign) if stmt.var is loop.start), n.Load)
+    starts = [load.array for load in loaded if len(load.indices) == 1 and load.array not in inner]
+    counters = {(each.var,) for each in find(loop, n.For) if each is loop or each.start is loop.var}  # or its blocks'
+    items = [e.array for e in find(loop.body, n.Load) if e.indices[:1] in counters and e.array not in inner]
+    if not starts or not items or not isinstance(loop.step, n.Const) or loop.step.value < 1:
+        return None
+    segments = b.op("max", b.sub(n.Extent(starts[0], 0), 1), 1)
+    mean = b.op("floordiv", b.op("floordiv", n.Extent(items[0], 0), segments), loop.step)
+    return b.op("max", mean, UNKNOWN_TRIPS if loop.step == b.ONE else 1)
+
+
 def work(block: n.Block) -> n.Expr:
     """The cost of `block`, as a FLOAT expression that can be evaluated just before it."""
     inner = bound_in(block)
@@ -122,7 +136,7 @@ def work(block: n.Block) -> n.Expr:
             if isinstance(stmt, n.For):
                 count = substitute(trip_count(stmt), outer)
                 if any(variable in inner for variable in variables(count)) or find(count, n.Load):
-                    count = b.lift(UNKNOWN_TRIPS)
+                    count = _segment_length(stmt, block) or b.lift(UNKNOWN_TRIPS)
                 middle = b.add(substitute(stmt.start, outer), b.op("floordiv", count, 2))
                 each = total(
                     stmt.body, outer | {stmt.var: middle}, max(lanes, stmt.lanes, 4 * (stmt.recast == "reduce"))

@@ -147,6 +147,16 @@ def carried_inside(loop: n.For | n.While) -> list[n.Var]:
     return list(dict.fromkeys(own + [var for each in inner for var in carried_inside(each)]))
 
 
+def sole_tile(block: n.Block) -> n.For | None:
+    """The register tile that ends the block, perhaps under conditions, if there is no loop before it."""
+    match block[-1:] if not contains(block[:-1], n.For, n.While) else ():
+        case (n.If(_, then, ()),):
+            return sole_tile(then)
+        case (n.For() as loop,) if loop.lanes > 1 and carried_inside(loop):
+            return loop
+    return None
+
+
 def _outside_loops(block: n.Block) -> list[n.Stmt]:
     return [
         s for stmt in block for s in (_outside_loops(stmt.then + stmt.otherwise) if isinstance(stmt, n.If) else [stmt])

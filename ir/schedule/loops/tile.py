@@ -32,11 +32,17 @@ def choose_tiling(nest: Nest, separable: list[n.For]) -> Tiling | None:
         for inner in separable[position + 1 :] if outer.lanes == 1 else ():
             loops = [loop for loop in find(outer.body, n.For) if loop.var is inner.var]
             confined = loops and len(written_elements(loops)) == len(written_elements(outer.body))
-            if confined and inner.step == b.ONE and (size := _block_size(nest, outer, inner)):
+            if confined and inner.step == b.ONE and (size := cached_part(nest, outer, inner)):
                 text = "runs in blocks that stay in the cache while the loop around it goes by"
                 nest.did("tile", inner, text, FREE)
-                return Tiling(outer.var, inner.var, b.lift(2 * inner.lanes * inner.jam) if nest.target.eager else size)
+                return Tiling(outer.var, inner.var, size)
     return None
+
+
+def cached_part(nest: Nest, outer: n.For, inner: n.For) -> n.Expr | None:
+    """How many iterations of `inner` to take at a time, if `outer` reuses what they read."""
+    size = _block_size(nest, outer, inner)
+    return b.lift(2 * inner.lanes * inner.jam) if size and nest.target.eager else size
 
 
 def _block_size(nest: Nest, outer: n.For, inner: n.For) -> n.Expr | None:
@@ -77,8 +83,3 @@ def tiled(block: n.Block, tiling: Tiling) -> n.Block:
         return n.Assign(size, tiling.size), blocks
 
     return rewrite_statements(block, wrap)
-
-
-def in_strips(around: n.For, vector: n.For) -> n.Block:
-    """Takes a register tile's width at a time, so that the vectors which `around` reuses stay in the nearest cache."""
-    return tiled((around,), Tiling(around.var, vector.var, b.lift(vector.lanes)))

@@ -22,6 +22,7 @@ from hybrid.ir.schedule.threads.tasks import portion, task_count, threaded, unit
 from hybrid.ir.traverse import contains, find, rewrite_statements
 
 _TASKS_PER_THREAD = 4  # evens out iterations, and cores, of unequal speed
+_SEGMENT_FACTOR = 4  # times as many, where each iteration runs over a stretch of its own
 _ROW_GRANULE = 256  # tasks that share rows each need a stretch long enough to keep off the others' cache lines
 _MAX_LEVELS = 4
 
@@ -59,7 +60,9 @@ def thread_disjoint(nest: Nest, root: n.For, separable: Separable, row_granule: 
     loops, needs = separable
     shares_rows = loops[0] is not root and is_row_loop(loops[0])
     wanted, task = b.temporary("tasks"), b.temporary("task")
-    setup: list[n.Stmt] = [*task_count(nest, root, wanted, 1 if shares_rows else _TASKS_PER_THREAD)]
+    is_uneven = any(not nest.symbols.is_invariant(inner.start) for inner in loops[0].body if isinstance(inner, n.For))
+    per_thread = 1 if shares_rows else _TASKS_PER_THREAD * (_SEGMENT_FACTOR if is_uneven else 1)
+    setup: list[n.Stmt] = [*task_count(nest, root, wanted, per_thread)]
     prologue: list[n.Stmt] = []
     ranges: dict[n.Var, tuple[n.Var, n.Var]] = {}
     count: n.Expr = b.ONE

@@ -7,16 +7,19 @@ work does not grow with threads times updates. That takes memory for each update
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import work
 from hybrid.ir.analysis.guard import FREE
+from hybrid.ir.schedule.costs import sole_tile
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.threads.ownership import Scatter
 from hybrid.ir.schedule.threads.tasks import block_end, portion, task_count, threaded
-from hybrid.ir.traverse import contains, find, renamed
+from hybrid.ir.traverse import contains, find, renamed, substitute
 from hybrid.ir.types import BOOL, FLOAT, INT, ScalarType
 
 MAX_FILTERING_TASKS = 4
@@ -53,6 +56,7 @@ class _Partition:
         self.tasks, self.length, self.shift, self.mask = map(b.temporary, ("tasks", "length", "shift", "mask"))
         self.owners = b.scratch("owners", ScalarType("uint8"))
         self.start, self.stop = b.temporary("round"), b.temporary("end")
+        self.many, self.order = b.temporary("bucketed", BOOL), b.scratch("order", INT)
         self.block_size = 8 if nest.target.eager else _BLOCK
 
     def task_count(self) -> n.Block:
@@ -121,46 +125,58 @@ class _Partition:
         )
 
     def run(self) -> n.Block:
-        loop, task, chosen = self.loop, b.temporary("task"), b.scratch("chosen", INT)
-        begin, count, at = map(b.temporary, ("block", "count", "at"))
-        hit, item = b.temporary("hit", BOOL), replace(loop.var)
-
-        def is_mine(key: n.Expr) -> n.Expr:
-            return b.test("eq", self.owner(key), task)
-
-        search = self.scatter.keys(at, lambda key: (n.Assign(hit, b.any_of(hit, is_mine(key))),), [hit])
-        keep = b.store(b.load(chosen, count), at), n.Assign(count, b.add(count, b.cast(hit, INT)))
+        loop, task = self.loop, b.temporary("task")
         first: n.Expr = self.start
         last: n.Expr = self.stop
         before: n.Block = ()
-        inspect: n.Block = (*self.nest.tally("keys inspected"), n.Assign(hit, b.FALSE), *search, *keep)
         if self.buckets:
-            many = b.temporary("bucketed", BOOL)
-            starts, order = b.scratch("starts", INT), b.scratch("order", INT)
-            before = self.bucket(many, starts, order)
-            first = b.select(many, b.cast(b.load(starts, task), INT), first)
-            last = b.select(many, b.cast(b.load(starts, b.add(task, 1)), INT), last)
+            starts = b.scratch("starts", INT)
+            before = self.bucket(starts)
+            first = b.select(self.many, b.cast(b.load(starts, task), INT), first)
+            last = b.select(self.many, b.cast(b.load(starts, b.add(task, 1)), INT), last)
         low, high = b.temporary("first"), b.temporary("last")
+        # Before a lone tile, a list of the task's own iterations would cost more than the branch that it spares.
+        walk = self.directly(task, low, high) if sole_tile(loop.body) else self.filtered(task, low, high)
+        body = *self.nest.tally("thread_owned"), n.Assign(low, first), n.Assign(high, last), *walk
+        return *before, threaded(task, self.tasks, body, loop.span)
+
+    def is_mine(self, task: n.Var, key: n.Expr) -> n.Expr:
+        return b.test("eq", self.owner(key), task)
+
+    def applied(self, task: n.Var, start: n.Expr, stop: n.Expr, iteration: Callable[[n.Var], n.Expr]) -> n.For:
+        loop, item = self.loop, replace(self.loop.var)
+        updates, at = self.scatter.updates(partial(self.is_mine, task)), iteration(item)
+        body = substitute(updates, {loop.var: item}) if at is item else (n.Assign(loop.var, at), *updates)
+        return b.loop(item, start, stop, *renamed(body, [loop.var]), span=loop.span)
+
+    def directly(self, task: n.Var, low: n.Var, high: n.Var) -> n.Block:
+        def iteration(at: n.Var) -> n.Expr:
+            return b.select(self.many, b.cast(b.load(self.order, at), INT), at) if self.buckets else at
+
+        return (self.applied(task, low, high, iteration),)
+
+    def filtered(self, task: n.Var, low: n.Var, high: n.Var) -> n.Block:
+        chosen, hit = b.scratch("chosen", INT), b.temporary("hit", BOOL)
+        begin, count, at = map(b.temporary, ("block", "count", "at"))
+        search = self.scatter.keys(at, lambda key: (n.Assign(hit, b.any_of(hit, self.is_mine(task, key))),), [hit])
+        keep = b.store(b.load(chosen, count), at), n.Assign(count, b.add(count, b.cast(hit, INT)))
+        inspect: n.Block = (*self.nest.tally("keys inspected"), n.Assign(hit, b.FALSE), *search, *keep)
         end = block_end(begin, self.block_size, high)
         gather: n.Stmt = _cold(b.loop(at, begin, end, *inspect))
         if self.buckets:
             spot = b.temporary("at")
-            copy = b.store(b.load(chosen, count), b.load(order, spot)), n.Assign(count, b.add(count, 1))
-            gather = n.If(many, (_cold(b.loop(spot, begin, end, *copy)),), (gather,))
-        pick = n.Assign(loop.var, b.cast(b.load(chosen, item), INT))
-        apply = b.loop(item, 0, count, *renamed((pick, *self.scatter.updates(is_mine)), [loop.var]), span=loop.span)
-        body = (
-            *self.nest.tally("thread_owned"),
+            copy = b.store(b.load(chosen, count), b.load(self.order, spot)), n.Assign(count, b.add(count, 1))
+            gather = n.If(self.many, (_cold(b.loop(spot, begin, end, *copy)),), (gather,))
+        apply = self.applied(task, b.ZERO, count, lambda item: b.cast(b.load(chosen, item), INT))
+        return (
             _fixed(chosen, self.block_size, zeroed=False),
-            n.Assign(low, first),
-            n.Assign(high, last),
             b.loop(begin, low, high, n.Assign(count, b.ZERO), gather, apply, step=self.block_size),
         )
-        return *before, threaded(task, self.tasks, body, loop.span)
 
-    def bucket(self, many: n.Var, starts: n.Array, order: n.Array) -> n.Block:
+    def bucket(self, starts: n.Array) -> n.Block:
         """Task t's iterations become `order[starts[t] : starts[t + 1]]`, if this sets `many`."""
         loop, limit = replace(self.loop, start=self.start, stop=self.stop), self.nest.target.scratch_bytes
+        many, order = self.many, self.order
         tasks = b.select(many, self.tasks, 0)
         masks, cursors = b.scratch("concerned", INT), b.scratch("cursors", INT, 2)
         total, target, chunk, size = map(b.temporary, ("total", "owner", "chunk", "size"))

@@ -15,7 +15,7 @@ from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.analysis.lanes import differs
 from hybrid.ir.analysis.variables import Variable, in_picked_row, influenced, picked_by
 from hybrid.ir.passes.dead_code import live_part
-from hybrid.ir.schedule.loops.tile import in_strips
+from hybrid.ir.schedule.loops.tile import Tiling, tiled
 from hybrid.ir.schedule.nest import Nest, not_empty, sole_loop
 from hybrid.ir.schedule.vectors.pack import padded
 from hybrid.ir.traverse import (
@@ -67,6 +67,7 @@ class _Copies:
         return (
             all(loop.step == b.ONE for loop in loops)
             and all(isinstance(stmt, n.Assign | n.Store | n.Check | n.If | n.For | n.Tally) for stmt in inside)
+            and any(self.vector.var in element.indices for element in find(self.vector, n.Load))  # so it is bounded
             and not differs(controls, self.moving)
             and not self.nest.escaping((self.rows,))
             and is_steady((operands(self.rows), operands(self.vector)), (self.blocks,))
@@ -87,11 +88,12 @@ class _Copies:
             made.append(n.Allocate(copy, (blocks.step, length), zeroed=False, limit=limit))
         fill = live_part(self.filling(self.vector.body))
         unchecked = rewrite_statements((rows,), lambda stmt: () if isinstance(stmt, n.Check) else stmt)
-        tiles = find(live_part(substitute(unchecked, {e: self.copied(e, e.indices[-1]) for e in self.copies})), n.For)
-        body = *nest.tally("copy_rows"), *renamed(fill, bound_in(fill)), *in_strips(*tiles[:2])
+        tiles = live_part(substitute(unchecked, {e: self.copied(e, e.indices[-1]) for e in self.copies}))
+        strips = Tiling(rows.var, self.vector.var, b.lift(self.vector.lanes))  # whose vectors stay in the nearest cache
+        body = *nest.tally("copy_rows"), *renamed(fill, bound_in(fill)), *tiled(tiles, strips)
         plain = rewrite_statements(nest.copy((blocks,)), _scalar)
         granted = b.all_of(*map(b.granted, self.copies.values()), *map(not_empty, self.along.values()))
-        return *made, n.If(granted, (replace(blocks, body=body, prefetch="never"),), cold(plain))
+        return *made, n.If(granted, (replace(blocks, body=body),), cold(plain))
 
     def copied(self, element: n.Load, column: n.Expr) -> n.Load:
         place = b.sub(self.total.var, self.total.start), b.sub(column, self.along[element.indices[-1]].start)

@@ -9,7 +9,7 @@ from hybrid.ir.analysis import polynomials as ps
 from hybrid.ir.analysis.cost import constant_trips
 from hybrid.ir.analysis.effects import Effect, may, written_elements
 from hybrid.ir.analysis.guard import FREE
-from hybrid.ir.analysis.variables import influenced
+from hybrid.ir.analysis.variables import in_picked_row, influenced, picked_by
 from hybrid.ir.schedule.nest import Nest, not_empty
 from hybrid.ir.traverse import contains, find, renamed, statements, substitute, variables
 
@@ -35,7 +35,7 @@ def unroll_loops(nest: Nest) -> Nest:
         if loop.request:
             return loop.request == "unroll" and size <= MAX_UNROLLED
         is_small = trips <= _SHORT and size <= _SMALL and not contains(loop.body, n.For, n.While)
-        return nest.options.auto and is_small and not _ends_deep_sum(nest, loop)
+        return nest.options.auto and is_small and not _belongs_to_tile(nest, loop)
 
     while (smaller := nest.each_loop(change)) is not nest:
         nest = smaller.tidied()
@@ -48,11 +48,24 @@ def unroll_loops(nest: Nest) -> Nest:
     return nest
 
 
-def _ends_deep_sum(nest: Nest, loop: n.For) -> bool:
-    """Whether two longer loops around it feed the same sums. Their register tile has no room for its copies."""
+def _belongs_to_tile(nest: Nest, loop: n.For) -> bool:
+    """Whether it makes a register tile with two longer loops around it."""
     around = [outer for outer in nest.path(loop) if isinstance(outer, n.For)][-2:]
     if len(around) < 2 or any(_trips(nest, outer) is not None for outer in around):
         return False
+    return _ends_deep_sum(nest, around, loop) or _spans_gathered_product(*around, loop)
+
+
+def _spans_gathered_product(picks: n.For, along: n.For, loop: n.For) -> bool:
+    """Whether it gives the columns of a product with picked rows. They are all that such a tile has for lanes."""
+    picked, stores = picked_by(picks), written_elements(loop.body)
+    rows = [element for element in find(loop.body, n.Load) if in_picked_row(element, picked)]
+    is_last = bool(stores) and all(element.indices[-1:] == (loop.var,) for element in stores)
+    return is_last and len(along.body) == 1 and any(element.indices[-1] is along.var for element in rows)
+
+
+def _ends_deep_sum(nest: Nest, around: list[n.For], loop: n.For) -> bool:
+    """Whether all three feed the same sums. Their tile has no room for its copies."""
     body, stores = around[0].body, written_elements(loop.body)
     changing = influenced(body, [each.var for each in (*around, loop)])
     stay_put = stores == written_elements(body) and all(changing.isdisjoint(variables(e.indices)) for e in stores)

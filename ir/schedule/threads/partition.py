@@ -27,6 +27,7 @@ _MAX_TASKS = 64  # one bit each
 _BINS = 512
 _BLOCK = 2048  # the look-ahead starts afresh in each
 _MAX_SAMPLES = 2048
+_CYCLES_PER_SAMPLE = 4000  # of updates; light ones are sampled at least once in 16
 _CYCLES_PER_UPDATE = 12  # below this, filtering costs as much as it saves, unless updates miss the cache
 _CACHES_TO_MISS = 4
 _BYTES_PER_UPDATE = 32  # in `order`, if it concerns four tasks
@@ -96,7 +97,9 @@ class _Partition:
             cell = b.load(counts, self.bin(key))
             return b.store(cell, b.add(b.cast(cell, INT), 1)), n.Assign(total, b.add(total, 1))
 
-        step = b.op("max", b.op("floordiv", self.length, _MAX_SAMPLES), 1 if self.nest.target.eager else 16)
+        apart = b.op("div", b.constant(_CYCLES_PER_SAMPLE, FLOAT), work(self.loop.body))
+        least = b.ONE if self.nest.target.eager else b.cast(b.op("min", apart, b.constant(16, FLOAT)), INT)
+        step = b.op("max", b.op("floordiv", self.length, _MAX_SAMPLES), least)
         here = b.cast(b.load(counts, position), INT)
         middle = b.cast(b.add(b.mul(seen, 2), here), FLOAT)
         scale = b.op("div", b.cast(self.tasks, FLOAT), b.cast(b.add(b.mul(total, 2), 1), FLOAT))

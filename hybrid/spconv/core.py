@@ -14,6 +14,7 @@ from torch import Tensor
 
 from hybrid import ops
 from hybrid.ops.adapters.arguments import as_int
+from hybrid.ops.adapters.indices import all_below
 from hybrid.ops.adapters.tensors import require_tensors
 from hybrid.ops.adapters.windows import as_shape
 from hybrid.runtime.foreign import is_seen_by_dynamo
@@ -156,9 +157,9 @@ def require_sparse(x: object, user: str) -> None:
 
 
 def require_in_batch(x: SparseConvTensor) -> None:
-    samples = x.indices[:, 0]
-    if (outside := (samples < 0) | (samples >= x.batch_size)).any():
-        i = int(outside.int().argmax())
+    samples = x.indices.numpy()[:, 0]
+    if not all_below(samples, x.batch_size):
+        i = ((samples < 0) | (samples >= x.batch_size)).argmax()
         raise IndexError(f"`indices[{i}]` is {x.indices[i].tolist()}, but `batch_size` is {x.batch_size}")
 
 

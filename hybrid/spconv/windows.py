@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,10 +19,11 @@ _VOXEL_COUNT = "max_num_voxels_during_training"
 
 @dataclass(frozen=True)
 class Kept:
-    """An entry of `indice_dict`. `indices` and `spatial_shape` are those of the layer's input."""
+    """An entry of `indice_dict`. Its tensors are copies, since a program may change its own in place."""
 
     rules: Rulebook
     indices: Tensor
+    out_indices: Tensor
     spatial_shape: list[int]
     dilation: list[int]
     is_subm: bool
@@ -79,7 +79,7 @@ class SparseWindow(SparseModule):
             raise self._misused("it belongs to a layer that is not a submanifold one")
         if kept.dilation != self.dilation:
             raise self._misused(f"it was made for the dilation {kept.dilation}, not {self.dilation}")
-        self._require_fit(kept.rules, x)
+        self._require_fit(kept.rules, kept.indices, x)
         return kept.rules, x
 
     def rules_onwards(self, x: SparseConvTensor, **options: Any) -> tuple[Rulebook, SparseConvTensor]:
@@ -87,9 +87,6 @@ class SparseWindow(SparseModule):
         if x.find_indice_pair(self.indice_key):
             raise self._misused("an earlier layer has it, and only submanifold layers may share one")
         rules, x = self._new_rules(x, self.indice_key, stride=self.stride, padding=self.padding, **options)
-        if max(rules.out_shape) - 1 > torch.iinfo(x.indices.dtype).max:
-            raise OverflowError(f"{self.label} gives a grid of {rules.out_shape}, which needs int64 `indices`")
-        x.indices, x.spatial_shape = torch.tensor(rules.out_coords, dtype=x.indices.dtype), [*rules.out_shape]
         if (most := self.get_max_num_voxels()) is not None:
             most.clamp_(min=rules.outputs)
         return rules, x
@@ -100,24 +97,28 @@ class SparseWindow(SparseModule):
             raise self._misused(f"no earlier layer has it; the keys so far are {[*x.indice_dict]}")
         if kept.is_subm:
             raise self._misused("it belongs to a submanifold layer, which has nothing to undo")
-        self._require_fit(rules := kept.rules.inverse(), x)
+        self._require_fit(rules := kept.rules.inverse(), kept.out_indices, x)
         x = x.shadow_copy()
-        x.indices, x.spatial_shape = kept.indices, [*kept.spatial_shape]
+        x.indices, x.spatial_shape = kept.indices.clone(), [*kept.spatial_shape]
         return rules, x
 
     def _new_rules(self, x: SparseConvTensor, key: str | None, **options: Any) -> tuple[Rulebook, SparseConvTensor]:
         require_in_batch(x)
         rules = ops.rulebook(x.indices, x.spatial_shape, self.kernel_size, dilation=self.dilation, **options)
-        x = x.shadow_copy()
+        out = x.shadow_copy()
+        if not options.get("submanifold"):
+            if max(rules.out_shape) - 1 > torch.iinfo(x.indices.dtype).max:
+                raise OverflowError(f"{self.label} gives a grid of {rules.out_shape}, which needs int64 `indices`")
+            out.indices, out.spatial_shape = torch.tensor(rules.out_coords, dtype=x.indices.dtype), [*rules.out_shape]
         if key is not None:  # in a new dict, since another branch of the network may start from the same tensor
-            kept = Kept(rules, x.indices, x.spatial_shape, self.dilation, self.subm)
-            x.indice_dict = x.indice_dict | {key: kept}
-        return rules, x
+            kept = Kept(rules, x.indices.clone(), out.indices.clone(), x.spatial_shape, self.dilation, self.subm)
+            out.indice_dict = x.indice_dict | {key: kept}
+        return rules, out
 
-    def _require_fit(self, rules: Rulebook, x: SparseConvTensor) -> None:
+    def _require_fit(self, rules: Rulebook, sites: Tensor, x: SparseConvTensor) -> None:
         if [*rules.window] != self.kernel_size:
             raise self._misused(f"it was made for the window {[*rules.window]}, not {self.kernel_size}")
-        if not np.array_equal(rules.in_coords, x.indices.numpy()):
+        if not torch.equal(sites, x.indices):
             raise self._misused(f"its rules start from {rules.inputs} other sites than this input's {len(x.indices)}")
 
     def _misused(self, reason: str) -> ValueError:

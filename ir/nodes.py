@@ -402,7 +402,7 @@ class Breakpoint(Stmt):
 
 @dataclass(frozen=True, slots=True)
 class Prefetch(Stmt):
-    """A hint. The indices may be out of range, and the element is not read."""
+    """A hint. The indices may be out of range, and the element is not read. In lanes, only the first asks."""
 
     array: Array
     indices: tuple[Expr, ...]

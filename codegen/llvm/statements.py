@@ -125,7 +125,7 @@ class Statements(Scope, ABC):
             case n.Print():
                 self.print(stmt)
             case n.Prefetch(array, indices, level):
-                pointer, _ = self.array(array).address(b, [self.operand(index) for index in indices])
+                pointer, _ = self.array(array).address(b, [b.lane(self.value(index), word(0)) for index in indices])
                 locality = 4 - level
                 b.external("llvm.prefetch.p0", "void", pointer, *(literal(flag, "i32") for flag in (0, locality, 1)))
             case n.Tally(label):

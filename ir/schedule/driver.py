@@ -28,7 +28,7 @@ from hybrid.ir.schedule.loops.unroll import unroll_loops
 from hybrid.ir.schedule.loops.windows import gather_windows, rebase_windows
 from hybrid.ir.schedule.manual import Resolved, apply_steps, resolve_steps
 from hybrid.ir.schedule.nest import Nest, Plan
-from hybrid.ir.schedule.prefetch import prefetch_rows
+from hybrid.ir.schedule.prefetch import prefetch_columns, prefetch_rows
 from hybrid.ir.schedule.threads.choose import thread_loops
 from hybrid.ir.schedule.threads.rebinding import thread_rebinding
 from hybrid.ir.schedule.threads.scratch import privatize_scratch
@@ -160,7 +160,8 @@ def _fast(nest: Nest, steps: list[Resolved]) -> n.Block:
         nest = replace(nest, options=replace(nest.options, auto=False))  # threads go where they were asked for
     nest = recast_loops(thread_loops(nest))
     nest = prefetch_rows(bundle_tiles(copy_gathered_rows(nest))) if auto else nest
-    body = size_lanes_arrays(unroll_and_jam(nest).body)
+    nest = unroll_and_jam(nest)
+    body = size_lanes_arrays((prefetch_columns(nest) if auto else nest).body)
     for stages in staged:
         body = stages.expanded(body)
     return body

@@ -18,7 +18,7 @@ from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.analysis.lanes import varying
 from hybrid.ir.analysis.variables import Variable, in_picked_row, picked_by
 from hybrid.ir.passes.dead_code import live_part
-from hybrid.ir.schedule.costs import lane_gap
+from hybrid.ir.schedule.costs import carried_inside, lane_gap
 from hybrid.ir.schedule.legality import irregularity
 from hybrid.ir.schedule.nest import Nest, not_empty
 from hybrid.ir.target import LINE_BYTES
@@ -40,6 +40,8 @@ _STREAM_BYTES = 1024
 _MAX_ROWS = 8
 _MAX_COLUMNS = 2  # of one row, since neighbours may lie on either side of a line's end
 _MAX_GATHERED = 32  # rows that one iteration adds up
+_TILE_SUMS = 4  # that share a vector; with fewer, the loads themselves run far enough ahead
+_COLUMN_DISTANCE = 8
 _POINT_DISTANCE, _ROW_DISTANCE, _TILE_DISTANCE = 32, 16, 6  # the less an iteration does, the further ahead
 
 
@@ -69,6 +71,32 @@ def worth_prefetching(nest: Nest, loop: n.For) -> n.Expr | None:
     scalar = [inner for inner in find(loop, n.For) if id(inner) not in in_tiles]
     ahead = tuple(stmt for inner in scalar for stmt in _look_ahead(nest, inner, True))
     return _outgrows_cache(nest, ahead) if ahead else None
+
+
+def prefetch_columns(nest: Nest) -> Nest:
+    """A register tile takes a short piece of each row of its shared operand, and the hardware does not follow that."""
+
+    def change(tile: n.For) -> n.Block | None:
+        if tile.lanes == 1:
+            return None
+        is_wide = len(carried_inside(tile)) >= _TILE_SUMS
+        return rewrite_statements((tile,), partial(_down_columns, nest, tile)) if is_wide else (tile,)
+
+    return nest.each_loop(change)
+
+
+def _down_columns(nest: Nest, tile: n.For, loop: n.Stmt) -> n.Stmt:
+    if not isinstance(loop, n.For) or loop is tile or contains(loop.body, n.For) or constant_trips(loop) is not None:
+        return loop
+    changing, inside, row = varying(tile), bound_in(loop.body).keys(), b.add(loop.var, _COLUMN_DISTANCE)
+    hints = [
+        n.Prefetch(element.array, (*element.indices[:-2], row, b.add(element.indices[-1], column)), level=1)
+        for element in dict.fromkeys(find(loop.body, n.Load))
+        if element.indices[-2:-1] == (loop.var,) and element.array not in changing and not find(element.indices, n.Load)
+        if lane_gap(nest, element, tile, changing) == 1 and inside.isdisjoint(variables(element))
+        for column in range(0, tile.lanes, LINE_BYTES // element.type.size)
+    ]
+    return replace(loop, body=(*loop.body, *hints)) if hints else loop
 
 
 def row_hints(nest: Nest, loop: n.For, tile: n.For) -> n.Block:

@@ -1,6 +1,6 @@
 """A LiDAR scan through voxelisation and a sparse network, to a bird's-eye picture.
 
-python examples/lidar_birds_eye.py [SCAN] [-o birds_eye.png]
+python examples/lidar_birds_eye.py [SCAN] [-o birds_eye.png]      needs PyTorch
 
 The weights are random, so a colour means only that the shapes around two places are alike.
 """
@@ -9,30 +9,34 @@ import argparse
 import sys
 
 import numpy as np
+import torch
 from pictures import save_png
 from scans import scan_or_exit
+from torch import nn
 
-from hybrid import ops
+import hybrid.spconv as spconv
 
 VOXEL = 0.1  # metres
-REACH = 80.0  # metres from the sensor, in any direction
-SIDE = round(2 * REACH / VOXEL)
+REACH, HEIGHT = 80.0, 12.8  # metres from the sensor, either way
 
 
-def network(features, coords, shape):
-    """Submanifold 4 to 32 channels, strided 32 to 64, and submanifold 64 to 64."""
-    random = np.random.default_rng(0)
-    for filters, stride in (32, 1), (64, 2), (64, 1):
-        rules = ops.rulebook(coords, shape, 3, stride=stride, padding=1, submanifold=stride == 1)
-        weight = random.standard_normal((filters, 3, 3, 3, features.shape[1]), np.float32)
-        features = np.maximum(ops.sparse_conv(features, weight, rules), 0)
-        coords, shape = rules.out_coords, rules.out_shape
-    return features, coords, shape
+def network():
+    """The last layer's window spans each column of voxels, which makes that one pixel."""
+    torch.manual_seed(0)
+    return spconv.SparseSequential(
+        spconv.SubMConv3d(4, 32, 3, bias=False),
+        nn.ReLU(),
+        spconv.SparseConv3d(32, 64, 3, stride=2, padding=1, bias=False),
+        nn.ReLU(),
+        spconv.SubMConv3d(64, 64, 3, bias=False),
+        nn.ReLU(),
+        spconv.SparseAvgPool3d((round(HEIGHT / VOXEL), 1, 1)),
+    )
 
 
 def colours(features):
     """The rank of each row along the three directions in which the rows differ most."""
-    features = np.log1p(features)
+    features = np.log1p(features / max(features.mean(), 1e-30))
     features -= features.mean(axis=0)
     components = features @ np.linalg.eigh(features.T @ features)[1][:, :-4:-1]
     return 0.2 + 0.8 * components.argsort(axis=0).argsort(axis=0) / len(features)
@@ -43,21 +47,21 @@ def main(argv=()):
     parser.add_argument("scan", nargs="?", help=".npy, .npz or KITTI .bin; without it, a scan is generated")
     parser.add_argument("-o", "--output", default="birds_eye.png")
     options = parser.parse_args(argv)
-    points = scan_or_exit(options.scan)[:, :3]
-    points = points[(np.abs(points) < REACH - VOXEL).all(axis=1)]
-    if not len(points):
+    points = torch.from_numpy(scan_or_exit(options.scan)[:, :3])
+    bounds = [-REACH, -REACH, -HEIGHT, REACH, REACH, HEIGHT]
+    voxelizer = spconv.utils.PointToVoxel([VOXEL] * 3, bounds, 3, len(points), 4)
+    voxels, coords, counts = voxelizer(points)
+    if not len(coords):
         sys.exit(f"no point of {options.scan} is within {REACH:g} m of the origin, where the sensor should be")
 
-    cells, centres, _ = ops.voxelize(points, VOXEL, origin=-REACH)
-    features = np.hstack([centres / np.float32([REACH, REACH, 1]), np.ones((len(cells), 1), np.float32)])
-    coords = np.pad(cells, ((0, 0), (1, 0)))  # one scan, so all are in batch 0
-    features, coords, shape = network(features, coords, (SIDE,) * 3)
-
-    # Seen from above, each column of voxels is one pixel.
-    columns, means, _ = ops.voxelize(coords[:, :3], 1, origin=0, features=features)
-    image = ops.to_dense(colours(means), columns, shape[:2])[0]
-    save_png(options.output, image.transpose(2, 1, 0)[::-1])
-    print(f"{len(points):,} points, {len(cells):,} voxels, {len(coords):,} output sites. Wrote {options.output}")
+    centres = voxels.sum(1) / counts[:, None] / torch.tensor([REACH, REACH, 1])
+    indices = nn.functional.pad(coords, (1, 0))  # one scan, so all are in sample 0
+    x = spconv.SparseConvTensor(nn.functional.pad(centres, (0, 1), value=1), indices, voxelizer.grid_size, 1)
+    with torch.no_grad():
+        x = network()(x)
+    image = x.replace_feature(torch.from_numpy(colours(x.features.numpy()))).dense(channels_first=False)[0, 0]
+    save_png(options.output, image.numpy()[::-1])
+    print(f"{len(points):,} points, {len(coords):,} voxels, {len(x.indices):,} pixels. Wrote {options.output}")
 
 
 if __name__ == "__main__":

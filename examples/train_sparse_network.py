@@ -1,69 +1,113 @@
-"""Train a small sparse network to tell spheres, cubes and cylinders apart, from points on their surfaces.
+"""Train a sparse U-Net to tell ground, buildings, trees and cars apart in a LiDAR scan, and draw what it finds.
 
-python examples/train_sparse_network.py      needs PyTorch
+python examples/train_sparse_network.py [SCAN] [-o segments.png] [--steps 120]      needs PyTorch and tqdm
+
+It learns from generated streets, whose classes are known. It then labels your scan, or else a street that it has not
+seen, which is drawn beside the truth.
 """
+
+import argparse
+import sys
 
 import numpy as np
 import torch
+from pictures import save_png, side_by_side
+from scans import CLASSES, REACH, labelled_scan, scan_or_exit
+from torch import nn
+from tqdm import trange
 
-from hybrid import ops
-from hybrid.torch import scatter_add, sparse_conv
+import hybrid.spconv as spconv
 
-SIDE, POINTS, BATCH = 20, 1500, 12
-NORMS = (  # a shape's surface is where its norm is 1
-    lambda p: np.linalg.norm(p, axis=1),
-    lambda p: np.abs(p).max(axis=1),
-    lambda p: np.maximum(np.hypot(p[:, 0], p[:, 1]), np.abs(p[:, 2])),
-)
-
-
-def batch(random, count):
-    """The occupied voxels of `count` shapes, as [sample, x, y, z], and each shape's class."""
-    labels, clouds = random.integers(len(NORMS), size=count), []
-    for sample, label in enumerate(labels):
-        points = random.standard_normal((POINTS, 3))
-        points *= random.uniform(4, 7, 3) / NORMS[label](points)[:, None]
-        clouds.append(np.insert(points + SIDE / 2 + random.uniform(-2, 2, 3), 0, sample, axis=1))
-    coords, _, _ = ops.voxelize(np.concatenate(clouds), 1, origin=0)
-    return coords, torch.from_numpy(labels)
+VOXEL, PIXEL = 0.4, 0.2  # metres
+VOXELIZER = spconv.utils.PointToVoxel([VOXEL] * 3, [-76.8, -76.8, -2.2, 76.8, 76.8, 10.6], 3, 200_000, 4)
+COLOURS = np.array([[0.45, 0.45, 0.45], [1, 0.75, 0.2], [0.2, 0.8, 0.3], [0.3, 0.6, 1]])
 
 
-class Network(torch.nn.Module):
-    def __init__(self):
+def block(layer):
+    return spconv.SparseSequential(layer, nn.BatchNorm1d(layer.out_channels), nn.ReLU())
+
+
+class UNet(spconv.SparseModule):
+    """One level. It holds the next, which is twice as coarse."""
+
+    def __init__(self, channels, width, *wider):
         super().__init__()
-        self.fine = torch.nn.Parameter(torch.randn(16, 3, 3, 3, 1) * 0.3)
-        self.coarse = torch.nn.Parameter(torch.randn(32, 3, 3, 3, 16) * 0.1)
-        self.fine_bias = torch.nn.Parameter(torch.zeros(16))
-        self.classify = torch.nn.Sequential(torch.nn.BatchNorm1d(32), torch.nn.Linear(32, len(NORMS)))
+        here, down = f"level {len(wider)}", f"down {len(wider)}"
+        self.first = block(spconv.SubMConv3d(channels, width, 3, bias=False, indice_key=here))
+        self.last = block(spconv.SubMConv3d(width * (2 if wider else 1), width, 3, bias=False, indice_key=here))
+        self.coarser = wider and spconv.SparseSequential(
+            block(spconv.SparseConv3d(width, wider[0], 2, 2, bias=False, indice_key=down)),
+            UNet(wider[0], *wider),
+            block(spconv.SparseInverseConv3d(wider[0], width, 2, down, bias=False)),
+        )
 
-    def forward(self, coords, count):
-        fine = ops.rulebook(coords, (SIDE,) * 3, 3, submanifold=True)
-        coarse = ops.rulebook(coords, (SIDE,) * 3, 3, stride=2, padding=1)
-        features = sparse_conv(torch.ones(len(coords), 1), self.fine, fine, self.fine_bias).relu()
-        features = sparse_conv(features, self.coarse, coarse).relu()
-        sample = torch.from_numpy(coarse.out_coords[:, 0])
-        totals = scatter_add(torch.zeros(count, features.shape[1]), 0, sample, features)
-        return self.classify(totals / sample.bincount()[:, None])
+    def forward(self, x):
+        x = self.first(x)
+        return self.last(spconv.JoinTable()([x, self.coarser(x)]) if self.coarser else x)
 
 
-def main(steps=60):
+def scores_of(network, points):
+    """A row for each point. The network sees heights and counts, but not where on the map a voxel is."""
+    voxels, coords, counts, voxel_of_point = VOXELIZER.generate_voxel_with_id(torch.from_numpy(points))
+    features = torch.stack([voxels[..., 2].sum(1) / counts, counts / 4], 1)
+    x = spconv.SparseConvTensor(features, nn.functional.pad(coords, (1, 0)), VOXELIZER.grid_size, 1)
+    return spconv.utils.gather_features_by_pc_voxel_id(network(x).features, voxel_of_point)
+
+
+def trained(steps):
     torch.manual_seed(0)
-    random, network = np.random.default_rng(0), Network()
-    optimizer = torch.optim.Adam(network.parameters(), lr=0.02)
-    for step in range(1, steps + 1):
-        coords, labels = batch(random, BATCH)
-        loss = torch.nn.functional.cross_entropy(network(coords, BATCH), labels)
+    random, streets = np.random.default_rng(0), [labelled_scan(turns=1600, seed=seed) for seed in range(1, 7)]
+    network = spconv.SparseSequential(UNet(2, 16, 32, 48, 64), nn.Linear(16, len(CLASSES)))
+    optimizer = torch.optim.Adam(network.parameters())
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.02, total_steps=steps)
+    for step in (bar := trange(steps, desc="training", unit="scan")):
+        points, labels = streets[step % len(streets)]
+        angle = random.uniform(0, 2 * np.pi)
+        turn = np.float32([[np.cos(angle), np.sin(angle), 0], [-np.sin(angle), np.cos(angle), 0], [0, 0, 1]])
+        scores = scores_of(network, (points[:, None] * turn).sum(2))
+        loss = nn.functional.cross_entropy(scores, torch.from_numpy(labels))
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-        if step % 10 == 0:
-            print(f"step {step}: loss {loss.item():.3f}")
-    coords, labels = batch(random, 90)
+        schedule.step()
+        bar.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
+    return network.eval()
+
+
+def from_above(points, labels):
+    """With x to the right and y up. The highest point gives a pixel its colour."""
+    side, order = round(2 * REACH / PIXEL), points[:, 2].argsort()
+    image, (column, row) = np.zeros((side, side, 3)), ((points[order, :2] + REACH) // PIXEL).astype(int).T
+    image[row.clip(0, side - 1), column.clip(0, side - 1)] = COLOURS[labels[order]]
+    return image[::-1]
+
+
+def main(argv=()):
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("scan", nargs="?", help=".npy, .npz or KITTI .bin, in metres from the sensor, with z up")
+    parser.add_argument("-o", "--output", default="segments.png")
+    parser.add_argument("--steps", type=int, default=120)
+    options = parser.parse_args(argv)
+    if options.steps < 1:
+        parser.error("--steps must be at least 1")
+    points, truth = (scan_or_exit(options.scan)[:, :3], None) if options.scan else labelled_scan()
+    if options.scan:
+        points = points[(np.abs(points) < REACH).all(axis=1)]
+        if not len(points):
+            sys.exit(f"no point of {options.scan} is within {REACH:g} m of the origin, where the sensor should be")
+        points[:, 2] -= np.quantile(points[:, 2], 0.1)  # the ground goes to height 0
+
+    network = trained(options.steps)
     with torch.no_grad():
-        accuracy = (network(coords, len(labels)).argmax(dim=1) == labels).float().mean().item()
-    print(f"{accuracy:.0%} of {len(labels)} new shapes are classified correctly")
-    return accuracy
+        found = scores_of(network, points).argmax(1).numpy()
+    save_png(options.output, side_by_side(*(from_above(points, each) for each in (found, truth) if each is not None)))
+    print(f"Wrote {options.output}: ground is grey, buildings yellow, trees green and cars blue")
+    if truth is None:
+        return None
+    overlaps = [np.sum((found == k) & (truth == k)) / np.sum((found == k) | (truth == k)) for k in range(len(CLASSES))]
+    print("Intersection over union:", ", ".join(map("{} {:.0%}".format, CLASSES, overlaps)))
+    return overlaps
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

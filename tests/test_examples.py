@@ -28,7 +28,9 @@ def test_the_demo_agrees_with_numpy_on_the_tuned_path(example, capsys):
     assert "agree with NumPy" in printed
 
 
+@pytest.mark.long
 def test_the_birds_eye_picture_has_x_to_the_right_and_y_up(example):
+    pytest.importorskip("torch")
     wall = np.random.default_rng(0).uniform((20, 40, 0, 0), (30, 41, 2, 1), (2000, 4))
     wall.astype("<f4").tofile("wall.bin")
     example("lidar_birds_eye").main(["wall.bin", "-o", "wall.png"])
@@ -60,9 +62,14 @@ def test_dots_are_fitted_to_the_picture(example):
     assert abs(fitted - wanted).mean() < abs(start - wanted).mean() / 3
 
 
-def test_the_sparse_network_learns(example):
+@pytest.mark.long
+def test_the_sparse_network_learns_to_segment_a_street_that_it_has_not_seen(example, capsys):
     pytest.importorskip("torch")
-    assert example("train_sparse_network").main(steps=20) > 0.8
+    assert min(example("train_sparse_network").main(["--steps", "40"])) > 0.7
+    assert "40/40" in capsys.readouterr().err
+    found, truth = picture("segments.png")[:, :750], picture("segments.png")[:, 756:]
+    assert len(np.unique(truth.reshape(-1, 3), axis=0)) == 5
+    assert (found == truth).all(axis=2)[truth.any(axis=2)].mean() > 0.9
 
 
 def test_a_generated_scan_is_repeatable_and_has_more_than_ground():

@@ -26,7 +26,7 @@ LAYERS = (
     *("frontend.recipes", "frontend.kinds", "frontend.random"),
     *("frontend.library", "frontend.syntax", "frontend", "emulator", "printer"),
     *("runtime", "runtime.derived", "runtime.tensors", "runtime.versions", "api", ""),
-    *("ops.adapters", "ops", "testing", "torch", "spconv", "command", "__main__"),
+    *("ops.adapters", "ops.grids", "ops", "testing", "torch", "spconv", "command", "__main__"),
 )
 # Private names of CPython, NumPy, Numba and llvmlite, for which they have nothing public.
 BORROWED = {"_replace", "_make", "_fields", "_at_fork_reinit", "_ARRAY_API", "_lock", "_dispose", "_overload_func"}
@@ -34,6 +34,7 @@ BORROWED |= {"_bit_generator", "_can_compile", "_dispatcher", "_frozen", "_typed
 # And of PyTorch.
 BORROWED |= {
     "_C",
+    "_modules",
     "_ops",
     "_functorch",
     "_is_tracing",

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from hybrid.ops.adapters.arguments import LARGEST, Array, Shape
 from hybrid.ops.adapters.tensors import tensors_for_tensors
 from hybrid.ops.adapters.windows import Geometry, Padding, PerAxis, as_shape, geometry, per_axis
-from hybrid.ops.pairs import pairs_onwards, submanifold_pairs
-from hybrid.ops.sites import as_sites
+from hybrid.ops.grids.pairs import pairs_onwards, submanifold_pairs
+from hybrid.ops.grids.sites import as_sites
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,8 @@ from hybrid import hybrid
 from hybrid.ops.adapters.arguments import Array, as_array, as_int, converted, require_rank, require_shape, working_dtype
 from hybrid.ops.adapters.tensors import tensors_for_tensors
 from hybrid.ops.adapters.windows import as_shape
+from hybrid.ops.grids.sites import as_sites, row_at
 from hybrid.ops.rulebooks import Rulebook, require_features
-from hybrid.ops.sites import as_sites, row_at
 from hybrid.runtime.tensors.tracked import Tracked, lent_beside, made_beside
 
 

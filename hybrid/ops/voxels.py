@@ -12,8 +12,8 @@ from hybrid import hybrid
 from hybrid.ir.types import kind_of
 from hybrid.ops.adapters.arguments import Array, as_array, first_of, require_rank, values_of
 from hybrid.ops.adapters.tensors import tensors_for_tensors
+from hybrid.ops.grids.sites import numbered
 from hybrid.ops.rounding import lost_in_sum
-from hybrid.ops.sites import numbered
 
 _CROWDED = 32  # points in a voxel. The mean of fewer is added up from left to right, as NumPy adds rows.
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from hybrid import ops
-from hybrid.ops.sites import as_sites, numbered
+from hybrid.ops.grids.sites import as_sites, numbered
 from hybrid.spconv.core import SparseConvTensor, between_graphs, require_in_batch, require_same_grid
 
 

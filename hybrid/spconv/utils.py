@@ -12,7 +12,7 @@ from torch import Tensor
 from hybrid import hybrid, ops
 from hybrid.ops.adapters.arguments import Array, as_int
 from hybrid.ops.adapters.tensors import require_tensors
-from hybrid.ops.sites import MOST, numbered
+from hybrid.ops.grids.sites import MOST, numbered
 from hybrid.spconv.core import between_graphs
 
 

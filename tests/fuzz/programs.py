@@ -12,6 +12,7 @@ from tests.fuzz.features import FEATURES, MAIN_FEATURES
 from tests.fuzz.grammar import Writer
 from tests.fuzz.idioms import IDIOMS, SENSITIVE_IDIOMS
 from tests.fuzz.lane_idioms import LANE_IDIOMS
+from tests.fuzz.product_idioms import PRODUCT_IDIOMS
 from tests.fuzz.scratch_idioms import SCRATCH_IDIOMS
 from tests.fuzz.shapes import SHAPES
 from tests.fuzz.tangles import Tangle
@@ -68,6 +69,13 @@ def write_program(random):
     return _finished(w, options)
 
 
+def write_product(random):
+    w = Writer(random)
+    w.mischief /= 3  # a tile has many conditions, and any one near miss prevents it
+    w.pick(*PRODUCT_IDIOMS)(w)
+    return _finished(w, {"fma": True} if w.chance(0.4) else {})
+
+
 def write_woven(random, names=tuple(FEATURES)):
     """A few features, among free-form statements, or before, inside and after the idioms."""
     names = [*names, *[name for name in names if name in MAIN_FEATURES] * 2]
@@ -82,11 +90,11 @@ def write_woven(random, names=tuple(FEATURES)):
         w.for_loop(depth=w.pick(0, 0, 1))
     if not w.used or w.chance(0.6):
         w.weave()
-    program = _finished(w, {"wraparound": True} if w.chance(0.07) else {}, bfloat16=False)
+    program = _finished(w, {"wraparound": True} if w.chance(0.07) else {}, woven=True)
     return replace(program, exact=w.exact, features=tuple(sorted(w.used)))
 
 
-def _finished(w, options, bfloat16=True):
+def _finished(w, options, woven=False):
     target = {"cores": w.pick(2, 2, 64), "vector_bytes": w.pick(16, 32, 64), "vector_registers": w.pick(16, 32)}
     target["masked_memory"] = w.chance(0.6)
     target["cheap_masks"] = target["masked_memory"] and w.chance(0.5)
@@ -107,8 +115,10 @@ def _finished(w, options, bfloat16=True):
     target["races"], target["handover"] = w.chance(0.6), w.pick(1.0, 0.2, 0.0)
     if w.chance(0.12) and "np.empty" not in text:  # whose unwritten elements would have no particular value
         text = _with_jump(w, text)
-    if bfloat16 and w.float == "float16" and w.chance(0.5):
+    if not woven and w.float == "float16" and w.chance(0.5):
         text = "import ml_dtypes\n" + re.sub(r"""(np\.|['"])?\bfloat16\b['"]?""", "ml_dtypes.bfloat16", text)
+    if w.chance(0.15) and not woven:
+        options["fma"] = True
     return Program(text, options, target, threads, schedule)
 
 
@@ -156,7 +166,7 @@ def _draw_schedule(w, text):
 
 
 def program_from(seed):
-    return write_program(Random(seed))
+    return (write_product if seed % 20 == 7 else write_program)(Random(seed))
 
 
 def woven_from(seed):
@@ -168,7 +178,8 @@ programs = st.randoms(use_true_random=False).map(write_program)
 
 def tangle_from(seed):
     w = Writer(Random(seed))
-    return Program(Tangle(w).text(), target={"vector_bytes": w.pick(16, 32, 64), "races": w.chance(0.5)})
+    text, target = Tangle(w).text(), {"vector_bytes": w.pick(16, 32, 64), "races": w.chance(0.5)}
+    return Program(text, {"fma": True} if w.chance(0.3) else {}, target)
 
 
 def woven_tangle_from(seed):

@@ -29,9 +29,9 @@ from tests.fuzz.worker import Worker
 
 PROGRAMS = 65
 # Tried only while something has not fired.
-MORE_SEEDS = (110, 274, 479, 922, 5021, 5421, 5424, 5446, 5623, *range(PROGRAMS, 1000))
+MORE_SEEDS = (110, 274, 327, 467, 479, 922, 5021, 5421, 5424, 5446, 5623, *range(PROGRAMS, 1000))
 FAST_PATHS = (
-    *("vectorize", "vectorize_reduction", "vectorize_part", "filter", "block"),
+    *("vectorize", "vectorize_reduction", "vectorize_part", "filter", "block", "bundle", "copy_rows"),
     *("thread_disjoint", "thread_private", "thread_owned", "thread_bucketed", "thread_computing", "thread_places"),
 )
 # How each feature shows in a program's text, which is no part of how the generator counts it.

@@ -19,7 +19,7 @@ from hybrid.ir.schedule import driver, legality
 from hybrid.ir.schedule.loops import checks, reorder
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.threads import places, private, scratch
-from hybrid.ir.schedule.vectors import vectorize
+from hybrid.ir.schedule.vectors import bundle, rows, vectorize
 from hybrid.ir.traverse import rewrite
 from tests.fuzz.judge import judge
 from tests.fuzz.programs import program_from, woven_from
@@ -107,6 +107,16 @@ def the_places_of_two_keys_never_meet(patch):
     patch.setattr(places, "_scan", lambda *args: (*scan(*args), n.Assign(args[-1], n.Const(True, args[-1].type))))
 
 
+def neighbours_never_share_a_row(patch):
+    compared = bundle._Bundle.compared
+    patch.setattr(bundle._Bundle, "compared", lambda *args: replace(compared(*args), body=()))
+
+
+def a_copied_row_needs_no_check(patch):
+    filling = rows._Copies.filling
+    patch.setattr(rows._Copies, "filling", lambda *args: tuple(s for s in filling(*args) if type(s) is not n.Check))
+
+
 def no_list_outlasts_an_iteration(patch):
     patch.setattr(unshelve, "mentions", lambda _: Counter())
 
@@ -127,6 +137,8 @@ MISTAKES = {
     scratch_is_always_written_first: 1594,
     a_search_may_note_anything_about_its_winner: 3976,
     the_places_of_two_keys_never_meet: 2136,
+    neighbours_never_share_a_row: 687,
+    a_copied_row_needs_no_check: 2707,
     no_list_outlasts_an_iteration: 806,
 }
 NEED_FEATURES = {no_list_outlasts_an_iteration}

@@ -96,3 +96,47 @@ def test_voxelize_groups_points_as_numpy_does(data):
     assert means.dtype == (values.dtype if values.dtype.kind == "f" else float)
     for number, mean in enumerate(means):
         assert_same(mean, values[voxel == number].mean(0, dtype=float).astype(means.dtype))
+
+
+@emulated_property(40)
+def test_inverse_and_transposed_rules_give_the_transposed_convolution(data):
+    occupied, coords, rules, options, submanifold = layer(data)
+    weight, features = draw.array(data, (3, *rules.window, 2), float), draw.array(data, (len(coords), 2), float)
+    coarse = draw.array(data, (len(rules.out_coords), 3), float)
+    back = ops.sparse_conv(coarse, weight.swapaxes(0, -1), inverse := rules.inverse())
+    assert (inverse.out_coords.tolist(), inverse.out_shape) == (coords.tolist(), occupied.shape[1:])
+    assert np.vdot(back, features) == np.vdot(coarse, ops.sparse_conv(features, weight, rules))
+
+    sites = rules.out_coords, rules.out_shape, rules.window
+    up = ops.rulebook(*sites, transposed=True, out_shape=occupied.shape[1:], **options)
+    everywhere = ops.sparse_conv(coarse, weight.swapaxes(0, -1), up, fma=True)
+    grid = ops.to_dense(everywhere, up.out_coords, up.out_shape, batch_size=2)
+    assert_same(np.moveaxis(grid, 1, -1)[*coords.T], back)
+    if submanifold:
+        assert ops.rulebook(*sites, transposed=True, **options).out_shape == occupied.shape[1:]
+
+
+@emulated_property(40)
+def test_a_pool_takes_only_the_sites_that_are_there(data):
+    _, _, rules, _, _ = layer(data)
+    rules = rules.inverse() if data.draw(st.booleans()) else rules
+    features = draw.array(data, (rules.inputs, 2), data.draw(st.sampled_from(draw.DTYPES)), special=True)
+    greatest, means = (ops.sparse_pool(features, rules, reduce) for reduce in ("max", "mean"))
+    assert (greatest.dtype, means.dtype) == (features.dtype, features.dtype if features.dtype.kind == "f" else float)
+    for site in range(rules.outputs):
+        members = features[rules.source[rules.target == site]]
+        members = members if len(members) else np.zeros((1, 2), features.dtype)
+        assert_same(greatest[site], members.max(0))
+        assert_same(means[site], members.mean(0, dtype=float).astype(means.dtype))
+
+
+def test_sites_and_pairs_keep_the_order_on_which_the_bits_of_a_sum_depend(emulated):
+    coords = [[0, 5], [0, 1], [0, 2], [0, 4]]
+    within, down = ops.rulebook(coords, (8,), 3, submanifold=True), ops.rulebook(coords, (8,), 3, stride=2, padding=1)
+    assert (within.source.tolist(), within.target.tolist()) == ([3, 1, 0, 1, 2, 3, 2, 0], [0, 2, 0, 1, 2, 3, 1, 3])
+    assert (down.source.tolist(), down.out_coords[:, 1].tolist()) == ([0, 1, 2, 3, 0, 1], [3, 1, 2, 0])
+
+
+def test_sites_that_share_a_bit_of_the_filter_are_told_apart(emulated):
+    rules = ops.rulebook([[0, 1], [0, 2 + 2**20], [0, 3 + 2**20]], (2**21,), 3, submanifold=True)
+    assert ops.sparse_conv([[1], [2], [4]], np.ones((1, 3, 1), int), rules).ravel().tolist() == [1, 6, 6]

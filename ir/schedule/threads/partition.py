@@ -156,7 +156,10 @@ class _Partition:
         def iteration(at: n.Var) -> n.Expr:
             return b.select(self.many, b.cast(b.load(self.order, at), INT), at) if self.buckets else at
 
-        return (self.applied(task, low, high, iteration),)
+        walk = self.applied(task, low, high, iteration)
+        inspected = self.nest.tally("keys inspected")
+        inspected = (n.If(self.many, (), inspected),) if inspected and self.buckets else inspected
+        return (replace(walk, body=(*inspected, *walk.body)),)
 
     def filtered(self, task: n.Var, low: n.Var, high: n.Var) -> n.Block:
         chosen, hit = b.scratch("chosen", INT), b.temporary("hit", BOOL)

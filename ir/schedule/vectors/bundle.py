@@ -62,7 +62,7 @@ def _can_queue(nest: Nest, loop: n.For, tile: n.For) -> bool:
     ahead, written = swap(loop.body, tile, ()), written_arrays(tile.body)
     if loop.threaded or loop.step != b.ONE or tile.step != b.ONE or irregularity(loop) or nest.escaping(loop.body):
         return False
-    if may(ahead, Effect.WRITE) or not written.isdisjoint(variables(ahead)):
+    if may(ahead, Effect.WRITE) or any(load.array in written for load in find(ahead, n.Load)):
         return False
     if having(loop.body, Effect.STALL | Effect.ALLOCATE | Effect.REBIND | Effect.CONTINUE):
         return False

@@ -66,7 +66,8 @@ def vectorize_loops(nest: Nest) -> tuple[list[Stages], Nest]:
         carried = carried_inside(loop)
         if carried and nest.options.auto and (jam := choose_jam(nest, loop)) and id(outer := jam[0]) not in jams:
             needs |= jam[1]
-            registers, jams[id(outer)] = tile_shape(nest, loop, registers)
+            registers, copies = tile_shape(nest, loop, registers)
+            jams[id(outer)] = min(copies, constant_trips(outer) or copies)
         lanes *= registers
         if (trips := constant_trips(loop)) in _WHOLE_TRIPS and loop.request and not contains(loop.body, n.For):
             lanes = trips  # in one step, so that its indices are constants and a small array can live in registers

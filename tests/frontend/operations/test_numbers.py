@@ -347,7 +347,7 @@ def test_stores_convert_as_numpy_does(cls):
 
 
 def test_every_spelling_in_the_table_is_tested_here():
-    tested = " ".join(OPERATORS + BINARY + UNARY + ["min(", "max("])  # those two join: see test_variables.py
+    tested = " ".join(OPERATORS + BINARY + UNARY + ["min(", "max(", "fma("])  # see test_variables.py and test_fma.py
     for intrinsic in INTRINSICS.values():
         for spelling in intrinsic.spellings:
             written = re.sub(r"^(builtins|hybrid)\.", "", spelling).replace("numpy.", "np.")

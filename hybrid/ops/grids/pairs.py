@@ -9,7 +9,7 @@ import numpy as np
 
 from hybrid import Const, const_range, hybrid
 from hybrid.ops.adapters.arguments import Array, Shape
-from hybrid.ops.sites import MOST, empty_table, number_of, slot_of
+from hybrid.ops.grids.sites import MOST, empty_table, number_of, slot_of
 
 Pairs = tuple[Array, Array, Array]  # where each tap's pairs start, their sources, and their targets
 

@@ -1,0 +1,1 @@
+"""Finding occupied sites, and the pairs of them that a window joins."""

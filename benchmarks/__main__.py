@@ -17,6 +17,7 @@ SECTIONS = {
     "workloads": ("workloads", "Reference workloads"),
     "everyday": ("everyday", "Everyday kernels"),
     "training": ("training", "Training"),
+    "networks": ("networks", "Sparse networks"),
     "calls": ("calls", "Cost of a call"),
     "compile": ("first_call", "Compile time"),
     "ops": ("operators", "Operators"),

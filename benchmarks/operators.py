@@ -94,18 +94,6 @@ def _spconv_calls(coords: np.ndarray, features: np.ndarray, weights: list[np.nda
     return pairs(1), pairs(2), network
 
 
-def _on_one_thread(call: Call) -> Any:
-    """On several threads, a few of spconv's rows come out differently each time."""
-    import torch
-
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        return call()
-    finally:
-        torch.set_num_threads(threads)
-
-
 def _by_site(coords: np.ndarray, features: np.ndarray) -> np.ndarray:
     return np.hstack([coords, features])[np.lexsort(coords.T)]
 
@@ -123,7 +111,7 @@ def _beside_spconv(verdicts: list[bool]) -> Iterator[Sequence[object]]:
     result = _by_site(*_network(coords, features, weights))
     if peers.installed("spconv") and peers.installed("torch"):
         theirs = _spconv_calls(coords, features, weights)
-        verdicts.append(agree(result, _by_site(*_on_one_thread(theirs[-1]))))
+        verdicts.append(agree(result, _by_site(*peers.on_one_thread(theirs[-1]))))
     right = not theirs[-1] or verdicts[-1]  # The network's result vouches for its rulebooks.
     for (name, call), peer, target in zip(ours.items(), theirs, (2.0, 2.0, 1.5), strict=True):
         yield _row((name,), call, peer, right, target)

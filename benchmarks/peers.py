@@ -168,3 +168,15 @@ def of(name):
     if name in RACE_FREE:
         found["numba.prange"] = same_source_in_numba(name, prange=RACE_FREE[name], fastmath=True)
     return found
+
+
+def on_one_thread(call):
+    """On several threads, a few of spconv's rows come out differently each time."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        return call()
+    finally:
+        torch.set_num_threads(threads)

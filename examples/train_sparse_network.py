@@ -54,6 +54,13 @@ def scores_of(network, points):
     return spconv.utils.gather_features_by_pc_voxel_id(network(x).features, voxel_of_point)
 
 
+def turned_and_warped(points, random):
+    """Real streets run any way, and are not level."""
+    (x, y, z), angle = points.T, random.uniform(0, 2 * np.pi)
+    z = z + random.uniform(-0.3, 0.3) + random.uniform(0, 0.8) * np.sin(x / 25 + angle) * np.sin(y / 20)
+    return np.stack([x * np.cos(angle) - y * np.sin(angle), x * np.sin(angle) + y * np.cos(angle), z], 1)
+
+
 def trained(steps):
     torch.manual_seed(0)
     random, streets = np.random.default_rng(0), [labelled_scan(turns=1600, seed=seed) for seed in range(1, 7)]
@@ -62,9 +69,7 @@ def trained(steps):
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.02, total_steps=steps)
     for step in (bar := trange(steps, desc="training", unit="scan")):
         points, labels = streets[step % len(streets)]
-        angle = random.uniform(0, 2 * np.pi)
-        turn = np.float32([[np.cos(angle), np.sin(angle), 0], [-np.sin(angle), np.cos(angle), 0], [0, 0, 1]])
-        scores = scores_of(network, (points[:, None] * turn).sum(2))
+        scores = scores_of(network, turned_and_warped(points, random))
         loss = nn.functional.cross_entropy(scores, torch.from_numpy(labels))
         optimizer.zero_grad()
         loss.backward()

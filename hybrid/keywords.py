@@ -153,7 +153,7 @@ def fma(a: Any, b: Any, c: Any) -> Any:
     from hybrid.ir.maths import fused  # late, to keep `import hybrid` quick
 
     def each(*operands: Any) -> Any:
-        dtype = np.result_type(*operands)
+        dtype = np.result_type(*(x if type(x) in (bool, int, float) else np.asarray(x) for x in operands))
         if dtype.kind in "biuc":
             raise TypeError(f"`fma` takes floats, but these operands are {dtype}")
         items = np.broadcast(*(np.asarray(operand, dtype) for operand in operands))

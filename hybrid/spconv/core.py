@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import copy
-import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from enum import Enum
 from typing import Any, ParamSpec, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from hybrid import ops
-from hybrid.ops.adapters.arguments import as_int
+from hybrid.ops.adapters.arguments import Array, as_int
 from hybrid.ops.adapters.indices import all_below
 from hybrid.ops.adapters.tensors import require_tensors
 from hybrid.ops.adapters.windows import as_shape
-from hybrid.runtime.foreign import is_seen_by_dynamo
+from hybrid.ops.grids.sites import as_sites
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -32,13 +33,17 @@ class ConvAlgo(Enum):
 
 
 def between_graphs(function: Callable[P, R]) -> Callable[P, R]:
-    """For work whose sizes depend on coordinates. `torch.compiler.disable` itself would import the whole compiler."""
+    """For work whose sizes depend on coordinates, which `torch.compile` cannot trace."""
+    return torch.compiler.disable(function)  # type: ignore[no-any-return,no-untyped-call]
 
-    @functools.wraps(function)
-    def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        return (torch.compiler.disable(function) if is_seen_by_dynamo(torch) else function)(*args, **kwargs)  # type: ignore[no-any-return,no-untyped-call]
 
-    return call
+@contextmanager
+def on_behalf_of(user: str) -> Iterator[None]:
+    """Puts an operator's complaint in the terms of the model's source."""
+    try:
+        yield
+    except (IndexError, ValueError) as error:
+        raise type(error)(f"{user}: {str(error).replace('`coords', '`indices')}") from None
 
 
 class SparseConvTensor:
@@ -59,6 +64,7 @@ class SparseConvTensor:
         force_algo: ConvAlgo | None = None,
     ) -> None:
         self.indices, self.grid, self.voxel_num = indices, grid, voxel_num
+        self.benchmark, self.benchmark_record = benchmark, dict[str, Any]()  # which layers of other projects copy
         self.indice_dict = {} if indice_dict is None else indice_dict
         self.spatial_shape, self.batch_size = _checked_grid(indices, spatial_shape, batch_size)
         require_rows(features, indices)
@@ -109,7 +115,8 @@ class SparseConvTensor:
     @between_graphs
     def dense(self, channels_first: bool = True) -> Tensor:
         """[N, C, *spatial_shape], or [N, *spatial_shape, C], with zeros where there is no site."""
-        dense: Any = ops.to_dense(self.features, self.indices, self.spatial_shape, batch_size=self.batch_size)
+        with on_behalf_of("`dense`"):
+            dense: Any = ops.to_dense(self.features, self.indices, self.spatial_shape, batch_size=self.batch_size)
         return dense if channels_first else dense.movedim(1, -1).contiguous()  # type: ignore[no-any-return]
 
     def minus(self) -> SparseConvTensor:
@@ -131,7 +138,9 @@ class SparseConvTensor:
 @between_graphs
 def _checked_grid(indices: Tensor, spatial_shape: Sequence[int], batch_size: int) -> tuple[list[int], int]:
     require_tensors(indices=indices)
-    shape = [*as_shape("spatial_shape", spatial_shape)]
+    sizes = np.asarray(spatial_shape)
+    is_whole = sizes.dtype.kind == "f" and (sizes == sizes.round()).all()  # as `np.round(extent / voxel)` gives
+    shape = [*as_shape("spatial_shape", [*map(int, sizes.flat)] if is_whole else spatial_shape)]
     if indices.dtype not in (torch.int32, torch.int64):
         raise TypeError(f"`indices` has dtype {indices.dtype}, but must be int32 or int64")
     if indices.ndim != 2 or indices.shape[1] != 1 + len(shape):
@@ -152,7 +161,7 @@ def require_rows(features: Tensor, indices: Tensor) -> None:
 
 def require_sparse(x: object, user: str) -> None:
     if not isinstance(x, SparseConvTensor):
-        raise TypeError(f"{user} takes a SparseConvTensor, not {type(x).__name__}")
+        raise TypeError(f"{user} takes hybrid's SparseConvTensor, not {type(x).__module__}.{type(x).__name__}")
     require_rows(x.features, x.indices)
 
 
@@ -161,6 +170,14 @@ def require_in_batch(x: SparseConvTensor) -> None:
     if not all_below(samples, x.batch_size):
         i = ((samples < 0) | (samples >= x.batch_size)).argmax()
         raise IndexError(f"`indices[{i}]` is {x.indices[i].tolist()}, but `batch_size` is {x.batch_size}")
+
+
+def checked_sites(x: SparseConvTensor, user: str) -> Array:
+    """Its `indices`, once they are known to be distinct and on the grid."""
+    require_sparse(x, user)
+    with on_behalf_of(user):
+        require_in_batch(x)
+        return as_sites(x.indices, (*x.spatial_shape,))[0]
 
 
 def require_same_grid(tensors: Sequence[SparseConvTensor], user: str) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from hybrid import ops
-from hybrid.ops.grids.sites import as_sites, numbered
-from hybrid.spconv.core import SparseConvTensor, between_graphs, require_in_batch, require_same_grid
+from hybrid.ops.grids.sites import numbered
+from hybrid.spconv.core import SparseConvTensor, between_graphs, checked_sites, require_same_grid
 
 
 @between_graphs
@@ -19,9 +19,7 @@ def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
     if len(widths := {x.features.shape[1] for x in tens}) > 1:
         raise ValueError(f"`sparse_add` needs one number of channels, but has {sorted(widths)}")
     tensors = sorted(tens, key=lambda x: -len(x.indices))
-    for x in tensors:
-        require_in_batch(x)
-    sites, rows, _ = numbered(np.concatenate([as_sites(x.indices, (*x.spatial_shape,))[0] for x in tensors]))
+    sites, rows, _ = numbered(np.concatenate([checked_sites(x, "`sparse_add`") for x in tensors]))
     terms: Any = torch.cat([x.features for x in tensors])
     total = tensors[0].replace_feature(ops.scatter(terms.new_zeros(len(sites), *widths), torch.from_numpy(rows), terms))
     if len(sites) > len(total.indices):

@@ -50,8 +50,13 @@ class SparseSequential(SparseModule):
 
     def forward(self, input: Any) -> Any:
         for module in self._modules.values():
-            if module is not None:
-                input = module(input) if isinstance(module, SparseModule) else _on_features(module, input)
+            if module is None:
+                continue
+            # Not by `_on_features`, which `torch.compile` would compile again for every layer.
+            if isinstance(input, SparseConvTensor) and not is_spconv_module(module):
+                input = input.replace_feature(module(input.features))
+            else:
+                input = module(input)
         return input
 
 
@@ -83,6 +88,11 @@ class SparseIdentity(nn.Identity):
 
 class Identity(nn.Identity):
     """spconv has it under both names."""
+
+
+def is_spconv_module(module: nn.Module) -> bool:
+    """Whether it takes a sparse tensor, and not just the features."""
+    return isinstance(module, SparseModule | SparseBatchNorm | SparseReLU)
 
 
 def assign_name_for_sparse_modules(module: nn.Module) -> None:

@@ -12,7 +12,7 @@ from hybrid.ops.adapters.arguments import Array, as_array
 from hybrid.ops.adapters.tensors import tensors_for_tensors
 from hybrid.ops.adapters.windows import PerAxis
 from hybrid.ops.pooling import pooled
-from hybrid.spconv.core import ConvAlgo, SparseConvTensor, between_graphs, require_in_batch, require_sparse
+from hybrid.spconv.core import ConvAlgo, SparseConvTensor, between_graphs, checked_sites
 from hybrid.spconv.modules import SparseModule
 from hybrid.spconv.windows import SparseWindow
 
@@ -55,9 +55,7 @@ class _GlobalPool(SparseModule):
 
     @between_graphs
     def forward(self, input: SparseConvTensor) -> Tensor:
-        require_sparse(input, type(self).__name__)
-        require_in_batch(input)
-        samples = input.indices[:, 0].numpy().astype(np.int64)
+        samples = checked_sites(input, type(self).__name__)[:, 0].copy()
         return _by_sample(input.features, samples, input.batch_size, self.reduce)  # type: ignore[no-any-return]
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from hybrid import ops
 from hybrid.ops.adapters.windows import PerAxis, per_axis
 from hybrid.ops.rulebooks import Rulebook
-from hybrid.spconv.core import SparseConvTensor, require_in_batch, require_sparse
+from hybrid.spconv.core import SparseConvTensor, on_behalf_of, require_in_batch, require_sparse
 from hybrid.spconv.modules import SparseModule
 
 _VOXEL_COUNT = "max_num_voxels_during_training"
@@ -103,8 +103,9 @@ class SparseWindow(SparseModule):
         return rules, x
 
     def _new_rules(self, x: SparseConvTensor, key: str | None, **options: Any) -> tuple[Rulebook, SparseConvTensor]:
-        require_in_batch(x)
-        rules = ops.rulebook(x.indices, x.spatial_shape, self.kernel_size, dilation=self.dilation, **options)
+        with on_behalf_of(self.label):
+            require_in_batch(x)
+            rules = ops.rulebook(x.indices, x.spatial_shape, self.kernel_size, dilation=self.dilation, **options)
         out = x.shadow_copy()
         if not options.get("submanifold"):
             if max(rules.out_shape) - 1 > torch.iinfo(x.indices.dtype).max:

@@ -1,7 +1,8 @@
 """The transcendental functions, each written once for the emulator and for native code.
 
 They use no library and no fused multiply-add, so their bits are the same everywhere. Each errs by less than one unit
-in the last place, which also means that a result that a float can hold is exact.
+in the last place, which also means that a result that a float can hold is exact. `fused` is apart: it is the emulator's
+fused multiply-add.
 """
 
 from __future__ import annotations

@@ -148,6 +148,16 @@ def test_a_model_can_be_copied_and_pickled():
     model.load_state_dict({name: value for name, value in model.state_dict().items() if "voxels" not in name})
 
 
+def test_what_programs_for_spconv_rely_on():
+    x = scene()
+    x = spconv.SparseConvTensor(x.features.half(), x.indices, torch.tensor([6.0, 5.0]).numpy(), 2)
+    assert repr(x.spatial_shape) == "[6, 5]"
+    assert subm()(x).features.dtype == torch.float16
+    layers = subm(), spconv.SparseReLU(), torch.nn.ReLU()
+    assert [*map(spconv.modules.is_spconv_module, layers)] == [True, True, False]
+    assert isinstance(layers[0], spconv.conv.SparseConvolution)
+
+
 def test_branches_from_one_tensor_may_use_one_key():
     x = scene()
     for size in 2, 3:
@@ -161,7 +171,11 @@ def at(*indices):
 @pytest.mark.parametrize(
     ("indices", "error", "message"),
     [
-        ([(0, 1, 1), (1, 1, 1), (0, 1, 1)], ValueError, r"\[2\]` is \[0, 1, 1\], a duplicate of"),
+        (
+            [(0, 1, 1), (1, 1, 1), (0, 1, 1)],
+            ValueError,
+            r"`indices\[2\]` is \[0, 1, 1\], a duplicate",
+        ),
         ([(0, 1, 1), (0, 4, 1)], IndexError, r"\[1\]` is \[0, 4, 1\]"),
         ([(0, -1, 1)], IndexError, r"\[0\]` is \[0, -1, 1\]"),
         ([(2, 1, 1)], IndexError, "`batch_size` is 2"),
@@ -169,7 +183,13 @@ def at(*indices):
 )
 def test_bad_coordinates_are_named(indices, error, message):
     layers = spconv.SubMConv2d(2, 2, 3), spconv.SubMConv2d(2, 2, 1), spconv.SparseConvTranspose2d(2, 2, 2)
-    for use in *layers, spconv.SparseAvgPool2d(2), spconv.ToDense(), spconv.functional.sparse_add:
+    for use in (
+        *layers,
+        spconv.SparseAvgPool2d(2),
+        spconv.SparseGlobalAvgPool(),
+        spconv.ToDense(),
+        spconv.functional.sparse_add,
+    ):
         with pytest.raises(error, match=message):
             use(at(*indices))
 
@@ -215,7 +235,7 @@ def test_a_misused_key_is_explained(layers, message):
     [
         (lambda x: subm(2), ValueError, "needs odd sizes"),
         (lambda x: subm(groups=2), ValueError, "`groups` is 2"),
-        (lambda x: subm()(x.features), TypeError, "takes a SparseConvTensor, not Tensor"),
+        (lambda x: subm()(x.features), TypeError, "SparseConvTensor, not torch.Tensor"),
         (lambda x: subm()(scene(channels=3)), ValueError, "takes 2 channels, but is given 3"),
         (lambda x: subm()(scene((3, 3, 3))), ValueError, "needs 2 spatial axes"),
         (lambda x: subm().double()(x), TypeError, "`weight` has dtype torch.float64"),

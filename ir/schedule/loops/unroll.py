@@ -53,7 +53,7 @@ def _belongs_to_tile(nest: Nest, loop: n.For) -> bool:
     around = [outer for outer in nest.path(loop) if isinstance(outer, n.For)][-2:]
     if len(around) < 2 or any(_trips(nest, outer) is not None for outer in around):
         return False
-    return _ends_deep_sum(nest, around, loop) or _spans_gathered_product(*around, loop)
+    return _ends_deep_sum(nest, around, loop) or _spans_gathered_product(around[0], around[1], loop)
 
 
 def _spans_gathered_product(picks: n.For, along: n.For, loop: n.For) -> bool:

@@ -1,8 +1,8 @@
 """Hands each task of a scatter (see `ownership`) the iterations that concern it, in order.
 
 A sample of the keys decides who owns what, since real keys are skewed. A few tasks each filter the whole
-stream, a block at a time and without branches. For more, a stable counting sort buckets it once, so that the
-work does not grow with threads times updates. That takes memory for each update, so a long stream goes in rounds.
+stream. For more, a stable counting sort buckets it once, so that the work does not grow with threads times
+updates. That takes memory for each update, so a long stream goes in rounds.
 """
 
 from __future__ import annotations
@@ -162,6 +162,7 @@ class _Partition:
         return (replace(walk, body=(*inspected, *walk.body)),)
 
     def filtered(self, task: n.Var, low: n.Var, high: n.Var) -> n.Block:
+        """A block at a time, and without branches."""
         chosen, hit = b.scratch("chosen", INT), b.temporary("hit", BOOL)
         begin, count, at = map(b.temporary, ("block", "count", "at"))
         search = self.scatter.keys(at, lambda key: (n.Assign(hit, b.any_of(hit, self.is_mine(task, key))),), [hit])

@@ -48,7 +48,7 @@ class _Copies:
     def __init__(self, nest: Nest, blocks: n.For, rows: n.For, vector: n.For, total: n.For) -> None:
         self.nest, self.blocks, self.rows, self.vector, self.total = nest, blocks, rows, vector, total
         self.moving: set[Variable] = influenced((rows,), (rows.var, vector.var, *written_arrays(rows.body)))
-        self.along = {loop.var: loop for loop in (rows, vector)}
+        self.along: dict[n.Expr, n.For] = {loop.var: loop for loop in (rows, vector)}
         picked = picked_by(total) - self.moving
         self.copies = {
             element: b.scratch(f"{element.array.name}_rows", element.type, 2)

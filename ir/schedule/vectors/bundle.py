@@ -18,6 +18,7 @@ from hybrid.ir.analysis.effects import Effect, having, may, written_arrays, writ
 from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.analysis.lanes import differs, register_lanes
 from hybrid.ir.analysis.variables import Variable, influenced
+from hybrid.ir.passes.dead_code import live_part
 from hybrid.ir.schedule.costs import sole_tile
 from hybrid.ir.schedule.legality import irregularity
 from hybrid.ir.schedule.loops.tile import Tiling, cached_part, tiled
@@ -25,6 +26,7 @@ from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.prefetch import row_hints
 from hybrid.ir.schedule.threads.tasks import block_end
 from hybrid.ir.schedule.vectors.jam import interleaved, shares_vectors, tile_shape
+from hybrid.ir.target import LINE_BYTES
 from hybrid.ir.traverse import (
     bound_in,
     cold,
@@ -32,6 +34,7 @@ from hybrid.ir.traverse import (
     find,
     operands,
     renamed,
+    rewrite_statements,
     statements,
     substitute,
     swap,
@@ -123,8 +126,8 @@ class _Bundle:
     def queued(self, at: n.Expr) -> dict[n.Var, n.Expr]:
         return {var: b.cast(b.load(queue, at), var.type) for var, queue in self.queues.items()}
 
-    def entries(self, start: n.Expr, stop: n.Expr, body: n.Block) -> n.For:
-        at = replace(self.loop.var)
+    def entries(self, start: n.Expr, stop: n.Expr, body: n.Block, at: n.Var | None = None) -> n.For:
+        at = at or replace(self.loop.var)
         body = *(n.Assign(var, value) for var, value in self.queued(at).items()), *body
         return b.loop(at, start, stop, *renamed(body, bound_in(body)), span=self.loop.span)
 
@@ -141,12 +144,29 @@ class _Bundle:
         return b.loop(group, 0, whole, *loads, n.Assign(clash, b.any_of(clash, *alike)), step=self.jam)
 
     def together(self, whole: n.Var) -> n.Block:
-        """Each group first asks for the rows of the next."""
-        nest, jam = self.nest, self.jam
-        each = self.entries(b.ZERO, whole, (*nest.tally("bundle"), replace(self.tile, lanes=self.lanes)))
-        tile = find(each.body, n.For)[0]
-        following = self.entries(b.add(each.var, jam), b.op("min", b.add(each.var, 2 * jam), self.count), self.hints)
+        """Each group asks for the rows of the next: at once for those that it reads, piece by piece for the others."""
+        nest, jam, at = self.nest, self.jam, replace(self.loop.var)
+        each = self.entries(b.ZERO, whole, (*nest.tally("bundle"), *self.looking_ahead(at)), at)
+        tile, written = find(each.body, n.For)[0], written_arrays(self.tile.body)
+
+        def if_read(stmt: n.Stmt) -> n.Stmt | n.Block:
+            return () if isinstance(stmt, n.Prefetch) and stmt.array in written else stmt
+
+        hints = live_part(rewrite_statements(self.hints, if_read))
+        following = self.entries(b.add(at, jam), b.op("min", b.add(at, 2 * jam), self.count), hints)
         groups = interleaved(each, jam)
         groups = replace(groups, body=(*cold((following,)), *groups.body), prefetch="never")
         size = cached_part(nest, replace(each, jam=jam), tile)
-        return tiled((groups,), Tiling(each.var, tile.var, size)) if size else (groups,)
+        return tiled((groups,), Tiling(at, tile.var, size)) if size else (groups,)
+
+    def looking_ahead(self, at: n.Var) -> n.Block:
+        """The narrowed tile, which also asks for the same lanes of a later entry. A burst of hints would be dropped."""
+        tile, element = self.tile, written_elements(self.tile.body)[0]
+        values = self.queued(b.op("min", b.add(at, self.jam), b.sub(self.count, 1)))
+        later: dict[n.Var, n.Expr] = {var: replace(var) for var in values}
+        hints = (
+            n.Prefetch(element.array, substitute(element.indices, later | {tile.var: b.add(tile.var, lane)}))
+            for lane in range(0, self.lanes, LINE_BYTES // element.type.size)
+        )
+        named = substitute(tuple(n.Assign(var, value) for var, value in values.items()), later)
+        return *named, replace(tile, lanes=self.lanes, body=(*hints, *tile.body))

@@ -81,10 +81,10 @@ def _can_queue(nest: Nest, loop: n.For, tile: n.For) -> bool:
 
 def _keys(tile: n.For, own: set[Variable]) -> list[n.Expr]:
     """The indices that tell apart the elements of two iterations, if one other index is the lane."""
-    element, *others = dict.fromkeys(written_elements(tile.body))
-    if others or any(load != element for load in find(tile, n.Load) if load.array is element.array):
+    written, inside = written_arrays(tile.body), bound_in((tile,)).keys()
+    if len(touched := {load for load in find(tile, n.Load) if load.array in written}) != 1:
         return []
-    inside = bound_in((tile,)).keys()
+    (element,) = touched
     across = [index for index in element.indices if not inside.isdisjoint(variables(index))]
     if across != [tile.var] or find(element.indices, n.Load):
         return []

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import inputs, kernels, peers
+from benchmarks import inputs, kernels, peers, second_tier_kernels
 from benchmarks.timing import ms, race, table
-from hybrid import hybrid
 
 Call = Callable[[], Sequence[Any]]
 Row = Sequence[object]
@@ -20,16 +19,6 @@ MODELS = {
     "U-Net, width 64": (1.0, 64, 1.4, 1.4),
     "one layer, 256 wide": (1.0, 256, 1.1, 1.1),
 }
-
-
-@hybrid(fma=True)
-def matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    out = np.zeros((a.shape[0], b.shape[1]), a.dtype)
-    for i in range(a.shape[0]):
-        for j in range(b.shape[1]):
-            for k in range(a.shape[1]):
-                out[i, j] += a[i, k] * b[k, j]
-    return out
 
 
 def _u_net(sp: Any, width: int) -> Any:
@@ -98,6 +87,7 @@ def _networks(verdicts: list[bool]) -> Iterator[Row]:
 def _products(verdicts: list[bool]) -> Iterator[Row]:
     import torch
 
+    matmul = second_tier_kernels.matmul.with_options(fma=True)
     for dtype in np.float32, np.float64:
         a, b = inputs.normal(2, 1024, 1024).astype(dtype)
         calls = lambda a=a, b=b: [matmul(a, b)], lambda a=a, b=b: [a @ b]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -34,7 +35,14 @@ class ConvAlgo(Enum):
 
 def between_graphs(function: Callable[P, R]) -> Callable[P, R]:
     """For work whose sizes depend on coordinates, which `torch.compile` cannot trace."""
-    return torch.compiler.disable(function)  # type: ignore[no-any-return,no-untyped-call]
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        if torch.jit.is_tracing() or torch.compiler.is_exporting():  # type: ignore[attr-defined,no-untyped-call]
+            raise RuntimeError("a sparse layer cannot be traced or exported, since that would fix its sites for good")
+        return function(*args, **kwargs)
+
+    return torch.compiler.disable(call)  # type: ignore[no-any-return,no-untyped-call]
 
 
 @contextmanager
@@ -64,7 +72,8 @@ class SparseConvTensor:
         force_algo: ConvAlgo | None = None,
     ) -> None:
         self.indices, self.grid, self.voxel_num = indices, grid, voxel_num
-        self.benchmark, self.benchmark_record = benchmark, dict[str, Any]()  # which layers of other projects copy
+        self.benchmark = benchmark
+        self.benchmark_record: dict[str, Any] = {}  # layers of other projects copy these two
         self.indice_dict = {} if indice_dict is None else indice_dict
         self.spatial_shape, self.batch_size = _checked_grid(indices, spatial_shape, batch_size)
         require_rows(features, indices)

@@ -139,6 +139,18 @@ def test_a_compiled_model_follows_the_number_of_sites():
         assert_close(*found, atol=1e-3, rtol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("record", [torch.jit.trace, torch.export.export])
+def test_a_recording_that_would_fix_the_sites_is_refused(record):
+    class Model(torch.nn.Module):
+        def forward(self, features, indices):
+            return spconv.SparseMaxPool2d(2)(spconv.SparseConvTensor(features, indices, [6, 5], 2)).features
+
+    x = scene()
+    with pytest.raises(RuntimeError, match="cannot be traced or exported"):
+        record(Model(), (x.features, x.indices))
+
+
 def test_a_model_can_be_copied_and_pickled():
     model = network().eval()
     expected = model(scene()).features

@@ -81,7 +81,7 @@ class SparseConvolution(SparseWindow):
             raise ValueError(f"{self.label} takes {self.in_channels} channels, but is given {features.shape[1]}")
         if torch.is_autocast_enabled("cpu"):
             features, weight, bias = autocast(torch.get_autocast_dtype("cpu"), features, weight, bias)
-        elif features.dtype in (torch.float16, torch.bfloat16):  # as after a block that ran under autocast
+        elif features.is_floating_point() and features.itemsize == 2:  # as after a block that ran under autocast
             weight, bias = autocast(features.dtype, weight, bias)
         require_dtype("features", features, weight=weight, bias=bias)
         if self.conv1x1:  # spconv reads this one's memory as [in, out], and so its checkpoints hold that

@@ -150,7 +150,7 @@ def test_shrinking_keeps_only_what_the_failure_needs():
     def size(program):
         return sum(1 for _ in ast.walk(ast.parse(program.text)))
 
-    large = next(p for p in map(program_from, range(1000)) if "planted(" in p.text and raises(p))
+    large = next(p for p in map(program_from, range(1000)) if "planted(" in p.text and size(p) > 200 and raises(p))
     small = shrink(large, raises)
     assert raises(small)
     assert size(small) < size(large) * 0.7

@@ -9,7 +9,7 @@ from tests.ops.drawing import emulated_property
 from tests.spconv.layers import scene, spconv, torch
 
 F = torch.nn.functional
-DIMS = pytest.mark.parametrize("dims", [1, 2, 3, 4])
+DIMS = pytest.mark.parametrize("dims", [2, *(pytest.param(dims, marks=pytest.mark.long) for dims in (1, 3, 4))])
 EXAMPLES = 12
 
 

@@ -7,6 +7,8 @@ from hybrid import hybrid
 from tests.fuzz.guards import Guarded
 from tests.scheduled import agree, eager, fired, integers, normal
 
+LONG, OTHERS = pytest.mark.long, ("avx512", "neon")
+
 
 @hybrid(fma=True)
 def spread(x, w, source, target, out):
@@ -56,7 +58,7 @@ def spreading(target, width=37):
     return normal(9, 6), normal(6, width), integers(10, len(target)) - 1, np.array(target), normal(40, width)
 
 
-@pytest.mark.parametrize(("machine", "cores"), [("avx512", 2), ("avx2", 64), ("neon", 2)])
+@pytest.mark.parametrize(("machine", "cores"), [("avx2", 64), *(pytest.param(name, 2, marks=LONG) for name in OTHERS)])
 def test_distinct_rows_share_a_tile_and_repeated_ones_keep_their_order(machine, cores):
     kernel = eager(spread, machine, cores)
     for width in 5, 16, 37, 70:
@@ -91,7 +93,7 @@ def correlating(pairs=8, filters=11, channels=19):
     return normal(9, channels), normal(7, filters), integers(9, pairs), integers(7, pairs), normal(filters, channels)
 
 
-@pytest.mark.parametrize("machine", ["avx512", "avx2", "neon"])
+@pytest.mark.parametrize("machine", ["avx2", *(pytest.param(name, marks=LONG) for name in OTHERS)])
 def test_gathered_rows_are_copied_within_their_arrays(machine):
     kernel = eager(correlate, machine, max_layouts=0)
     for sizes in (8, 11, 19), (1, 1, 1), (7, 16, 33), (4, 8, 5):

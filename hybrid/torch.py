@@ -165,7 +165,7 @@ def _gather_of(x: Tensor, dim: int, index: Tensor, wraparound: bool) -> Any:
 def _sparse_conv_of(features: Any, weight: Any, starts: Any, source: Any, target: Any, outputs: int) -> Any:
     """`weight` is [K, taps, C]. An op cannot take the rulebook itself, so it takes its arrays."""
     rows, filters = as_array("features", features), as_array("weight", weight)
-    return sparse.convolve(rows, filters, starts, source, target, outputs=outputs).astype(rows.dtype, copy=False)
+    return sparse.convolve(rows, filters, starts, source, target, outputs).astype(rows.dtype, copy=False)
 
 
 @tensors_for_tensors

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.cost import constant_trips, scalar_cost
+from hybrid.ir.analysis.cost import constant_trips, only_prefetches, scalar_cost
 from hybrid.ir.analysis.effects import Effect, is_steady, may
 from hybrid.ir.analysis.lanes import diverges
 from hybrid.ir.analysis.variables import Variable
@@ -36,7 +36,7 @@ def _cycles(block: n.Block) -> tuple[float, bool]:
 def _most_trips(loop: n.For | n.While) -> int | None:
     if isinstance(loop, n.While) or loop.threaded:
         return None
-    if loop.body and all(isinstance(stmt, n.Prefetch) for stmt in loop.body):
+    if only_prefetches(loop):
         return 1  # a few lines of one row
     return constant_trips(loop)
 

@@ -12,7 +12,7 @@ from hybrid.codegen.instructions.memory import known
 from hybrid.codegen.llvm.polling import Polling
 from hybrid.codegen.llvm.statements import Jumps
 from hybrid.ir import nodes as n
-from hybrid.ir.analysis.cost import is_one_vector, scalar_cost
+from hybrid.ir.analysis.cost import is_one_vector, only_prefetches, scalar_cost
 from hybrid.ir.analysis.effects import read_by
 from hybrid.ir.analysis.lanes import PIECE_BYTES, row_reads, row_writes
 from hybrid.ir.report import Subject
@@ -25,9 +25,8 @@ AS_IT_IS = (*ROLLED, '!"llvm.loop.isvectorized", i32 1')
 
 
 def aligned(loop: n.For | n.While) -> tuple[str, ...]:
-    """A short loop that straddles two lines of the cache can take twice as long."""
-    is_hint = all(isinstance(stmt, n.Prefetch) for stmt in loop.body)  # the padding would take longer than it does
-    return () if is_hint or holds_loops(loop) else (f'!"llvm.loop.align", i32 {LINE_BYTES}',)
+    """A short loop that straddles two lines of the cache can take twice as long. Hints do not repay the padding."""
+    return () if only_prefetches(loop) or holds_loops(loop) else (f'!"llvm.loop.align", i32 {LINE_BYTES}',)
 
 
 def holds_loops(loop: n.For | n.While) -> bool:

@@ -65,8 +65,8 @@ def sparse_conv(
     if bias is not None:
         bias = converted("bias", as_array("bias", bias), working_dtype(dtype))
         require_shape("bias", bias, (len(filters),), "one number for each filter")
-    pairs = (lent_beside([rows, filters], part) for part in (rules.starts, rules.source, rules.target))
-    out = convolve(rows, filters, *pairs, outputs=rules.outputs, fma=fma)
+    starts, source, target = (lent_beside([rows, filters], part) for part in (rules.starts, rules.source, rules.target))
+    out = convolve(rows, filters, starts, source, target, rules.outputs, fma)
     if bias is not None:
         out = np.add(out, bias, out=None if isinstance(bias, Tracked) else out)  # it alone may be a batch
     return out.astype(dtype, copy=False)
@@ -81,9 +81,7 @@ def sparse_conv_backward(
     require_shape("grad_out", grad, (rules.outputs, len(filters)), "that of the convolution's result")
     dtype = np.result_type(rows, filters, grad)
     grad = grad.astype(dtype, copy=False)
-    grad_features = convolve(
-        grad, filters.swapaxes(0, -1), rules.starts, rules.target, rules.source, outputs=rules.inputs
-    )
+    grad_features = convolve(grad, filters.swapaxes(0, -1), rules.starts, rules.target, rules.source, rules.inputs)
     grad_weight = weight_gradient(rows, grad, rules.starts, rules.source, rules.target).reshape(filters.shape)
     return grad_features.astype(dtype, copy=False), grad_weight.astype(dtype, copy=False)
 
@@ -107,12 +105,12 @@ def to_dense(
     return dense
 
 
-def convolve(features: Array, weight: Array, *pairs: Array, outputs: int, fma: bool = False) -> Array:
-    """`pairs` are the starts, the sources and the targets."""
+def convolve(
+    features: Array, weight: Array, starts: Array, source: Array, target: Array, outputs: int, fma: bool = False
+) -> Array:
     dtype = working_dtype(np.result_type(features, weight))
     by_tap = weight.reshape(weight.shape[0], math.prod(weight.shape[1:-1]), weight.shape[-1])
     rows, filters = _packed(features, dtype), _packed(by_tap, dtype)
-    starts, source, target = pairs
     return (convolve_pairs_fused if fma else convolve_pairs)(rows, filters, starts, source, target, outputs)
 
 

@@ -28,6 +28,14 @@ def is_one_vector(loop: n.For) -> bool:
     return loop.lanes > 1 and loop.lanes == constant_trips(loop)
 
 
+def only_prefetches(loop: n.For | n.While) -> bool:
+    return bool(loop.body) and all(isinstance(stmt, n.Prefetch) for stmt in loop.body)
+
+
+def holds_fma(root: object) -> bool:
+    return any(op.name == "fma" for op in find(root, n.Op))
+
+
 def trip_count(loop: n.For) -> n.Expr:
     """For bounds far from overflow, and a positive or constant step. Negative for some empty loops."""
     if isinstance(loop.step, n.Const) and loop.step.value < 0:

@@ -43,6 +43,7 @@ from hybrid.frontend.state.values import (
 from hybrid.ir import build, intrinsics
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import NOWHERE
+from hybrid.ir.fold import preserves_value
 from hybrid.ir.intrinsics import INTRINSICS, Faults
 from hybrid.ir.types import BOOL, COMPLEX, DTYPES, FLOAT, INT, OF_DTYPE, ScalarType, common_dtype
 
@@ -258,7 +259,7 @@ def fused(expr: n.Expr) -> n.Expr:
         return expr
     for at in 1, 0:
         product, other = expr.args[at], expr.args[1 - at]
-        while isinstance(product, n.Cast) and product.value.type.name == expr.type.name:
+        while isinstance(product, n.Cast) and preserves_value(product):
             product = product.value
         if isinstance(product, n.Op) and product.name == "mul":
             x, y = (build.cast(factor, expr.type) for factor in product.args)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.cost import holds_fma
 from hybrid.ir.derive.changes import Steps, like
 from hybrid.ir.derive.memory import active
 from hybrid.ir.derive.normal import normal_form, output_types, reversible
@@ -77,8 +78,7 @@ def adjoint_function(function: n.Function, varied: Sequence[int], outputs: Seque
     params, result_types = (*function.params, *seeds), tuple(result.type for result in results)
     adjoint = split_variables(n.Function(f"{function.name}_adjoint", params, body, result_types, function.span, True))
     adjoint = simplify(replace(adjoint, body=ascending(adjoint.body, reverser.mirrors)))
-    fuses = any(op.name == "fma" for op in find(normal.body, n.Op))
-    body = one_sum_per_nest(with_plain_products(adjoint.body, seeds, fuses))
+    body = one_sum_per_nest(with_plain_products(adjoint.body, seeds, holds_fma(normal.body)))
     return Adjoint(replace(adjoint, body=body), tapes)
 
 

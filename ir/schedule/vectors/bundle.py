@@ -25,7 +25,7 @@ from hybrid.ir.schedule.loops.tile import Tiling, cached_part, tiled
 from hybrid.ir.schedule.nest import Nest
 from hybrid.ir.schedule.prefetch import row_hints
 from hybrid.ir.schedule.threads.tasks import block_end
-from hybrid.ir.schedule.vectors.jam import interleaved, shares_vectors, tile_shape
+from hybrid.ir.schedule.vectors.jam import interleaved, loaded_vectors, tile_shape
 from hybrid.ir.target import LINE_BYTES
 from hybrid.ir.traverse import (
     bound_in,
@@ -76,7 +76,8 @@ def _can_queue(nest: Nest, loop: n.For, tile: n.For) -> bool:
     controls = [stmt for stmt in statements((tile,)) if isinstance(stmt, n.For | n.If)]
     if any(differs(operands(stmt), changing) for stmt in controls) or any(each.jam > 1 for each in find(tile, n.For)):
         return False
-    return not contains(tile.body, n.Break) and bool(_keys(tile, own)) and shares_vectors(tile, changing)
+    loads = loaded_vectors(tile)
+    return not contains(tile.body, n.Break) and bool(_keys(tile, own) and loads) and not differs(loads, changing)
 
 
 def _keys(tile: n.For, own: set[Variable]) -> list[n.Expr]:

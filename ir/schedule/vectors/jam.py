@@ -5,14 +5,13 @@ Legal when its iterations are independent: each copy's statements keep their ord
 
 from __future__ import annotations
 
-from collections.abc import Set
 from dataclasses import replace
 from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir import obstacles as o
-from hybrid.ir.analysis.cost import trip_count
+from hybrid.ir.analysis.cost import holds_fma, trip_count
 from hybrid.ir.analysis.effects import Effect, having, may
 from hybrid.ir.analysis.guard import FREE, Guard
 from hybrid.ir.analysis.lanes import differs, holds_divergence, varying
@@ -35,12 +34,12 @@ def jammable(nest: Nest, loop: n.For) -> Verdict:
     return counted if isinstance(counted, Obstacle) else both(counted, lockstep(nest, loop))
 
 
-def shares_vectors(vector: n.For, changing: Set[Variable]) -> bool:
-    """Whether its reductions load vectors, and the same ones whatever the variables `changing` hold."""
-    in_lanes = varying(vector)
+def loaded_vectors(vector: n.For) -> tuple[n.Load, ...]:
+    """Those of its reductions, which copies may share. None can be where lanes part ways."""
+    if holds_divergence(vector, in_lanes := varying(vector)):
+        return ()
     sums = tuple(inner for inner in find(vector.body, n.For) if not may(inner.body, Effect.WRITE))
-    loads = tuple(load for load in find(sums, n.Load) if differs(load, in_lanes))
-    return bool(loads) and not differs(loads, changing) and not holds_divergence(vector, in_lanes)
+    return tuple(load for load in find(sums, n.Load) if differs(load, in_lanes))
 
 
 def tile_shape(nest: Nest, vector: n.For, registers: int) -> tuple[int, int]:
@@ -52,7 +51,7 @@ def tile_shape(nest: Nest, vector: n.For, registers: int) -> tuple[int, int]:
 
 def choose_jam(nest: Nest, vector: n.For) -> tuple[n.For, Guard] | None:
     """The loop nearest to `vector`'s reductions, inside it or around it, whose iterations load the same vectors."""
-    if contains(vector.body, n.While, n.Allocate) or not shares_vectors(vector, set()):
+    if contains(vector.body, n.While, n.Allocate) or not (loads := loaded_vectors(vector)):
         return None
     within = [
         inner for inner in find(vector.body, n.For) if contains(inner.body, n.For) and may(inner.body, Effect.WRITE)
@@ -69,7 +68,7 @@ def choose_jam(nest: Nest, vector: n.For) -> tuple[n.For, Guard] | None:
             contains((branch,), n.For) and not changing.isdisjoint(variables(branch.condition))
             for branch in find(outer.body, n.If)
         )
-        if shares_vectors(vector, changing) and not diverges and isinstance(needs := jammable(nest, outer), Guard):
+        if not differs(loads, changing) and not diverges and isinstance(needs := jammable(nest, outer), Guard):
             return outer, needs
     return None
 
@@ -89,7 +88,7 @@ def unroll_and_jam(nest: Nest) -> Nest:
             return find(renamed(copy, [inner.var for inner in find(loop, n.For)]), n.For)[0]
 
         left, jammed = b.op("mod", count, loop.jam), interleaved(replace(loop, stop=whole), loop.jam)
-        if loop.jam != _MOST_COPIES or not (nest.options.fastmath or _fuses(loop)):
+        if loop.jam != _MOST_COPIES or not (nest.options.fastmath or holds_fma(loop)):
             return n.Assign(whole, short_of_end(left), span=loop.span), jammed, part(whole, loop.stop)
         # A lone copy waits on latency, which shows at this speed. Sixes and fours make up any even count from four on.
         fours, odd = b.temporary("jammed"), b.op("mod", left, 4)
@@ -99,10 +98,6 @@ def unroll_and_jam(nest: Nest) -> Nest:
         return *bounds, jammed, interleaved(part(whole, fours), 4), part(fours, loop.stop)
 
     return nest.each_loop(change)
-
-
-def _fuses(loop: n.For) -> bool:
-    return any(op.name == "fma" for op in find(loop, n.Op))
 
 
 def interleaved(loop: n.For, count: int) -> n.For:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import builtins
+import io
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 from hybrid.ir import nodes as n
+from hybrid.ir import record
 from hybrid.ir.errors import Span
 from hybrid.ir.types import ArrayType, ScalarType
 
@@ -17,7 +19,7 @@ SCALAR_LOOPS = '"hybrid-scalar-loops"'  # a function attribute
 LOOP_TAG = "hybrid.loop"  # in a loop's metadata, with its number
 
 
-@dataclass(frozen=True)
+@record
 class Site:
     """A place where native code hands values to its caller, to raise or to print."""
 
@@ -25,16 +27,35 @@ class Site:
     action: n.Fault | n.Text
 
 
-@dataclass(frozen=True)
+@record
+class Piece:
+    """One module. See Note [Pieces] in llvm/pieces.py."""
+
+    text: str
+    companions: tuple[int, ...] = ()  # the pieces that will be needed whenever it is
+
+
+def symbol_of(piece: int) -> str:
+    return f"task.{piece}" if piece else ENTRY
+
+
+@record
 class Image:
-    code: bytes
+    sources: dict[int, bytes]  # the compressed text of each piece that has no code yet
+    codes: dict[int, bytes]
+    companions: tuple[tuple[int, ...], ...]  # of each piece
+    for_long_loops: tuple[int, ...]
     sites: tuple[Site, ...]  # site 1 is the first
-    tallies: tuple[str, ...]
-    warnings: tuple[tuple[str, Span], ...]
+    tallies: int
+    warnings: tuple[tuple[str, Span], ...] | None  # None if they name lines that have since moved
 
 
-def encode(image: Image, classes: Sequence[type]) -> bytes:
-    """`classes` are those that the kernel's own `raise` statements name. The compiler adds only built-in ones."""
+def encode(image: Image, classes: Sequence[type], spans: Sequence[Span]) -> bytes:
+    """`classes` and `spans` are the kernel's own. The compiler adds only built-in classes, and callers to spans."""
+    numbers = {replace(span, caller=None): number for number, span in enumerate(spans)}
+
+    def frames(span: Span) -> list[int]:
+        return [numbers[replace(frame, caller=None)] for frame in span.frames()]
 
     def action(what: n.Fault | n.Text) -> dict[str, Any]:
         if not isinstance(what, n.Fault):
@@ -43,38 +64,43 @@ def encode(image: Image, classes: Sequence[type]) -> bytes:
         return {"text": _encode_text(what.message), "error": error, "if_negative": what.if_negative}
 
     notes = {
-        "sites": [[_encode_span(site.span), action(site.action)] for site in image.sites],
+        "sites": [[frames(site.span), action(site.action)] for site in image.sites],
         "tallies": image.tallies,
-        "warnings": [[message, _encode_span(span)] for message, span in image.warnings],
+        "warnings": image.warnings and [[message, frames(span)] for message, span in image.warnings],
+        "lines": [span.line for span in spans] if image.warnings else [],
+        "companions": image.companions,
+        "long": image.for_long_loops,
+        "sizes": [[[piece, len(data)] for piece, data in part.items()] for part in (image.sources, image.codes)],
     }
-    return json.dumps(notes).encode() + b"\n" + image.code
+    return b"".join([json.dumps(notes).encode(), b"\n", *image.sources.values(), *image.codes.values()])
 
 
-def decode(entry: bytes, classes: Sequence[type]) -> Image:
+def decode(entry: bytes, classes: Sequence[type], spans: Sequence[Span]) -> Image:
+    def placed(frames: list[int]) -> Span:
+        *callers, own = frames
+        return replace(spans[own], caller=placed(callers) if callers else None)
+
     def action(text: list[Any], error: int | str | None = None, if_negative: str = "") -> n.Fault | n.Text:
         if error is None:
             return _decode_text(text)
         cls: Any = classes[error] if isinstance(error, int) else getattr(builtins, error)
         return n.Fault(cls, _decode_text(text), if_negative)
 
-    line, _, code = entry.partition(b"\n")
-    notes = json.loads(line)
-    return Image(
-        code,
-        tuple(Site(_decode_span(span), action(**what)) for span, what in notes["sites"]),
-        tuple(notes["tallies"]),
-        tuple((message, _decode_span(span)) for message, span in notes["warnings"]),
+    stream = io.BytesIO(entry)
+    notes = json.loads(stream.readline())
+    sources, codes = ({piece: stream.read(size) for piece, size in part} for part in notes["sizes"])
+    has_moved = notes["warnings"] is None or any(
+        line != span.line for line, span in zip(notes["lines"], spans, strict=False)
     )
-
-
-def _encode_span(span: Span) -> list[Any]:
-    place = [span.file, span.function, span.line, span.column, span.end_line, span.end_column]
-    return [*place, span.source_line, span.text, span.caller and _encode_span(span.caller)]
-
-
-def _decode_span(fields: list[Any]) -> Span:
-    parts: list[Any] = [*fields[:-1], fields[-1] and _decode_span(fields[-1])]
-    return Span(*parts)
+    return Image(
+        sources,
+        codes,
+        tuple(map(tuple, notes["companions"])),
+        tuple(notes["long"]),
+        tuple(Site(placed(span), action(**what)) for span, what in notes["sites"]),
+        notes["tallies"],
+        None if has_moved else tuple((message, placed(span)) for message, span in notes["warnings"]),
+    )
 
 
 def _encode_text(text: n.Text) -> list[Any]:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 from llvmlite.binding.newpassmanagers import NewPassManager
 
+from hybrid.codegen.helpers import unlocked
 from hybrid.codegen.image import LOOP_TAG, SCALAR_LOOPS
 from hybrid.ir.errors import InternalError
 from hybrid.ir.target import Options, Target
@@ -78,16 +82,34 @@ def target_machine(target: Target, effort: int = FULL) -> Any:
     )
 
 
-_shared_machine = cache(target_machine)
+_idle: dict[tuple[Target, int], list[Any]] = {}
 
 
-def parsed(texts: Sequence[str], target: Target, effort: int) -> Any:
+@contextmanager
+def _borrowed_machine(target: Target, effort: int) -> Iterator[Any]:
+    """One takes milliseconds to warm up, and only one thread at a time may use it."""
+    idle = _idle.setdefault((target, effort), [])
+    try:
+        machine = idle.pop()
+    except IndexError:
+        machine = target_machine(target, effort)
+    yield machine
+    idle.append(machine)
+
+
+@cache
+def _data_layout(target: Target) -> str:
+    with _borrowed_machine(target, FULL) as machine:
+        return str(machine.target_data)
+
+
+def parsed(texts: Sequence[str], target: Target) -> Any:
     """The texts linked into one module, in a context of its own so that dropping it frees everything."""
     context = llvm.create_context()
     try:
         modules = [llvm.parse_assembly(text, context) for text in texts]
         for module in modules:
-            module.triple, module.data_layout = target.triple, str(_shared_machine(target, effort).target_data)
+            module.triple, module.data_layout = target.triple, _data_layout(target)
         for other in modules[1:]:
             modules[0].link_in(other)
         modules[0].verify()
@@ -96,7 +118,7 @@ def parsed(texts: Sequence[str], target: Target, effort: int) -> Any:
     return modules[0]
 
 
-def _optimize(module: Any, target: Target, effort: int) -> Any:
+def _optimize(module: Any, machine: Any, effort: int) -> Any:
     if effort == DEBUGGABLE:
         return module
     functions = [function for function in module.functions if not function.is_declaration] if effort == FULL else []
@@ -105,7 +127,7 @@ def _optimize(module: Any, target: Target, effort: int) -> Any:
     whole = any(SCALAR_LOOPS.encode() in attribute for function in functions for attribute in function.attributes)
     tuning = llvm.create_pipeline_tuning_options(speed_level=2 if whole else 1)
     tuning.loop_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = True
-    with llvm.create_pass_builder(_shared_machine(target, effort), tuning) as builder:
+    with llvm.create_pass_builder(machine, tuning) as builder:
         if effort == LIGHT:
             manager = llvm.create_new_module_pass_manager()
             manager.add_always_inliner_pass()
@@ -121,20 +143,27 @@ def _optimize(module: Any, target: Target, effort: int) -> Any:
 
 def _run_once(manager: Any, unit: Any, builder: Any) -> None:
     """A second run would abort the process."""
-    manager.run(unit, builder)
+    unlocked("RunNewFunctionPassManager" if isinstance(unit, llvm.ValueRef) else "RunNewModulePassManager")(
+        manager, unit, builder
+    )
     # llvmlite's own `close` frees nothing, because of the order of the class's bases.
     NewPassManager._dispose(manager)
     manager.detach()
 
 
-def optimized(text: str, target: Target, effort: int = FULL) -> Any:
-    return _optimize(parsed([text], target, effort), target, effort)
+def _optimized(text: str, target: Target, effort: int = FULL) -> Any:
+    with _borrowed_machine(target, effort) as machine:
+        return _optimize(parsed([text], target), machine, effort)
+
+
+def optimized_text(text: str, target: Target, effort: int) -> str:
+    with _optimized(text, target, effort) as module:
+        return str(module)
 
 
 def vectorised_loops(text: str, target: Target, effort: int) -> dict[int, bool]:
     """For the tag of each loop that LLVM's passes keep, whether they make vector code for it."""
-    with optimized(text, target, effort) as module:
-        result = str(module)
+    result = optimized_text(text, target, effort)
     tags = dict(re.findall(rf'^(!\d+) = !{{!"{LOOP_TAG}", i32 (\d+)}}', result, re.MULTILINE))
     loops = dict(re.findall(r"^(!\d+) = distinct !{(.*)}", result, re.MULTILINE))
     # The vectoriser also marks the scalar remainder, and loops that it has only interleaved.
@@ -146,14 +175,20 @@ def vectorised_loops(text: str, target: Target, effort: int) -> dict[int, bool]:
 
 def assemble(module: Any, target: Target, effort: int) -> bytes:
     """Optimises the module and disposes of it."""
-    with module:
-        return bytes(_shared_machine(target, effort).emit_object(_optimize(module, target, effort)))
+    with module, _borrowed_machine(target, effort) as machine, ffi.OutputString() as error:
+        buffer = unlocked("TargetMachineEmitToMemory")(machine, _optimize(module, machine, effort), 1, error)
+        if not buffer:
+            raise InternalError(f"LLVM could not assemble the code: {error}")
+    try:
+        return ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
+    finally:
+        ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
 
 
 def object_code(text: str, target: Target, effort: int = FULL) -> bytes:
-    return assemble(parsed([text], target, effort), target, effort)
+    return assemble(parsed([text], target), target, effort)
 
 
 def assembly(text: str, target: Target, effort: int = FULL) -> str:
-    with optimized(text, target, effort) as module:
-        return str(_shared_machine(target, effort).emit_assembly(module))
+    with _optimized(text, target, effort) as module, _borrowed_machine(target, effort) as machine:
+        return str(machine.emit_assembly(module))

@@ -15,14 +15,15 @@ _OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": 
 def fold(node: Any) -> Any:
     """One step, for a node whose parts are folded."""
     match node:
-        case n.Op(name, args, type):
-            if all(isinstance(arg, n.Const) for arg in args):
+        case n.Op():
+            name, args = node.name, node.args
+            if isinstance(args[0], n.Const) and all(isinstance(arg, n.Const) for arg in args):
                 values = [arg.value for arg in args if isinstance(arg, n.Const)]
-                return b.constant(INTRINSICS[name].evaluate(args[0].type, type, *values), type)
+                return b.constant(INTRINSICS[name].evaluate(args[0].type, node.type, *values), node.type)
             simpler = None if args[0].type.is_float else _exact_identity(name, args)
-            return node if simpler is None else _retyped(simpler, type)
-        case n.Cast(value, type):
-            return _retyped(value, type)
+            return node if simpler is None else _retyped(simpler, node.type)
+        case n.Cast():
+            return node if (new := _retyped(node.value, node.type)) == node else new
         case n.Select(n.Const(chosen), if_true, if_false):
             return if_true if chosen else if_false
         case n.Select(_, if_true, if_false) if if_true == if_false:
@@ -82,6 +83,6 @@ def _exact_identity(name: str, args: tuple[n.Expr, ...]) -> n.Expr | None:
         name in ("add", "sub", "or", "xor", "shl", "shr") or (name == "max" and isinstance(x, n.Extent))
     ):
         return x
-    if y.value == 1 and (name in ("mul", "floordiv") or (name == "and" and y.type.is_bool)):
+    if y.value == 1 and (name in ("mul", "floordiv", "quotient") or (name == "and" and y.type.is_bool)):
         return x
     return y if y.value == 1 and name == "or" and y.type.is_bool else None

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from hybrid.ir import record
 from hybrid.ir.types import ScalarType, kind_of
 
 
@@ -27,7 +28,7 @@ class Faults(Enum):
     RANGE = auto()  # as `math.exp`: likewise, but the infinity is an OverflowError, unless at a pole
 
 
-@dataclass(frozen=True)
+@record
 class Intrinsic:
     name: str
     kinds: str  # the `Traits.kind`s that it works in
@@ -65,6 +66,11 @@ def _power(base: Any, exponent: Any) -> Any:
     if kind_of(base.dtype) == "f":
         return _routine("pow")(base, exponent)
     return np.power(base, max(exponent, type(exponent)(0)))
+
+
+def _unsigned(divide: Callable[[Any, Any], Any], count: Any, parts: Any) -> Any:
+    unsigned = np.dtype(f"u{count.itemsize}").type
+    return divide(count.astype(unsigned), max(parts.astype(unsigned), unsigned(1))).astype(count.dtype)
 
 
 def _transcendental(name: str, numpy_name: str = "", faults: Faults = Faults.DOMAIN, arity: int = 1) -> Intrinsic:
@@ -139,6 +145,9 @@ _TABLE = (
     Intrinsic("times", "f", lambda a, b: a * b if a != 0 and b != 0 else type(a)(0), arity=2),
     # 0 <= a < b, for a `b` that is not negative.
     Intrinsic("in_range", "i", lambda a, b: 0 <= a < b, arity=2, tests=True),
+    # `//` and `%` of counts, in a fifth of the instructions. Operands are taken for unsigned, and a divisor of 0 for 1.
+    Intrinsic("quotient", "i", partial(_unsigned, operator.floordiv), arity=2),
+    Intrinsic("remainder", "i", partial(_unsigned, operator.mod), arity=2),
     # The condition itself. The scheduler may assume it, and leave the other case to the serial version.
     Intrinsic("expected", "b", lambda condition: condition, tests=True),
 )

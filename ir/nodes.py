@@ -4,22 +4,25 @@ Expressions have no effect but one: those marked as *checked* may raise. The fro
 forms, which read like the source. `passes.expose_checks` turns every possible fault into a `Check`
 statement; after it, expressions are pure and total, and may be moved or dropped.
 
+Nodes with parts have no `__slots__`, since `traverse.remembered` keeps answers on them.
+
 Variables are mutable, have function scope, and are compared by identity. `verify` checks the rules stated here.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum
 from typing import Literal
 
+from hybrid.ir import Deep, record
 from hybrid.ir.errors import NOWHERE, Span
 from hybrid.ir.types import BOOL, INT, ArrayType, ScalarType, Type
 
 # Variables
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@record(eq=False, slots=True)
 class Var:
     """A scalar variable. `name` is the user's, or a hint if it is `temporary`; names need not be unique."""
 
@@ -28,7 +31,7 @@ class Var:
     temporary: bool = False
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@record(eq=False, slots=True)
 class Array:
     """An array variable: a parameter, or bound by `Allocate`, `Subscript`, `View`, `Take` or `Call`, maybe often."""
 
@@ -40,7 +43,7 @@ class Array:
 # Expressions
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@record(eq=False, slots=True)
 class Const:
     """`value` is a Python number that `type` holds exactly."""
 
@@ -49,14 +52,14 @@ class Const:
 
     def __eq__(self, other: object) -> bool:
         # By repr, so that 0.0 and -0.0 differ and NaN equals itself.
-        return isinstance(other, Const) and self.type == other.type and repr(self.value) == repr(other.value)
+        return isinstance(other, Const) and repr(self.value) == repr(other.value) and self.type == other.type
 
     def __hash__(self) -> int:
         return hash(repr(self.value))
 
 
-@dataclass(frozen=True, slots=True)
-class Op:
+@record
+class Op(Deep):
     """An entry of `intrinsics.INTRINSICS`, applied to operands that already have the types it works in."""
 
     name: str
@@ -66,8 +69,8 @@ class Op:
     span: Span = field(default=NOWHERE, compare=False, repr=False)
 
 
-@dataclass(frozen=True, slots=True)
-class Cast:
+@record
+class Cast(Deep):
     """To bool: nonzero. To a float: rounds once. To an integer: a float is truncated, an integer wraps.
 
     If `checked`, a value that the integer type cannot hold raises OverflowError, and NaN ValueError.
@@ -80,8 +83,8 @@ class Cast:
     span: Span = field(default=NOWHERE, compare=False, repr=False)
 
 
-@dataclass(frozen=True, slots=True)
-class Select:
+@record
+class Select(Deep):
     """Evaluates only the chosen side, so it also spells `and` and `or`."""
 
     condition: Expr
@@ -100,8 +103,8 @@ class Negative(Enum):
     WRAPS = "counts from the end"
 
 
-@dataclass(frozen=True, slots=True)
-class Load:
+@record
+class Load(Deep):
     """With one of `rules` per axis, indices are checked and may be of any integer type.
 
     With none, they are INT and known to be in range.
@@ -117,7 +120,7 @@ class Load:
         return self.array.type.element
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Extent:
     array: Array
     axis: int
@@ -127,7 +130,7 @@ class Extent:
         return INT
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Disjoint:
     """No `leading` array shares memory with one after it or, given one, no two of its elements do.
 
@@ -142,7 +145,7 @@ class Disjoint:
         return BOOL
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Dense:
     """The array lies in C order with no gaps or, given a `shape` of its size, a view of it can have that shape."""
 
@@ -155,7 +158,7 @@ class Dense:
         return BOOL
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class ThreadCount:
     """How many threads this call may use. Only the scheduler asks."""
 
@@ -169,7 +172,7 @@ Expr = Var | Const | Op | Cast | Select | Load | Extent | Disjoint | Dense | Thr
 # Parts of statements
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Formatted:
     """`f"{value!conversion:spec}"`, of a number as an instance of its `python_class` or, in a `Print`, of an array."""
 
@@ -181,7 +184,7 @@ class Formatted:
 Text = tuple[str | Formatted, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Fault:
     """Raises `error(message)`, or `error()` if the message has no parts."""
 
@@ -190,13 +193,13 @@ class Fault:
     if_negative: str = ""  # added to the message if its first value is negative
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Index:
     value: Expr
     rule: Negative
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Slice:
     """Python's slice, of INT parts, except that a negative start follows `rule`."""
 
@@ -206,7 +209,7 @@ class Slice:
     rule: Negative = Negative.RAISES
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Axis:
     """An axis of a `View`: it walks the base's axis `along` by `step`. With `along` None it has extent 1."""
 
@@ -218,7 +221,7 @@ class Axis:
 # Statements
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Stmt:
     span: Span = field(default=NOWHERE, compare=False, repr=False, kw_only=True)
 
@@ -226,13 +229,13 @@ class Stmt:
 Block = tuple[Stmt, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Assign(Stmt):
     var: Var
     value: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Store(Stmt):
     """`value` has the element's type. For `a[i] += v` it holds a load equal to `target`."""
 
@@ -240,7 +243,7 @@ class Store(Stmt):
     value: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Allocate(Stmt):
     """A new C-ordered array. Raises ValueError for a negative or overflowing shape, and MemoryError.
 
@@ -257,7 +260,7 @@ class Allocate(Stmt):
 SURE_BYTES = 1 << 14
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Reserve(Stmt):
     """Gives an allocated array at least so many `rows`. It keeps its contents, and new rows are zeros.
 
@@ -268,7 +271,7 @@ class Reserve(Stmt):
     rows: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Subscript(Stmt):
     """`array = base[items]`, checked; None adds an axis. The other items number the base's rank."""
 
@@ -277,7 +280,7 @@ class Subscript(Stmt):
     items: tuple[Index | Slice | None, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class View(Stmt):
     """Unchecked: `array`'s first element is `base[origin]`. Also spells `a = b` and `a = b.T`.
 
@@ -294,7 +297,7 @@ class View(Stmt):
     read_only: bool = False  # it may repeat elements, so nothing may be stored through it
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Put(Stmt):
     """Unchecked: the shelf holds `array` itself at `index`, and keeps its memory alive."""
 
@@ -303,7 +306,7 @@ class Put(Stmt):
     array: Array
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Take(Stmt):
     """Unchecked: `array` is what was last put at `index`, where it stays."""
 
@@ -312,18 +315,19 @@ class Take(Stmt):
     index: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class If(Stmt):
     condition: Expr
     then: Block
     otherwise: Block = ()
+    serves: Literal["", "long", "short"] = ""  # loops, in `then`: a hint for when to compile that
 
 
 # How a later step is to reshape a loop, so that some of it runs in lanes. A "trial" is a split that must win a race.
 Recast = Literal["", "reduce", "split", "trial"]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class For(Stmt):
     """`for var in range(start, stop, step)`, all INT and evaluated once. A zero step raises ValueError.
 
@@ -345,28 +349,28 @@ class For(Stmt):
     cold: bool = False  # not worth the scheduler's effort, nor LLVM's. A derivative may say so too
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class While(Stmt):
     condition: Expr
     body: Block
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Break(Stmt):
     pass
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Continue(Stmt):
     pass
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Return(Stmt):
     values: tuple[Expr | Array, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Call(Stmt):
     """A helper sees only its parameters. What it captures is passed too, and may keep its variable."""
 
@@ -375,12 +379,12 @@ class Call(Stmt):
     results: tuple[Var | Array, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Raise(Stmt):
     fault: Fault
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Check(Stmt):
     """Raises unless `condition` holds. The message's values are unchecked expressions."""
 
@@ -388,19 +392,19 @@ class Check(Stmt):
     fault: Fault
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Print(Stmt):
     """Writes `text`, which includes any newline, to `sys.stdout`."""
 
     text: Text
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Breakpoint(Stmt):
     pass
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Prefetch(Stmt):
     """A hint. The indices may be out of range, and the element is not read. In lanes, only the first asks."""
 
@@ -409,14 +413,14 @@ class Prefetch(Stmt):
     level: Literal[1, 2] = 2  # of the cache. The second can wait for more misses at once
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Tally(Stmt):
     """Counts that control came here, for `explain()` and for tests."""
 
     label: str
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Pick(Stmt):
     """Chooses one of so many `ways` to run the next `count` of the `remaining` iterations. Any choice is right.
 
@@ -431,7 +435,7 @@ class Pick(Stmt):
     least: Expr  # cycles that a stretch needs to be a fair trial; with 0, all ways take short turns
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Placeholder(Stmt):
     """A subclass holds a place while the front end or a pass is at work. Traversal does not look inside it."""
 
@@ -444,7 +448,7 @@ Statement = (
 )  # fmt: skip
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Function:
     """Every `Return` gives values of the types `results`. Only if there are none may the body just end."""
 

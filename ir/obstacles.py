@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+from hybrid.ir import record
 from hybrid.ir.errors import Span
 
 
@@ -26,7 +26,7 @@ class Place(NamedTuple):
         return f"`{self.text}` (line {self.line})"
 
 
-@dataclass(frozen=True)
+@record
 class Obstacle:
     wording: ClassVar[str]  # with a field in each pair of braces
 
@@ -45,7 +45,7 @@ class Touch(NamedTuple):
         return f"the {'write to' if self.writes else 'read of'} {self.element}"
 
 
-@dataclass(frozen=True)
+@record
 class Conflict(Obstacle):
     first: Touch
     second: Touch
@@ -55,19 +55,19 @@ class Conflict(Obstacle):
         return f"{accesses} may touch the same element in different iterations"
 
 
-@dataclass(frozen=True)
+@record
 class Carried(Obstacle):
     variable: Place
     wording = "{variable} outlives an iteration"
 
 
-@dataclass(frozen=True)
+@record
 class EndsEarly(Obstacle):
     line: int
     wording = "it may end early, on line {line}"
 
 
-@dataclass(frozen=True)
+@record
 class Prints(Obstacle):
     line: int
     wording = "it prints, on line {line}"
@@ -77,7 +77,7 @@ class MayStall(Obstacle):
     wording = "later iterations could run ahead of an error, into a loop inside that never ends"
 
 
-@dataclass(frozen=True)
+@record
 class Unproven(Obstacle):
     """A check stays in its loop."""
 
@@ -101,7 +101,7 @@ class WideBounds(Obstacle):
     wording = "its bounds come from 64-bit data, or from a variable that changes"
 
 
-@dataclass(frozen=True)
+@record
 class Holds(Obstacle):
     """Something that lanes cannot do together."""
 
@@ -110,19 +110,19 @@ class Holds(Obstacle):
     wording = "it holds {what}, on line {line}"
 
 
-@dataclass(frozen=True)
+@record
 class Ragged(Obstacle):
     line: int
     wording = "the step of the loop on line {line} differs between its iterations"
 
 
-@dataclass(frozen=True)
+@record
 class Rebinds(Obstacle):
     line: int
     wording = "line {line} rebinds an array variable, or keeps a view"
 
 
-@dataclass(frozen=True)
+@record
 class TooLarge(Obstacle):
     limit: str
     wording = "it is over {limit}"
@@ -135,19 +135,19 @@ class StoresNothing(Obstacle):
     wording = "it stores nothing"
 
 
-@dataclass(frozen=True)
+@record
 class Strided(Obstacle):
     array: str
     wording = "`{array}` is not contiguous along its last axis"
 
 
-@dataclass(frozen=True)
+@record
 class Scattered(Obstacle):
     element: Place
     wording = "{element} does not step from each element to its neighbour"
 
 
-@dataclass(frozen=True)
+@record
 class ScalarOperation(Obstacle):
     operation: Place
     wording = "{operation} has no vector form"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from hybrid.ir import nodes as n
+from hybrid.ir import record
 from hybrid.ir.errors import Span
 from hybrid.ir.obstacles import Obstacle, Place
 from hybrid.ir.traverse import bound_by
@@ -53,7 +54,7 @@ SERIAL = "serial: "  # begins the tally of each way in which a guard can fail
 Aim = Literal["schedule", "thread", "vectorize", "unroll", "check"]
 
 
-@dataclass(frozen=True)
+@record
 class Subject:
     """A loop or an allocation."""
 
@@ -80,14 +81,14 @@ class Subject:
         return Place(f"for {self.name}" if self.name else self.span.text.partition(" in ")[0], self.span.line)
 
 
-@dataclass(frozen=True)
+@record
 class Decision:
     transformation: str
     subject: Subject
     text: str
 
 
-@dataclass(frozen=True)
+@record
 class Refusal:
     aim: Aim
     subject: Subject

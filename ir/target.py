@@ -26,6 +26,7 @@ class Target:
     scratch_bytes: int = 1 << 25  # the most that one transformation of a nest may allocate
     fuel: int = 1 << 20  # cycles between polls, a power of two. It leaves room for a cache miss in each
     max_layouts: int = 8  # for which one version of a kernel gets code of their own
+    least_piece: int = 64  # lines of LLVM that are worth leaving until they first run
     far: bool = False  # code and its constants may be loaded any distance apart
     handover: float = 1.0  # what it costs to pass values to another core, against the usual
     races: bool = True  # the clock chooses where the model cannot

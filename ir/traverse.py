@@ -6,13 +6,15 @@ It refuses whatever its tables lack. Taken for a leaf, a new node would hide wha
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import wraps
 from typing import Any, NamedTuple, TypeVar, cast
 
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import InternalError
 
+N = TypeVar("N")
 T = TypeVar("T")
 
 
@@ -91,11 +93,40 @@ _LAST_FIRST = _ByKind(lambda parts: _getter(_all(parts)[::-1]))
 _VARIABLES = frozenset((n.Var, n.Array))
 
 
+def remembered(question: Callable[[N], T]) -> Callable[[N], T]:
+    """Keeps each answer on its node, which never changes and mostly outlives a pass. Callers must not change it."""
+    key = f"{question.__module__}.{question.__name__}"
+
+    @wraps(question)
+    def ask(node: Any) -> Any:
+        try:
+            return node.__dict__[key]
+        except KeyError:
+            answer = node.__dict__[key] = question(node)
+            return answer
+
+    return ask
+
+
 def walk(root: object) -> list[object]:
     """Every node in `root`, which may be a node or a tuple of them, parents first."""
+    if type(root) is not tuple:
+        return [root, *_below(root)] if _LAST_FIRST[type(root)] else [root]
     found: list[object] = []
-    pending: list[Any] = [root]
-    while pending:
+    for item in root:
+        found += walk(item)
+    return found
+
+
+@remembered
+def _below(root: Any) -> list[object]:
+    found: list[object] = []
+    if _BLOCKS[type(root)]:
+        for name in _ALL[type(root)]:
+            found += walk(getattr(root, name))
+        return found
+    pending: list[Any] = [*_LAST_FIRST[type(root)](root)]  # type: ignore[misc]
+    while pending:  # an expression may be deeper than Python's stack
         node = pending.pop()
         kind = type(node)
         if kind is tuple:
@@ -113,8 +144,9 @@ def find(root: object, kind: type[T]) -> list[T]:
     return [node for node in walk(root) if isinstance(node, kind)]
 
 
-def blocks(stmt: n.Stmt) -> list[n.Block]:
-    return [getattr(stmt, name) for name in _BLOCKS[type(stmt)]]
+def blocks(stmt: n.Stmt) -> Sequence[n.Block]:
+    names = _BLOCKS[type(stmt)]
+    return [getattr(stmt, name) for name in names] if names else ()
 
 
 def statements(block: Iterable[n.Stmt]) -> list[n.Stmt]:
@@ -122,15 +154,24 @@ def statements(block: Iterable[n.Stmt]) -> list[n.Stmt]:
     found = []
     for stmt in block:
         found.append(stmt)
-        for name in _BLOCKS[type(stmt)]:
-            found += statements(getattr(stmt, name))
+        if _BLOCKS[type(stmt)]:
+            found += _inside(stmt)
+    return found
+
+
+@remembered
+def _inside(stmt: n.Stmt) -> list[n.Stmt]:
+    found = []
+    for block in blocks(stmt):
+        found += statements(block)
     return found
 
 
 def contains(block: Iterable[n.Stmt], *kinds: type) -> bool:
-    return any(isinstance(stmt, kinds) for stmt in statements(block))
+    return any(issubclass(kind, kinds) for kind in set(map(type, statements(block))))
 
 
+@remembered
 def bound_by(stmt: n.Stmt) -> tuple[n.Var | n.Array, ...]:
     """The variables that this statement itself sets."""
     found: tuple[n.Var | n.Array, ...] = ()
@@ -140,33 +181,68 @@ def bound_by(stmt: n.Stmt) -> tuple[n.Var | n.Array, ...]:
     return found
 
 
+@remembered
 def operands(stmt: n.Stmt) -> tuple[object, ...]:
     """What this statement itself evaluates: neither the variables that it sets nor its blocks."""
-    return tuple(getattr(stmt, name) for name in _OPERANDS[type(stmt)])
+    return tuple([getattr(stmt, name) for name in _OPERANDS[type(stmt)]])
 
 
 def variables(root: object) -> dict[n.Var | n.Array, None]:
     """Every variable mentioned. A dict, since an ordered set keeps compilation repeatable."""
-    return {node: None for node in walk(root) if type(node) in _VARIABLES}  # type: ignore[misc]
+    found: dict[Any, None] = {}
+    for item in root if type(root) is tuple else (root,):
+        kind = type(item)
+        if kind in _VARIABLES:
+            found[item] = None
+        elif kind is tuple:
+            found |= variables(item)
+        elif _LAST_FIRST[kind]:
+            found |= _variables_below(item)
+    return found
+
+
+@remembered
+def _variables_below(root: object) -> dict[Any, None]:
+    return {node: None for node in _below(root) if type(node) in _VARIABLES}
+
+
+@remembered
+def used_by(stmt: n.Stmt) -> Mapping[n.Var | n.Array, None]:
+    """The variables in its operands."""
+    return variables(operands(stmt))
 
 
 def bound_in(block: Iterable[n.Stmt]) -> dict[n.Var | n.Array, None]:
-    return {variable: None for stmt in statements(block) for variable in bound_by(stmt)}
+    found: dict[n.Var | n.Array, None] = {}
+    for stmt in block:
+        found |= _bound_within(stmt)
+    return found
+
+
+@remembered
+def _bound_within(stmt: n.Stmt) -> dict[n.Var | n.Array, None]:
+    found = dict.fromkeys(bound_by(stmt))
+    for block in blocks(stmt):
+        found |= bound_in(block)
+    return found
 
 
 def read_in(block: Iterable[n.Stmt]) -> dict[n.Var | n.Array, None]:
-    return variables(tuple(operands(stmt) for stmt in statements(block)))
+    found: dict[n.Var | n.Array, None] = {}
+    for stmt in statements(block):
+        found.update(used_by(stmt))
+    return found
 
 
 def _map_fields(node: T, names: Iterable[str], change: Callable[[Any], Any]) -> T:
-    changed = {}
+    copy = None
     for name in names:
         if (new := change(old := getattr(node, name))) is not old:
-            changed[name] = new
-    if not changed:
-        return node
-    kind: Any = type(node)  # quicker than `replace`
-    return cast(T, kind(**{name: getattr(node, name) for name in kind.__dataclass_fields__} | changed))
+            if copy is None:  # several times quicker than `replace`, and no node checks its fields
+                copy, fields = object.__new__(type(node)), node.__dict__
+                copy.__dict__.update({each: fields[each] for each in node.__dataclass_fields__})  # type: ignore[attr-defined]
+            copy.__dict__[name] = new
+    return node if copy is None else copy
 
 
 def same_or_new(old: tuple[T, ...], new: list[T]) -> tuple[T, ...]:
@@ -176,8 +252,9 @@ def same_or_new(old: tuple[T, ...], new: list[T]) -> tuple[T, ...]:
 def map_parts(node: T, change: Callable[[Any], Any]) -> T:
     """`node` with `change` applied to each direct part. The same object if nothing changed."""
     if isinstance(node, tuple):
-        return cast(T, same_or_new(node, [change(item) for item in node]))
-    return _map_fields(node, _ALL[type(node)], change)
+        return same_or_new(node, [*map(change, node)])  # type: ignore[return-value]
+    names = _ALL[type(node)]
+    return _map_fields(node, names, change) if names else node
 
 
 def rewrite(root: T, rule: Callable[[Any], Any]) -> T:
@@ -185,7 +262,7 @@ def rewrite(root: T, rule: Callable[[Any], Any]) -> T:
 
     def visit(node: Any) -> Any:
         if type(node) is tuple:
-            return map_parts(node, visit)
+            return same_or_new(node, [*map(visit, node)])
         names = _ALL[type(node)]
         return rule(_map_fields(node, names, visit) if names else node)
 
@@ -216,14 +293,15 @@ def map_bound(stmt: S, change: Callable[[Any], Any]) -> S:
 
 
 def map_blocks(stmt: S, change: Callable[[n.Block], n.Block]) -> S:
-    return _map_fields(stmt, _BLOCKS[type(stmt)], change)
+    names = _BLOCKS[type(stmt)]
+    return _map_fields(stmt, names, change) if names else stmt
 
 
 def rewrite_statements(block: n.Block, rule: Callable[[n.Stmt], n.Stmt | n.Block]) -> n.Block:
     """Replaces every statement, innermost first, by the statement or block that `rule` gives for it."""
     result: list[n.Stmt] = []
     for stmt in block:
-        new = rule(map_blocks(stmt, lambda inner: rewrite_statements(inner, rule)))
+        new = rule(map_blocks(stmt, lambda inner: rewrite_statements(inner, rule)) if _BLOCKS[type(stmt)] else stmt)
         result += new if isinstance(new, tuple) else (new,)
     return same_or_new(block, result)
 

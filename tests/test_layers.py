@@ -30,7 +30,7 @@ LAYERS = (
 )
 # Private names of CPython, NumPy, Numba and llvmlite, for which they have nothing public.
 BORROWED = {"_replace", "_make", "_fields", "_at_fork_reinit", "_ARRAY_API", "_lock", "_dispose", "_overload_func"}
-BORROWED |= {"_bit_generator", "_can_compile", "_dispatcher", "_frozen", "_typed"}
+BORROWED |= {"_bit_generator", "_can_compile", "_dispatcher", "_frozen", "_typed", "_cfn"}
 # And of PyTorch.
 BORROWED |= {
     "_C",
@@ -90,6 +90,8 @@ def imports(node, modules, annotations=True):
 
 
 def height(module):
+    if module == "hybrid.ir":  # which has only what declares classes
+        return -1
     within = [layer for layer in LAYERS if f"{module}.".startswith(f"hybrid.{layer}.")]
     return LAYERS.index(max(within, key=len, default=""))
 

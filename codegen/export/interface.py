@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from hybrid.codegen.sources import runtime_header
+from hybrid.ir import record
 from hybrid.ir.target import Target
 from hybrid.ir.types import ArrayType, Type
 
@@ -26,7 +27,7 @@ Any number of threads may call at once, and so may the child of a fork. Worker t
 idle and never end: link a shared library that may be unloaded with -Wl,-z,nodelete."""
 
 
-@dataclass(frozen=True)
+@record
 class Parameter:
     """An argument, or a place for a result."""
 
@@ -49,7 +50,7 @@ class Parameter:
         return f"{self.type.element}[{axes}], {use}" + f", {layout}" * (self.type.rank > 0 and not is_result)
 
 
-@dataclass(frozen=True)
+@record
 class Interface:
     name: str
     inputs: tuple[Parameter | np.ndarray[Any, Any], ...]  # one for each parameter of the IR; an array is built in

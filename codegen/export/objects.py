@@ -19,7 +19,7 @@ from hybrid.codegen.sources import runtime_source
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import CompileError
 from hybrid.ir.target import Target
-from hybrid.ir.types import ArrayType, ScalarType, Type, float_info
+from hybrid.ir.types import DTYPES, ArrayType, ScalarType, Type, float_info
 
 # As in runtime/export.h and runtime/core.ll.
 _OK, _BAD_ARGUMENT, _KERNEL_ERROR, _NO_MEMORY = range(4)
@@ -56,11 +56,18 @@ def export_target(triple: str = "", cpu: str = "") -> Target:
 
 def exported_object(module: Module, interface: Interface, target: Target, effort: int) -> bytes:
     """Its one strong symbol is the interface's, so any number of such objects link together."""
-    texts = [module.text, _Wrapper(module, interface).text(), runtime_source("core", "pool", "race", "export")]
-    linked = machine.parsed(texts, target, effort)
+    texts = [
+        module.pieces[0].text,
+        _Wrapper(module, interface).text(),
+        runtime_source("core", "pool", "race", "export"),
+    ]
+    needed = [traits.support for traits in DTYPES.values() if traits.support and traits.llvm in module.pieces[0].text]
+    linked = machine.parsed([*texts, *map(runtime_source, needed)], target)
     for value in (*linked.functions, *linked.global_variables):
         if not value.is_declaration and value.name.startswith("hybrid_"):
             value.linkage, value.name = "internal", value.name.replace("_", ".", 1)
+        elif not value.is_declaration and value.name.startswith("__"):
+            value.linkage, value.visibility = "weak_any", "hidden"
     linked.get_function("exported").name = interface.symbol
     return machine.assemble(linked, target, effort)
 

@@ -182,6 +182,8 @@ LOWERINGS: dict[str, Callable[..., Value]] = {
     "floordiv": A.floordiv,
     "mod": A.mod,
     "fmod": A.fmod,
+    "quotient": lambda self, x, y: self.b.binary("udiv", x, self.b.intrinsic("umax", y, 1)),
+    "remainder": lambda self, x, y: self.b.binary("urem", x, self.b.intrinsic("umax", y, 1)),
     "pow": A.pow,
     "neg": A.neg,
     "abs": A.abs,

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 from hybrid.ir.errors import NOWHERE, Span
 from hybrid.ir.types import DTYPES, ScalarType
 
+SLOT = re.compile(r"%slot\d+")
 POSITION_NOTE = " ; at "
 _UNLIKELY = '!{!"branch_weights", i32 1, i32 1000}'  # keeps spills off the usual path
 _FLOATS = {traits.llvm: traits for traits in DTYPES.values() if traits.kind == "f"}
@@ -30,15 +33,20 @@ def vector_of(element: str, lanes: int) -> str:
     return element if lanes == 1 else f"<{lanes} x {element}>"
 
 
-@dataclass(frozen=True, slots=True)
 class Value:
-    name: str
-    element: str
-    lanes: int = 1
+    """Never changed. It is no dataclass, since one is made and printed for each instruction."""
 
-    @property
-    def type(self) -> str:
-        return vector_of(self.element, self.lanes)
+    __slots__ = ("element", "lanes", "name", "type")
+
+    def __init__(self, name: str, element: str, lanes: int = 1) -> None:
+        self.name, self.element, self.lanes = name, element, lanes
+        self.type = element if lanes == 1 else f"<{lanes} x {element}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Value) and (self.name, self.type) == (other.name, other.type)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
     @property
     def is_float(self) -> bool:
@@ -61,20 +69,33 @@ class Value:
 def literal(number: float, element: str, lanes: int = 1) -> Value:
     if element in _FLOATS:
         rounded = struct.unpack("f", struct.pack("f", number))[0] if element == "float" else number
-        text = "0x" + struct.pack(">d", rounded).hex()
-    else:
-        half = 1 << int(element[1:]) - 1
-        text = str((int(number) + half) % (2 * half) - half)
+        return _constant("0x" + struct.pack(">d", rounded).hex(), element, lanes)
+    return _integer(int(number), element, lanes)
+
+
+@lru_cache(maxsize=1024)
+def _integer(number: int, element: str, lanes: int) -> Value:
+    half = 1 << int(element[1:]) - 1
+    return _constant(str((number + half) % (2 * half) - half), element, lanes)
+
+
+def _constant(text: str, element: str, lanes: int) -> Value:
     return Value(text if lanes == 1 else f"splat ({element} {text})", element, lanes)
 
 
 def word(number: int) -> Value:
-    return literal(number, "i64")
+    return _integer(int(number), "i64", 1)
 
 
 def sequence(numbers: Iterable[int], element: str) -> Value:
     items = [f"{element} {number}" for number in numbers]
     return Value(f"<{', '.join(items)}>", element, len(items))
+
+
+class Slot(NamedTuple):
+    type: str
+    initial: str
+    align: int
 
 
 class Builder:
@@ -86,14 +107,22 @@ class Builder:
     def __init__(self, declarations: dict[str, None], positions: dict[Span, int] | None = None) -> None:
         self.declarations, self.positions = declarations, positions
         self.span = NOWHERE
-        self.allocas: list[str] = []
+        self.slots: dict[str, Slot] = {}
+        self.types: dict[str, str] = {}  # of each value
         self.lines: list[str] = []
         self.count = 0
         self.block = "start"
         self.open = True  # the current block has no terminator yet
 
-    def text(self) -> str:
-        return "\n".join(["entry:", *self.allocas, "  br label %start", "start:", *self.lines])
+    def text(self, but: Container[str] = ()) -> str:
+        """The body, with the slots that it uses, `but` for some that are another function's."""
+        code, head = "\n".join(self.lines), ["entry:"]
+        for name in dict.fromkeys(SLOT.findall(code)):
+            if name not in but:
+                type, initial, align = self.slots[name]
+                head.append(f"  {name} = alloca {type}" + f", align {align}" * bool(align))
+                head += [f"  store {type} {initial}, ptr {name}"] * bool(initial)
+        return "\n".join([*head, "  br label %start", "start:", code])
 
     def fresh(self, hint: str) -> str:
         self.count += 1
@@ -114,9 +143,12 @@ class Builder:
         self.span = outer
 
     def make(self, instruction: str, element: str, lanes: int = 1) -> Value:
-        name = self.fresh("%v")
+        self.count += 1
+        name = f"%v{self.count}"
         self.do(f"{name} = {instruction}")
-        return Value(name, element, lanes)
+        value = Value(name, element, lanes)
+        self.types[name] = value.type
+        return value
 
     # Control
 
@@ -157,11 +189,9 @@ class Builder:
 
     # Memory
 
-    def alloca(self, element: str, lanes: int = 1, initial: str = "zeroinitializer") -> Value:
-        name, type = self.fresh("%slot"), vector_of(element, lanes)
-        self.allocas.append(f"  {name} = alloca {type}")
-        if initial:
-            self.allocas.append(f"  store {type} {initial}, ptr {name}")
+    def alloca(self, element: str, lanes: int = 1, initial: str = "zeroinitializer", align: int = 0) -> Value:
+        name = self.fresh("%slot")
+        self.slots[name] = Slot(vector_of(element, lanes), initial, align)
         return Value(name, "ptr")
 
     def load(self, pointer: Value, element: str, lanes: int = 1, align: int = 0) -> Value:

@@ -6,7 +6,7 @@ unpacks it for each use. That can take longer than the loop's own work.
 
 from __future__ import annotations
 
-from hybrid.codegen.instructions.builder import Builder, Value, literal
+from hybrid.codegen.instructions.builder import Builder, Value
 from hybrid.ir.errors import Span
 
 _FLOAT_OF = {"i32": "float", "i64": "double"}
@@ -85,9 +85,9 @@ class MaskBuilder(Builder):
             wide = self.binary("or", *(self.shuffle(wide, list(range(at, at + half))) for at in (0, half)))
         return super().any(self.compare("slt", wide, 0))
 
-    def alloca(self, element: str, lanes: int = 1, initial: str = "zeroinitializer") -> Value:
-        if not self._is_mask(literal(0, "i1", lanes)) or element != "i1":
-            return super().alloca(element, lanes, initial)
+    def alloca(self, element: str, lanes: int = 1, initial: str = "zeroinitializer", align: int = 0) -> Value:
+        if not self._is_mask(Value("", element, lanes)):
+            return super().alloca(element, lanes, initial, align)
         slot = super().alloca(self.mask_lane, lanes, initial)
         self._slots[slot.name] = self.mask_lane
         return slot

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 from hybrid.codegen.instructions.builder import Builder, Value, literal, llvm_type, sequence, word
+from hybrid.ir import record
 from hybrid.ir.types import ArrayType, ScalarType
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Ramp:
     """The vector `first + step * lane`, kept apart because such indices are neighbours in memory."""
 
@@ -51,7 +51,7 @@ def stored_type(type: ScalarType) -> str:
     return "i8" if type.is_bool else llvm_type(type)
 
 
-@dataclass(frozen=True)
+@record
 class Descriptor:
     """Strides count bytes. In memory a descriptor is these words: data, shape, strides."""
 
@@ -67,14 +67,21 @@ class Descriptor:
     @staticmethod
     def read(b: Builder, type: ArrayType, at: Value, model: Descriptor | None = None) -> Descriptor:
         """What is constant in `model` is not read."""
-        fields = [b.load(b.offset(at, 1 + position, "i64"), "i64") for position in range(2 * type.rank)]
-        if model:
-            fields = [old if known(old) is not None else new for old, new in zip(model.fields, fields, strict=True)]
+        return Descriptor.gather(b, type, lambda position: b.offset(at, position, "i64") if position else at, model)
+
+    @staticmethod
+    def gather(
+        b: Builder, type: ArrayType, place: Callable[[int], Value], model: Descriptor | None = None
+    ) -> Descriptor:
+        """From words that may lie apart."""
+        fixed = {at: field for at, field in enumerate(model.fields if model else ()) if known(field) is not None}
         if type.rank and type.unit_stride:
-            fields[-1] = word(type.element.size)
+            fixed[2 * type.rank - 1] = word(type.element.size)
         if type.packed_row:
-            fields[type.rank - 1], fields[-2] = word(type.packed_row), word(type.packed_row * type.element.size)
-        return Descriptor(type, b.load(at, "ptr"), tuple(fields[: type.rank]), tuple(fields[type.rank :]))
+            fixed[type.rank - 1] = word(type.packed_row)
+            fixed[2 * type.rank - 2] = word(type.packed_row * type.element.size)
+        fields = [fixed.get(at) or b.load(place(1 + at), "i64") for at in range(2 * type.rank)]
+        return Descriptor(type, b.load(place(0), "ptr"), tuple(fields[: type.rank]), tuple(fields[type.rank :]))
 
     @property
     def fields(self) -> tuple[Value, ...]:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from hybrid.codegen.instructions.builder import Builder, Value, literal, vector_of
+from hybrid.ir import record
 from hybrid.ir.maths.steps import Routine, Term
 
 _WIDEST_CALL = 16  # lanes. A wider function would only spill, and take longer to compile
 
 
-@dataclass(frozen=True)
+@record
 class Routines:
     b: Builder
     fused: bool  # whether a multiply-add may be rounded once, which changes bits

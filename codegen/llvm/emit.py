@@ -1,6 +1,6 @@
-"""A function of the IR as an LLVM module.
+"""A function of the IR as LLVM text: one module, or one for each piece.
 
-The module defines `i64 hybrid_entry(context*, arguments*, results*)`, which returns the context's status.
+The first defines `i64 hybrid_entry(context*, arguments*, results*)`, which returns the context's status.
 It names no CPython symbol and no address: it needs only libm and the runtime's `hybrid_*` functions.
 
 Arguments and results are arrays of 64-bit words. A scalar takes one. An array takes its data pointer, its
@@ -9,25 +9,28 @@ shape and its strides in bytes; as a result, it has its owner before those (see 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import re
 
-from hybrid.codegen.image import ENTRY, SCALAR_LOOPS, Site
+from hybrid.codegen.image import ENTRY, LOOP_TAG, SCALAR_LOOPS, Piece, Site, symbol_of
 from hybrid.codegen.instructions.builder import Value
 from hybrid.codegen.instructions.memory import Descriptor, stored_type
 from hybrid.codegen.llvm.debug_info import DebugInfo
 from hybrid.codegen.llvm.expressions import STATUS, Unit
 from hybrid.codegen.llvm.loops import Emitter
 from hybrid.codegen.llvm.outlining import outline_nests
-from hybrid.codegen.sources import runtime_source
+from hybrid.codegen.llvm.pieces import fetched
 from hybrid.ir import nodes as n
+from hybrid.ir import record
 from hybrid.ir.report import Subject
 from hybrid.ir.target import Options, Target
-from hybrid.ir.types import DTYPES
+
+_GLOBAL = re.compile(r"@[\w.]+")
 
 
-@dataclass(frozen=True)
+@record
 class Module:
-    text: str
+    pieces: tuple[Piece, ...]  # the first has the entry
+    for_long_loops: tuple[int, ...]  # those that races need
     sites: tuple[Site, ...]  # site 1 is the first
     tallies: tuple[str, ...]
     scalar_loops: tuple[Subject, ...]  # by the number that each is tagged with
@@ -43,9 +46,9 @@ class _Entry(Emitter):
             self.bind(array, Descriptor.read(self.b, array.type, at, self.array(array)))
 
 
-def emit_module(function: n.Function, options: Options, target: Target) -> Module:
+def emit_module(function: n.Function, options: Options, target: Target, in_pieces: bool = False) -> Module:
     function = outline_nests(function)
-    unit = Unit(function, options, target)
+    unit = Unit(function, options, target, in_pieces)
     entry = _Entry(unit)
     b, at = entry.b, Value("%arguments", "ptr")
     for position, param in enumerate(function.params):
@@ -58,22 +61,53 @@ def emit_module(function: n.Function, options: Options, target: Target) -> Modul
             entry.assign(param, b.compare("ne", value, 0) if param.type.is_bool else value)
         at = b.offset(at, Descriptor.words(param.type) if isinstance(param, n.Array) else 1, "i64")
     entry.block(function.body)
-    entry.finish()
-    b.end(f"ret {entry.context(STATUS)}")
-    marker = f" {SCALAR_LOOPS}" * bool(unit.scalar_loops)
-    bits = 8 * target.vector_bytes
-    parts = [
-        f"define i64 @{ENTRY}(ptr %context, ptr noalias %arguments, ptr noalias %results) #0 {{\n{b.text()}\n}}",
-        *unit.definitions,
-    ]
-    if options.debug:
-        debug = DebugInfo(function.span, list(unit.positions), unit.metadata)
-        parts = [*map(debug.annotated, parts), debug.named_metadata()]
-    parts += [
-        "\n".join(unit.declarations),
-        f'attributes #0 = {{ nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"{marker} }}',
-        "\n".join(unit.metadata),
-    ]
-    supported = [traits for traits in DTYPES.values() if traits.support]
-    parts += [runtime_source(traits.support) for traits in supported if any(traits.llvm in part for part in parts)]
-    return Module("\n\n".join(parts) + "\n", tuple(unit.sites), tuple(unit.tallies), tuple(unit.scalar_loops))
+    body = entry.finish(lambda: entry.context(STATUS))
+    functions = [f"define i64 @{ENTRY}(ptr %context, ptr noalias %arguments, ptr noalias %results) #0 {{\n{body}\n}}"]
+    for number, definition in enumerate(unit.definitions, 1):
+        functions.append(f"define {'internal ' * (not in_pieces)}void @{symbol_of(number)}{definition.text}")
+    pieces = _in_pieces(unit, functions) if in_pieces else (_in_one(unit, functions),)
+    for_long_loops = tuple(number for number, each in enumerate(unit.definitions, 1) if each.for_long_loops)
+    return Module(pieces, for_long_loops, tuple(unit.sites), tuple(unit.tallies), tuple(unit.scalar_loops))
+
+
+def _in_one(unit: Unit, functions: list[str]) -> Piece:
+    if unit.options.debug:
+        debug = DebugInfo(unit.function.span, list(unit.positions), unit.metadata)
+        functions = [*map(debug.annotated, functions), debug.named_metadata()]
+    return Piece(_text(unit, [*functions, *unit.declarations], unit.metadata))
+
+
+def _in_pieces(unit: Unit, functions: list[str]) -> tuple[Piece, ...]:
+    """Each takes along what it names. A long routine becomes a piece too, which its callers are linked to."""
+    declared = {_GLOBAL.findall(text)[0]: text for text in unit.declarations}
+    routines: dict[str, int] = {}
+    for name, text in declared.items():
+        if text.count("\n") >= unit.target.least_piece:
+            routines[name] = len(functions)
+            functions = [*functions, text.replace("define internal", "define")]
+            declared[name] = text.partition(" {\n")[0].replace("define internal", "declare")
+
+    def renamed(name: re.Match[str]) -> str:
+        return f"@{symbol_of(routines[name[0]])}" if name[0] in routines else name[0]
+
+    pieces = []
+    for number, function in enumerate(functions):
+        parts, named = [function], set(_GLOBAL.findall(function.partition("\n")[0]))
+        for part in parts:
+            for name in _GLOBAL.findall(part):
+                if name in declared and name not in named:
+                    named.add(name)
+                    parts.append(declared[name])
+        text = _text(unit, parts, [unit.metadata[int(node)] for node in re.findall(r"!llvm\.loop !(\d+)", function)])
+        needed = [piece for piece in fetched(function) if unit.definitions[piece - 1].is_task]
+        needed += [piece for name, piece in routines.items() if name in named and piece != number]
+        pieces.append(Piece(_GLOBAL.sub(renamed, text) if routines else text, tuple(needed)))
+    return tuple(pieces)
+
+
+def _text(unit: Unit, parts: list[str], metadata: list[str]) -> str:
+    bits, marker = 8 * unit.target.vector_bytes, f" {SCALAR_LOOPS}" * any(LOOP_TAG in node for node in metadata)
+    attributes = (
+        f'attributes #0 = {{ nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"{marker} }}'
+    )
+    return "\n".join([*parts, attributes, *metadata, ""])

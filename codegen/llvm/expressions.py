@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
 
 from hybrid.codegen.image import Site
 from hybrid.codegen.instructions import arithmetic, short_floats
@@ -11,6 +13,7 @@ from hybrid.codegen.instructions.access import Access
 from hybrid.codegen.instructions.builder import Value, llvm_type, word
 from hybrid.codegen.instructions.masks import MaskBuilder
 from hybrid.codegen.instructions.memory import Descriptor, Operand, Ramp, as_value, known
+from hybrid.codegen.llvm.pieces import CONTEXT
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.effects import effects
 from hybrid.ir.analysis.variables import Variable, reassigned
@@ -18,13 +21,20 @@ from hybrid.ir.errors import InternalError, Span
 from hybrid.ir.report import Subject
 from hybrid.ir.target import Options, Target
 from hybrid.ir.traverse import statements
-from hybrid.ir.types import ArrayType, ScalarType
+from hybrid.ir.types import ScalarType
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
-CONTEXT = Value("%context", "ptr")
 # Words of the context that kernels read; see runtime/core.ll.
 STATUS, THREADS, TALLIES = range(3)
+
+
+class Definition(NamedTuple):
+    """A task or a region."""
+
+    text: str  # all that follows its name
+    for_long_loops: bool  # see `Region`
+    is_task: bool
 
 
 @dataclass
@@ -34,8 +44,9 @@ class Unit:
     function: n.Function
     options: Options
     target: Target
+    in_pieces: bool  # see Note [Pieces]
     declarations: dict[str, None] = field(default_factory=dict)
-    definitions: list[str] = field(default_factory=list)
+    definitions: list[Definition] = field(default_factory=list)  # the first is piece 1
     metadata: list[str] = field(default_factory=list)
     sites: list[Site] = field(default_factory=list)
     tallies: dict[str, int] = field(default_factory=dict)
@@ -48,6 +59,10 @@ class Unit:
         body = self.function.body
         self.mutable = reassigned(body, self.function.params)
         self.escaping = {array for stmt in statements(body) for array in effects(stmt).shares}
+
+    def define(self, text: str, for_long_loops: bool = False, is_task: bool = False) -> int:
+        self.definitions.append(Definition(text, for_long_loops, is_task))
+        return len(self.definitions)
 
 
 class Scope:
@@ -62,7 +77,7 @@ class Scope:
         self.slots: dict[tuple[n.Var | n.Array, int], Value] = {}
         # Inside a vector loop:
         self.lanes = 1
-        self.varying: set[Variable] = set()
+        self.varying: frozenset[Variable] = frozenset()
         self.mask: Value | None = None  # the lanes that are running
         self.unsure = 0  # how many lanes of a tile may be past the end of the loop
         self.around_loops = False  # outside the innermost loops, which take the time
@@ -76,13 +91,17 @@ class Scope:
     def width(self, var: n.Var) -> int:
         return self.lanes if var in self.varying else 1
 
-    def slot(self, variable: n.Var | n.Array) -> Value:
-        lanes = self.width(variable) if isinstance(variable, n.Var) else 1
-        if (variable, lanes) not in self.slots:
-            type = variable.type
-            element = f"[{Descriptor.words(type)} x i64]" if isinstance(type, ArrayType) else llvm_type(type)
-            self.slots[variable, lanes] = self.b.alloca(element, lanes)
-        return self.slots[variable, lanes]
+    def slot(self, var: n.Var) -> Value:
+        lanes = self.width(var)
+        if (var, lanes) not in self.slots:
+            self.slots[var, lanes] = self.b.alloca(llvm_type(var.type), lanes)
+        return self.slots[var, lanes]
+
+    def field(self, array: n.Array, position: int) -> Value:
+        """The slot for one word of its descriptor."""
+        if (array, position) not in self.slots:
+            self.slots[array, position] = self.b.alloca("i64" if position else "ptr")
+        return self.slots[array, position]
 
     def assign(self, var: n.Var, operand: Operand) -> None:
         if var not in self.unit.mutable:
@@ -95,12 +114,13 @@ class Scope:
 
     def bind(self, array: n.Array, descriptor: Descriptor) -> None:
         if array in self.unit.mutable:
-            descriptor.write(self.b, self.slot(array))
+            for position, value in enumerate((descriptor.data, *descriptor.fields)):
+                self.b.store(value, self.field(array, position))
         else:
             self.arrays[array] = descriptor
 
     def array(self, array: n.Array) -> Descriptor:
-        return self.arrays.get(array) or Descriptor.read(self.b, array.type, self.slot(array))
+        return self.arrays.get(array) or Descriptor.gather(self.b, array.type, partial(self.field, array))
 
     def access(self, element: n.Load) -> Access:
         indices = [self.operand(index) for index in element.indices]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Set
 
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import constant_trips, only_prefetches, scalar_cost
 from hybrid.ir.analysis.effects import Effect, is_steady, may
 from hybrid.ir.analysis.lanes import diverges
 from hybrid.ir.analysis.variables import Variable
-from hybrid.ir.traverse import blocks, find
+from hybrid.ir.traverse import blocks, find, remembered
 
 _HEAVIEST = 1 << 20  # cycles that one iteration is charged at most
 _BRIEF = 1 << 12  # cycles, up to which a loop whose length is known counts as one statement
@@ -18,19 +19,20 @@ _LIGHT = 64  # cycles of one iteration, up to which setting up a strip would sho
 
 def _cycles(block: n.Block) -> tuple[float, bool]:
     """What the block costs apart from the loops that pay for themselves, and whether it has any."""
-    total, has_long_loops = 0.0, False
-    for stmt in block:
-        parts = [_cycles(part) for part in blocks(stmt)]
-        inner, is_long = sum(cost for cost, _ in parts), any(found for _, found in parts)
-        if isinstance(stmt, n.For | n.While):
-            trips = _most_trips(stmt)
-            is_long = is_long or trips is None or trips * (inner + 1) > _BRIEF
-            inner = 0 if is_long or not trips else trips * (inner + 1)
-        elif isinstance(stmt, n.Allocate):  # it pays by its size, and a strip would not look at the flag
-            is_long = math.prod(e.value if isinstance(e, n.Const) else _BRIEF for e in stmt.shape) >= _BRIEF
-        total += scalar_cost(stmt) + inner
-        has_long_loops |= is_long
-    return total, has_long_loops
+    parts = [_cycles_of(stmt) for stmt in block]
+    return sum(cost for cost, _ in parts), any(found for _, found in parts)
+
+
+@remembered
+def _cycles_of(stmt: n.Stmt) -> tuple[float, bool]:
+    inner, is_long = _cycles(tuple(each for part in blocks(stmt) for each in part))
+    if isinstance(stmt, n.For | n.While):
+        trips = _most_trips(stmt)
+        is_long = is_long or trips is None or trips * (inner + 1) > _BRIEF
+        inner = 0 if is_long or not trips else trips * (inner + 1)
+    elif isinstance(stmt, n.Allocate):  # it pays by its size, and a strip would not look at the flag
+        is_long = math.prod(e.value if isinstance(e, n.Const) else _BRIEF for e in stmt.shape) >= _BRIEF
+    return scalar_cost(stmt) + inner, is_long
 
 
 def _most_trips(loop: n.For | n.While) -> int | None:
@@ -42,9 +44,10 @@ def _most_trips(loop: n.For | n.While) -> int | None:
 
 
 def has_long_loops(block: n.Block) -> bool:
-    return _cycles(block)[1]
+    return any(_cycles_of(stmt)[1] for stmt in block)
 
 
+@remembered
 def weight_of(loop: n.For | n.While) -> int:
     """Of one iteration. A power of two, so that it takes a shift."""
     own = scalar_cost(loop) if isinstance(loop, n.While) else 0
@@ -72,7 +75,7 @@ def light_rows(loop: n.For) -> list[n.For]:
     return rows if all(not row.threaded and _is_light(row) and _is_foreseeable(row, loop) for row in rows) else []
 
 
-def light_nest(loop: n.For, in_lanes: set[Variable] | None) -> list[n.For]:
+def light_nest(loop: n.For, in_lanes: Set[Variable] | None) -> list[n.For]:
     """The loop, if it is light. In a tile, also the loops of a reduction that ends in a light one."""
     levels = [loop]
     while in_lanes and len(body := levels[-1].body) == 1 and isinstance(body[0], n.For):

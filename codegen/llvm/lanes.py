@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from contextlib import ExitStack
 
 from hybrid.codegen.instructions.builder import Value, literal, sequence, word
 from hybrid.codegen.instructions.memory import Descriptor, Ramp, known
 from hybrid.codegen.llvm.fuel import has_long_loops, weight_of
 from hybrid.codegen.llvm.serial import AS_IT_IS, SerialLoops, aligned
 from hybrid.codegen.llvm.statements import Jumps
-from hybrid.ir import build
+from hybrid.ir import build, record
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import constant_trips, is_one_vector
 from hybrid.ir.analysis.effects import Effect, may
@@ -21,7 +21,7 @@ _CACHES_OF_SCRATCH = 4  # that the lanes' own arrays may fill; past that, one it
 _PATIENCE = 256  # polls within one step of the lanes
 
 
-@dataclass(frozen=True)
+@record
 class _Tier:
     """One copy of a vector loop's body. It runs while `least` iterations remain, masked if that is under `lanes`."""
 
@@ -72,13 +72,19 @@ class VectorLoops(SerialLoops):
             b.store(word(0), done)
 
             def run(end: Value) -> None:
-                for tier in dict.fromkeys((*self.tiers(loop), *[_Tier(1, 1)] * needs_scalar)):
+                for position, tier in enumerate(dict.fromkeys((*self.tiers(loop), *[_Tier(1, 1)] * needs_scalar))):
                     self.lanes, self.per_lane = tier.lanes, arrays if tier.lanes > 1 else {}
-                    with b.when(has_room if has_room and tier.lanes > 1 else literal(1, "i1")):
+                    with ExitStack() as stack:
+                        if has_room and tier.lanes > 1:
+                            stack.enter_context(b.when(has_room))
+                        if position and not self.is_repeated:
+                            left = b.binary("sub", end, b.load(done, "i64"))
+                            stack.enter_context(b.when(b.compare("uge", left, tier.least)))
+                            stack.enter_context(self.when_reached())
                         self.tier(loop, tier, start, end, done)
 
             self.polled(loop, done, count, run)
-        self.lanes, self.varying, self.mask, self.unsure, self.around_loops = 1, set(), None, 0, False
+        self.lanes, self.varying, self.mask, self.unsure, self.around_loops = 1, frozenset(), None, 0, False
         self.per_lane, b.mask_lane = {}, ""
 
     def arrays_for_lanes(self, loop: n.For) -> tuple[dict[n.Array, Descriptor], Value | None]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from hybrid.codegen.image import symbol_of
 from hybrid.codegen.instructions.builder import Value, llvm_type, word
 from hybrid.codegen.instructions.memory import Descriptor
-from hybrid.codegen.llvm.expressions import CONTEXT, STATUS
+from hybrid.codegen.llvm.expressions import STATUS
 from hybrid.codegen.llvm.lanes import VectorLoops
+from hybrid.codegen.llvm.pieces import CONTEXT, fetch
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.lanes import diverges
 from hybrid.ir.traverse import bound_in, read_in
@@ -45,16 +47,15 @@ class Emitter(VectorLoops):
                 task.values[variable] = task.b.load(there, llvm_type(variable.type))
         task.values[loop.var] = Value("%task", "i64")
         task.block(loop.body)
-        body = task.finish()
-        name = f"@task.{len(self.unit.definitions)}"
-        signature = f"{name}(ptr %context, ptr noalias %closure, i64 %task)"
-        self.unit.definitions.append(f"define internal void {signature} noinline #0 {{\n{body}\n  ret void\n}}")
+        text = f"(ptr %context, ptr noalias %closure, i64 %task) noinline #0 {{\n{task.finish()}\n}}"
+        piece = self.unit.define(text, is_task=True)
+        code = fetch(b, piece) if self.unit.in_pieces else Value(f"@{symbol_of(piece)}", "ptr")
         count = self.value(loop.stop)
         alone = b.compare("eq", count, 1)
         with b.when(alone):
-            b.call(name, "void", CONTEXT, closure, word(0))
+            b.call(code.name, "void", CONTEXT, closure, word(0))
             self.burn(word(self.tankful // 8))  # it has a tank of its own, and may have used nearly all without a poll
         with b.when(b.negate(alone)):
-            self.runtime("run_tasks", "i64", CONTEXT, Value(name, "ptr"), closure, count)
+            self.runtime("run_tasks", "i64", CONTEXT, code, closure, count)
         self.leave_if_stopped(self.context(STATUS))
         self.poll()

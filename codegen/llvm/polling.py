@@ -14,8 +14,9 @@ from functools import partial
 from typing import Literal
 
 from hybrid.codegen.instructions.builder import Value, literal, word
-from hybrid.codegen.llvm.expressions import CONTEXT, Unit
+from hybrid.codegen.llvm.expressions import Unit
 from hybrid.codegen.llvm.fuel import has_long_loops, light_nest, light_rows, runs_in_strips, weight_of
+from hybrid.codegen.llvm.pieces import CONTEXT
 from hybrid.codegen.llvm.statements import Statements
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.effects import Effect, having
@@ -41,12 +42,15 @@ class Polling(Statements):
     @contextmanager
     def after_poll(self) -> Iterator[None]:
         with self.b.when(self.b.compare("sle", self.b.load(self.fuel, "i64"), 0)):
-            self.b.store(word(self.tankful), self.fuel)
-            with self._parked():
-                self.leave_if_stopped(self.runtime("poll", "i64", CONTEXT, cold=True))
-            if self.on_poll:
-                self.on_poll()
+            self._refuel()
             yield
+
+    def _refuel(self) -> None:
+        self.b.store(word(self.tankful), self.fuel)
+        with self._parked():
+            self.leave_if_stopped(self.runtime("poll", "i64", CONTEXT, cold=True))
+        if self.on_poll:
+            self.on_poll()
 
     @contextmanager
     def _parked(self) -> Iterator[None]:
@@ -113,7 +117,7 @@ class Polling(Statements):
         self._either(loop, is_brief, prepaid, careful)
 
     def _choose_by_fuel(self, levels: list[n.For], counter: Value, plain: Emit, careful: Emit) -> None:
-        """The nested loops run without polls whenever the fuel that is left will cover them."""
+        """The nested loops run without polls whenever a tankful will cover them."""
         b, loop = self.b, levels[0]
         cost, first = b.binary("mul", self._trips(loop), weight_of(levels[-1])), b.load(counter, "i64")
         for inner in levels[1:]:  # an empty one still costs those around it their trips
@@ -125,8 +129,12 @@ class Polling(Statements):
             may_break = len(levels) == 1 and having(loop.body, Effect.BREAK)
             self.burn(b.binary("mul", self._ran(counter, first), weight_of(loop)) if may_break else cost)
 
-        affords = b.compare("slt", cost, b.load(self.fuel, "i64"))
-        self._either(loop, b.intrinsic("expect", affords, literal(1, "i1")), paid_after, careful)
+        def with_full_tank() -> Value:
+            self._refuel()
+            return b.compare("slt", cost, self.tankful)
+
+        affords = b.intrinsic("expect", b.compare("slt", cost, b.load(self.fuel, "i64")), literal(1, "i1"))
+        self._either(loop, affords, paid_after, careful, with_full_tank)
 
     def _trips(self, loop: n.For) -> Value:
         """At most a tankful, so that costs do not overflow."""
@@ -136,7 +144,9 @@ class Polling(Statements):
     def _ran(self, counter: Value, first: Value) -> Value:
         return self.b.binary("sub", self.b.load(counter, "i64"), first)
 
-    def _either(self, loop: n.For, is_cheap: Value, plain: Emit, careful: Emit) -> None:
+    def _either(
+        self, loop: n.For, is_cheap: Value, plain: Emit, careful: Emit, second_chance: Callable[[], Value] | None = None
+    ) -> None:
         b = self.b
         then, otherwise, done = map(b.fresh, ("plain", "careful", "done"))
         b.branch(is_cheap, then, otherwise)
@@ -148,7 +158,11 @@ class Polling(Statements):
         self.copy = "careful"
         if self.lanes > 1:
             self.accumulators = [stmt.var for stmt in find(loop.body, n.Assign) if stmt.var in variables(stmt.value)]
-        careful()
+        if second_chance:
+            b.branch(second_chance(), then, still := b.fresh("careful"))
+            b.begin(still)
+        with self.when_reached():
+            careful()
         self.copy, self.accumulators = None, []
         b.begin(done)
 

@@ -49,7 +49,9 @@ class SerialLoops(Polling):
         b.branch(goes_on(), body, done)
         b.begin(body)
         self.jumps.append(Jumps(lambda: b.jump(done), lambda: b.jump(latch)))
+        was_repeated, self.is_repeated = self.is_repeated, True
         yield
+        self.is_repeated = was_repeated
         self.jumps.pop()
         b.begin(latch)
         advance()

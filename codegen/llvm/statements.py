@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -12,7 +13,8 @@ from hybrid.codegen.image import Site
 from hybrid.codegen.instructions.builder import Value, literal, word
 from hybrid.codegen.instructions.memory import Descriptor, c_strides, known, stored_type, times
 from hybrid.codegen.llvm.checks import enough_for, leading_checks
-from hybrid.codegen.llvm.expressions import CONTEXT, TALLIES, Scope, Unit
+from hybrid.codegen.llvm.expressions import TALLIES, Scope, Unit
+from hybrid.codegen.llvm.pieces import CONTEXT, EXIT, Region, cut_out
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.cost import scalar_cost
 from hybrid.ir.analysis.effects import Effect, may
@@ -48,15 +50,32 @@ class Statements(Scope, ABC):
         self.jumps: list[Jumps] = []  # for each loop
         self.stack_left = _FRAME_BYTES
         self.checks_passed = 0
+        self.regions: list[Region] = []
+        self.is_repeated = False  # inside a loop, where a call might show
 
     @abstractmethod
     def loop(self, stmt: n.For | n.While) -> None: ...
 
-    def finish(self) -> str:
-        self.b.begin("exit")
+    def finish(self, returned: Callable[[], object] = lambda: "void") -> str:
+        self.b.begin(EXIT)
         for array in self.counted:
             self.runtime("release", "void", self.b.load(self.owners[array], "ptr"))
+        self.b.end(f"ret {returned()}")
+        cut_out(self.b, self.regions, self.unit.define)
         return self.b.text()
+
+    @contextmanager
+    def when_reached(self, for_long_loops: bool = False) -> Iterator[None]:
+        """For code that may never run, and that can afford a call when it does. See Note [Pieces]."""
+        b, outer, was_repeated = self.b, self.regions, self.is_repeated
+        b.begin(b.fresh("region"))
+        start, self.regions, self.is_repeated = len(b.lines) - 1, [], False
+        yield
+        b.begin(b.fresh("rejoin"))
+        region = Region(start, len(b.lines) - 1, for_long_loops, self.regions)
+        own_lines = region.stop - start - sum(inner.stop - inner.start for inner in region.inner)
+        outer += [region] if self.unit.in_pieces and own_lines >= self.unit.target.least_piece else region.inner
+        self.regions, self.is_repeated = outer, was_repeated
 
     def runtime(self, name: str, element: str, *args: Value, cold: bool = False) -> Value:
         return self.b.external(f"hybrid_{name}", element, *args, attributes="nounwind" + " cold" * cold)
@@ -157,12 +176,19 @@ class Statements(Scope, ABC):
             b.branch(condition, *labels)
             for label, side in zip(labels, (stmt.then, stmt.otherwise), strict=True):
                 b.begin(label)
-                self.block(side)
+                with self.arm(stmt, side):
+                    self.block(side)
                 b.jump(after)
             b.begin(after)
             return
         for taken, side in (condition, stmt.then), (b.negate(condition), stmt.otherwise):
             self.masked(b.binary("and", self.mask, taken) if self.mask else taken, side)
+
+    def arm(self, branch: n.If, side: n.Block) -> AbstractContextManager[None]:
+        serves, loops = branch.serves if side is branch.then else "", find(side, n.For)
+        if serves == "long" or (serves == "short" and not self.is_repeated):
+            return self.when_reached(for_long_loops=serves == "long")
+        return self.when_reached() if loops and all(loop.cold for loop in loops) else nullcontext()
 
     def masked(self, lanes: Value, block: n.Block) -> None:
         """Runs the block in these lanes alone."""
@@ -203,7 +229,7 @@ class Statements(Scope, ABC):
 
     def leave_if_stopped(self, status: Value) -> None:
         with self.b.when(self.b.compare("ne", status, 0)):
-            self.b.jump("exit")
+            self.b.jump(EXIT)
 
     def check_all(self, checks: list[n.Check]) -> None:
         """With one branch, on the usual path."""
@@ -211,11 +237,12 @@ class Statements(Scope, ABC):
         failures = self.alike([b.negate(self.value(condition)) for condition in conditions])
         with b.when(b.intrinsic("expect", self.any_fails(reduce(partial(b.binary, "or"), failures)), 0)):
             passed = self.checks_passed
-            for check in checks:
-                self.statement(check)
+            with self.when_reached():
+                for check in checks:
+                    self.statement(check)
             self.checks_passed = passed
             if is_exact:
-                b.jump("exit")
+                b.jump(EXIT)
 
     def any_fails(self, failed: Value) -> Value:
         b = self.b
@@ -234,7 +261,7 @@ class Statements(Scope, ABC):
             running = self.among_running(failed) if failed.lanes > 1 else self.mask
             values = [self.in_first(running, self.value(e)) for e in shown(fault.message) if not isinstance(e, n.Array)]
             self.write_words(values, self.runtime("fault", "ptr", CONTEXT, self.site(span, fault), cold=True))
-            b.jump("exit")
+            b.jump(EXIT)
 
     # Arrays
 
@@ -253,7 +280,7 @@ class Statements(Scope, ABC):
         if is_small and array not in self.unit.escaping and array not in self.unit.mutable:
             self.stack_left -= 0 if stmt.limit else math.prod(extents) * array.type.element.size
             layout = f"[{math.prod(extents)} x {stored_type(array.type.element)}]"
-            data = b.alloca(layout + ", align 64" * bool(stmt.limit), initial="")
+            data = b.alloca(layout, initial="", align=64 * bool(stmt.limit))
             if stmt.zeroed:
                 self.clear(Descriptor(array.type, data, shape, strides))
         elif stmt.limit:
@@ -364,7 +391,7 @@ class Statements(Scope, ABC):
             else:
                 self.write_words([self.value(value)], at)
             at = b.offset(at, 1 + (Descriptor.words(value.type) if isinstance(value, n.Array) else 0), "i64")
-        b.jump("exit")
+        b.jump(EXIT)
 
 
 def _is_harmless(block: n.Block) -> bool:

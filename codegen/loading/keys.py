@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import sys
 from collections.abc import Iterator
-from dataclasses import is_dataclass, replace
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from importlib.resources.abc import Traversable
@@ -16,9 +16,12 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from hybrid.ir import nodes as n
-from hybrid.ir.errors import Span
+from hybrid.ir.errors import NOWHERE, Span
 from hybrid.ir.target import Target
+from hybrid.ir.types import ScalarType
 
+# Variables and classes are told apart by identity, not by name. Types are only numbered to save time.
+_NUMBERED = frozenset((n.Var, n.Array, Span, ScalarType))
 _PACKAGES = "hybrid.ir", "hybrid.codegen"  # a change to the front end shows in the typed IR
 
 
@@ -43,34 +46,45 @@ def _compiler() -> bytes:
 class Key:
     """A digest of IR, records and plain values that is the same in every process.
 
-    `classes` are the exception classes met on the way. An entry refers to them by position.
+    An entry refers by position to the exception `classes` and the `spans` that were met on the way. Where a span lies
+    is left out, unless `is_placed`, so that code may move.
     """
 
-    def __init__(self, target: Target, *inputs: object) -> None:
+    def __init__(self, target: Target, *inputs: object, is_placed: bool = False) -> None:
         self.classes: list[type] = []
+        self.spans: list[Span] = []
+        self._is_placed = is_placed
         self._numbers: dict[object, int] = {}
         self._words: list[str] = []
-        self._add((replace(target, cores=5 if target.cores > 4 else 4), *inputs))  # all that the scheduler asks
+        self._add(
+            (replace(target, cores=5 if target.cores > 4 else 4), NOWHERE, *inputs)
+        )  # all that the scheduler asks
         self.digest = hashlib.sha256(_compiler() + "\n".join(self._words).encode(errors="surrogatepass")).hexdigest()
 
     def _add(self, value: Any) -> None:
-        words = self._words
-        if isinstance(value, n.Var | n.Array | Span | type):
-            # Variables and classes are told apart by identity, not by name. Spans are only numbered to save time.
-            if value in self._numbers:
-                words.append(f"#{self._numbers[value]}")
-                return
-            self._numbers[value] = len(self._numbers)
-        if isinstance(value, type):
-            self.classes.append(value)
-            words.append(f"class {value.__module__} {value.__qualname__}")
-        elif isinstance(value, tuple | list):
+        words, kind = self._words, type(value)
+        if kind is tuple or kind is list:
             words.append(f"({len(value)}")
             for item in value:
                 self._add(item)
-        elif is_dataclass(value):
-            words.append(type(value).__name__)
-            for name in value.__dataclass_fields__:
+            return
+        if kind in _NUMBERED or isinstance(value, type):
+            if (number := self._numbers.get(value)) is not None:
+                words.append(f"#{number}")
+                return
+            self._numbers[value] = len(self._numbers)
+        if kind is Span:
+            self.spans.append(value)
+        if isinstance(value, type):
+            self.classes.append(value)
+            words.append(f"class {value.__module__} {value.__qualname__}")
+        elif kind is Span and not self._is_placed:  # tallies are shared by places that read alike
+            self._add((value.text, self._numbers.setdefault(value.line, len(self._numbers)), value.caller))
+        elif isinstance(value, tuple):
+            self._add(tuple(value))
+        elif hasattr(kind, "__dataclass_fields__"):
+            words.append(kind.__name__)
+            for name in kind.__dataclass_fields__:
                 self._add(getattr(value, name))
         else:
             words.append(repr(value))

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import ctypes
+import zlib
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from hybrid.codegen import machine
-from hybrid.codegen.image import ENTRY, Image, decode, encode
+from hybrid.codegen.helpers import Batch
+from hybrid.codegen.image import LOOP_TAG, Image, decode, encode, symbol_of
 from hybrid.codegen.loading import jit, store
 from hybrid.codegen.loading.keys import Key
 from hybrid.ir import nodes as n
-from hybrid.ir.errors import CompileError
+from hybrid.ir.errors import CompileError, Span
 from hybrid.ir.target import Options, Step, Target
 from hybrid.ir.types import Layouts
 
 if TYPE_CHECKING:
     from hybrid.codegen.llvm.emit import Module
     from hybrid.ir.report import Report, Subject
+
+_MOST_THREADS = 8  # each keeps a machine of its own
 
 
 class Lowered(NamedTuple):
@@ -27,7 +33,12 @@ class Lowered(NamedTuple):
 
 
 def lower(
-    function: n.Function, options: Options, target: Target, steps: tuple[Step, ...], layouts: Layouts = ()
+    function: n.Function,
+    options: Options,
+    target: Target,
+    steps: tuple[Step, ...],
+    layouts: Layouts = (),
+    in_pieces: bool = False,
 ) -> Lowered:
     # Late, since a process that finds all its kernels in the cache needs neither.
     from hybrid.codegen.llvm.emit import emit_module
@@ -35,26 +46,40 @@ def lower(
 
     try:
         optimized, report = optimize(function, options, target, steps, layouts)
-        return Lowered(optimized, report, emit_module(optimized, options, target))
+        return Lowered(optimized, report, emit_module(optimized, options, target, in_pieces))
     except RecursionError:
         advice = "Flatten its branches and those of its helpers, or raise sys.setrecursionlimit()."
         raise CompileError(f"`{function.name}` is nested too deeply to compile", function.span, advice) from None
 
 
 class Native:
-    """Make one only while holding the compile lock."""
+    """Making one, and loading, need the compile lock. `threads` is how many LLVM may use."""
 
     def __init__(
         self, function: n.Function, options: Options, target: Target, steps: tuple[Step, ...], layouts: Layouts
     ) -> None:
         self.target, self.effort = replace(target, far=options.debug), machine.effort_for(options)
-        self._recipe = function, options, self.target, steps, layouts
+        self._recipe = function, options, self.target, steps, layouts, not options.debug
         self._lowered: Lowered | None = None
         jit.start_runtime(options.cache)
-        inputs = function, options, steps, layouts
-        self.image = self._cached(Key(self.target, *inputs)) if options.cache else self._compiled()
-        self.library = jit.Library(self.image.code, ENTRY, self.target.far)
-        self.counters = (ctypes.c_int64 * len(self.image.tallies))()
+        self._key = (
+            Key(self.target, function, options, steps, layouts, is_placed=options.debug) if options.cache else None
+        )
+        self.image = self._cached() or self._fresh()
+        self._libraries: list[jit.Library] = []
+        # As runtime/core.ll has it: the code of each piece, last first, and then the tallies.
+        self._pieces = len(self.image.companions)
+        self._words = (ctypes.c_uint64 * (self._pieces + self.image.tallies))()
+        self.table = ctypes.addressof(self._words) + 8 * self._pieces
+
+    def start(self, threads: int, expects_long_loops: bool) -> Native:
+        """Loads all that has code, and what the first call is sure or likely to need."""
+        self.load([0, *self.image.codes, *self.image.for_long_loops * expects_long_loops], threads)
+        return self
+
+    @property
+    def entry(self) -> int:
+        return self._address(0)
 
     @property
     def lowered(self) -> Lowered:
@@ -66,24 +91,62 @@ class Native:
     def optimized(self) -> n.Function:
         return self.lowered.optimized
 
+    @property
+    def warnings(self) -> Iterable[tuple[str, Span]]:
+        return self.lowered.report.warnings if self.image.warnings is None else self.image.warnings
+
     def tallies(self) -> dict[str, int]:
         """How often each was reached, in all calls so far."""
-        return dict(zip(self.image.tallies, self.counters, strict=True))
+        return dict(zip(self.lowered.module.tallies, self._words[self._pieces :], strict=True))
 
     def vectorised_by_llvm(self) -> list[tuple[Subject, bool]]:
         """For each loop that the scheduler left scalar. Only LLVM knows, so its passes are run again."""
-        module = self.lowered.module
-        tags = machine.vectorised_loops(module.text, self.target, self.effort) if module.scalar_loops else {}
+        module, tags = self.lowered.module, dict[int, bool]()
+        for piece in module.pieces:
+            tags |= machine.vectorised_loops(piece.text, self.target, self.effort) if LOOP_TAG in piece.text else {}
         return [(module.scalar_loops[tag], tags[tag]) for tag in sorted(tags)]
 
-    def _compiled(self) -> Image:
-        _, report, module = self.lowered
-        code = machine.object_code(module.text, self.target, self.effort)
-        return Image(code, module.sites, module.tallies, tuple(report.warnings))
+    def load_all(self, threads: int) -> None:
+        self.load(range(self._pieces), threads)
 
-    def _cached(self, key: Key) -> Image:
-        if entry := store.read(key.digest):
-            return decode(entry, key.classes)
-        image = self._compiled()
-        store.write(key.digest, encode(image, key.classes))
-        return image
+    def load(self, pieces: Iterable[int], threads: int) -> None:
+        """Makes these pieces and their companions ready to run."""
+        image, wanted = self.image, dict[int, None]()
+        pending = list(pieces)
+        pending += image.for_long_loops if set(pending).intersection(image.for_long_loops) else ()
+        for piece in pending:
+            if piece not in wanted and not self._address(piece):
+                wanted[piece] = None
+                pending += image.companions[piece]
+        if new := sorted(wanted.keys() - image.codes.keys(), key=lambda piece: -len(image.sources[piece])):
+            texts = [zlib.decompress(image.sources[piece]).decode() for piece in new]
+            jobs = [partial(machine.object_code, text, self.target, self.effort) for text in texts]
+            codes = image.codes | dict(
+                zip(new, Batch(jobs, min(threads, len(jobs), _MOST_THREADS) - 1).results(), strict=True)
+            )
+            sources = {piece: source for piece, source in image.sources.items() if piece not in codes}
+            image = self.image = replace(image, sources=sources, codes=codes)
+            if key := self._key:
+                store.write(key.digest, encode(image, key.classes, key.spans))
+        if wanted:
+            earlier = {symbol_of(piece): self._address(piece) for piece in pending if piece not in wanted}
+            library = jit.Library({symbol_of(piece): image.codes[piece] for piece in wanted}, earlier, self.target.far)
+            self._libraries.append(library)
+            for piece, address in zip(wanted, library.addresses, strict=True):
+                self._words[self._pieces - 1 - piece] = address
+
+    def _address(self, piece: int) -> int:
+        return int(self._words[self._pieces - 1 - piece])
+
+    def _fresh(self) -> Image:
+        _, report, module = self.lowered
+        sources = {number: zlib.compress(piece.text.encode(), 1) for number, piece in enumerate(module.pieces)}
+        companions = tuple(piece.companions for piece in module.pieces)
+        return Image(
+            sources, {}, companions, module.for_long_loops, module.sites, len(module.tallies), tuple(report.warnings)
+        )
+
+    def _cached(self) -> Image | None:
+        if (key := self._key) and (entry := store.read(key.digest)):
+            return decode(entry, key.classes, key.spans)
+        return None

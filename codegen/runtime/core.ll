@@ -4,7 +4,7 @@
 %Context = type {
   i64,          ; 0 status: 0, the number of the site that faulted, or -1 if the host asked to stop
   i64,          ; 1 threads that the call may use
-  ptr,          ; 2 tallies
+  ptr,          ; 2 tallies, and before them the code of each piece, or null
   ptr,          ; 3 i1 interrupted(context), or null; called from any thread
   ptr,          ; 4 i1 print(context, site, values), true on failure
   [32 x i64],   ; 5 the values that the fault's message shows

@@ -8,7 +8,7 @@
 
 %Code = type {
   ptr,   ; 0 the kernel's entry; null if it is not compiled yet
-  ptr,   ; 1 raises or prints, given a site and the address of its values
+  ptr,   ; 1 raises or prints, given a site and the address of its values; given minus a piece, compiles it
   ptr    ; 2 tallies
 }
 
@@ -29,7 +29,8 @@
 %Place = type { i64, i64 }                           ; first word among the arguments, format: see @accept_array
 %Probe = type { i64, ptr, ptr, i64, ptr, i64, i64 }  ; source and 2 operands, expectation and 3: see @fetch and @accept
 %Result = type { i64, ptr, i64 }                     ; kind, dtype, rank: see @convert
-%Call = type { %Context, ptr, ptr, i64, i64 }        ; 1 code, 2 Python thread state, 3 thread, 4 time of the last look
+%Call = type { %Context, ptr, ptr, i64, i64, i64 }
+             ; 1 code, 2 Python thread state, 3 thread, 4 time of the last look, 5 a piece that some thread waits for
 
 ; Filled in by gate.py.
 @hybrid_settings = global ptr null
@@ -783,7 +784,7 @@ done:
 
 ; ---- What a running kernel asks of Python
 
-; Lets the main thread run its signal handlers five times a second.
+; Lets the caller compile what is wanted, and the main thread run its signal handlers five times a second.
 define internal i1 @interrupted(ptr %call) nounwind {
   %thread.at = getelementptr %Call, ptr %call, i64 0, i32 3
   %thread = load i64, ptr %thread.at
@@ -793,9 +794,19 @@ define internal i1 @interrupted(ptr %call) nounwind {
   %is.main = icmp eq i64 %self, %main
   %status = load atomic i64, ptr %call monotonic, align 8
   %running = icmp eq i64 %status, 0
-  %handles = and i1 %is.caller, %is.main
-  %may = and i1 %handles, %running
-  br i1 %may, label %clock, label %no
+  %may = and i1 %is.caller, %running
+  br i1 %may, label %look, label %no
+look:
+  %wanted.at = getelementptr %Call, ptr %call, i64 0, i32 5
+  %wanted = atomicrmw xchg ptr %wanted.at, i64 0 monotonic
+  %is.wanted = icmp ne i64 %wanted, 0
+  br i1 %is.wanted, label %compile, label %signals
+compile:
+  %request = sub i64 0, %wanted
+  %failed = call i1 @print(ptr %call, i64 %request, ptr null)
+  ret i1 %failed
+signals:
+  br i1 %is.main, label %clock, label %no
 clock:
   %now = call i64 @microseconds()
   %last.at = getelementptr %Call, ptr %call, i64 0, i32 4
@@ -833,6 +844,35 @@ define internal i1 @print(ptr %call, i64 %site, ptr %values) nounwind {
   call ptr @PyEval_SaveThread()
   %failed = icmp eq ptr %answer, null
   ret i1 %failed
+}
+
+; The code of a piece, or null if the call stops first. Workers never enter Python: they wait for the caller's next poll.
+define ptr @hybrid_piece(ptr %call, i64 %piece) nounwind {
+entry:
+  %table.at = getelementptr %Context, ptr %call, i64 0, i32 2
+  %table = load ptr, ptr %table.at
+  %position = xor i64 %piece, -1
+  %at = getelementptr ptr, ptr %table, i64 %position
+  br label %look
+look:
+  %code = load atomic ptr, ptr %at acquire, align 8
+  %is.missing = icmp eq ptr %code, null
+  br i1 %is.missing, label %ask, label %done
+ask:
+  %wanted.at = getelementptr %Call, ptr %call, i64 0, i32 5
+  store atomic i64 %piece, ptr %wanted.at monotonic, align 8
+  %status = call i64 @hybrid_poll(ptr %call)
+  %running = icmp eq i64 %status, 0
+  br i1 %running, label %again, label %done
+again:
+  %loaded = load atomic ptr, ptr %at monotonic, align 8
+  %still = icmp eq ptr %loaded, null
+  br i1 %still, label %wait, label %look
+wait:
+  call i32 @usleep(i32 200)
+  br label %look
+done:
+  ret ptr %code
 }
 
 ; ---- The call
@@ -896,11 +936,11 @@ start:
   %with.threads = insertvalue { i64, i64, ptr, ptr, ptr } { i64 0, i64 0, ptr null, ptr @interrupted, ptr @print }, i64 %threads, 1
   %head = insertvalue { i64, i64, ptr, ptr, ptr } %with.threads, ptr %tallies, 2
   store { i64, i64, ptr, ptr, ptr } %head, ptr %call
-  %with.code = insertvalue { ptr, ptr, i64, i64 } zeroinitializer, ptr %code.at, 0
-  %with.state = insertvalue { ptr, ptr, i64, i64 } %with.code, ptr %state, 1
-  %tail = insertvalue { ptr, ptr, i64, i64 } %with.state, i64 %self, 2
+  %with.code = insertvalue { ptr, ptr, i64, i64, i64 } zeroinitializer, ptr %code.at, 0
+  %with.state = insertvalue { ptr, ptr, i64, i64, i64 } %with.code, ptr %state, 1
+  %tail = insertvalue { ptr, ptr, i64, i64, i64 } %with.state, i64 %self, 2
   %tail.at = getelementptr %Call, ptr %call, i64 0, i32 1
-  store { ptr, ptr, i64, i64 } %tail, ptr %tail.at
+  store { ptr, ptr, i64, i64, i64 } %tail, ptr %tail.at
   %status = call i64 %kernel(ptr %call, ptr %arguments, ptr %results)
   call void @PyEval_RestoreThread(ptr %state)
   %faulted = icmp sgt i64 %status, 0

@@ -1,6 +1,6 @@
 ; float16 conversions that LLVM calls where the CPU has no instruction, and that the process may lack.
 
-define weak hidden half @__truncdfhf2(double %x) nounwind {
+define half @__truncdfhf2(double %x) nounwind {
   %bits = bitcast double %x to i64
   %top = lshr i64 %bits, 48
   %sign = and i64 %top, 32768
@@ -29,13 +29,13 @@ define weak hidden half @__truncdfhf2(double %x) nounwind {
   ret half %result
 }
 
-define weak hidden half @__truncsfhf2(float %x) nounwind {
+define half @__truncsfhf2(float %x) nounwind {
   %wide = fpext float %x to double
   %result = call half @__truncdfhf2(double %wide)
   ret half %result
 }
 
-define weak hidden float @__extendhfsf2(half %x) nounwind {
+define float @__extendhfsf2(half %x) nounwind {
   %short = bitcast half %x to i16
   %bits = zext i16 %short to i32
   %size = and i32 %bits, 32767

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Generic, NoReturn, ParamSpec, TypeVar
 
 from hybrid.codegen import machine
+from hybrid.ir.target import Target
 from hybrid.runtime.foreign import is_seen_by_dynamo
 from hybrid.runtime.gate import direct_call, dispatcher, plan_for
 from hybrid.runtime.locks import compile_lock
@@ -49,6 +50,7 @@ class Compiled(Generic[P, R]):
         self._code = versions.function.__code__
         with compile_lock:
             routes = version.variants.closed_routes()
+            version.variants.finish()
             plan = plan_for(version.translation, version.written, routes, len(versions.parameters))
             run_native = direct_call(version.translation, version.written, routes)
             self._gate = dispatcher([plan] if plan else [], partial(_serve, versions, version, run_native))
@@ -83,14 +85,16 @@ class Compiled(Generic[P, R]):
 
     def llvm(self) -> str:
         """The LLVM IR, after LLVM's own passes."""
-        native = self._native
-        with compile_lock, machine.optimized(native.lowered.module.text, native.target, native.effort) as module:
-            return str(module)
+        return self._each_piece(machine.optimized_text)
 
     def asm(self) -> str:
         """The machine's assembly."""
+        return self._each_piece(machine.assembly)
+
+    def _each_piece(self, show: Callable[[str, Target, int], str]) -> str:
+        native = self._native
         with compile_lock:
-            return machine.assembly(self._native.lowered.module.text, self._native.target, self._native.effort)
+            return "\n".join(show(piece.text, native.target, native.effort) for piece in native.lowered.module.pieces)
 
     def explain(self) -> str:
         """What was done to each loop, what was not and why, and how often calls took the serial version."""

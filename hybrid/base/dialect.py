@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass
 from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
 from hybrid.base.packing import Form, Lists, Tuples
+from hybrid.ir import record
 from hybrid.ir.types import OF_DTYPE, ArrayType, ScalarType
 
 _SYNONYMS = {"boolean": "bool", "bool_": "bool", "b1": "bool", "byte": "uint8", "char": "int8", "float_": "float32"}
@@ -21,7 +21,7 @@ class Signature(NamedTuple):
     parameters: tuple[Form | None, ...]
 
 
-@dataclass(frozen=True)
+@record
 class Dialect:
     checks_division: bool = True
     is_parallel: bool = False

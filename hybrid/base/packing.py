@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from hybrid.base.lent import Lent, Shelf
 from hybrid.base.probes import Description, array_type, scalar_type
+from hybrid.ir import record
 from hybrid.ir.types import ArrayType, ScalarType
 
 _DEEPEST = 8
@@ -19,13 +20,13 @@ class Unlike(Exception):
     """The items are not all of one type, or of one that no column can hold."""
 
 
-@dataclass(frozen=True)
+@record
 class Tuples:
     cls: type
     items: tuple[Form, ...]
 
 
-@dataclass(frozen=True)
+@record
 class Lists:
     """Its columns are the lengths, and then the item's. A dict's items are its pairs."""
 

@@ -8,13 +8,13 @@ table or a scalar supply the IR function's parameters, in order.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from types import CellType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hybrid.base.lent import Shelf
+from hybrid.ir import record
 from hybrid.ir.types import (
     BOOL,
     COMPLEX,
@@ -47,30 +47,30 @@ class Failure(NamedTuple):
 # Where an object comes from. One that is not there reads as MISSING.
 
 
-@dataclass(frozen=True)
+@record
 class Argument:
     position: int  # among all the function's parameters, with keywords and defaults already bound
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Global:
     namespace: dict[str, Any]
     name: str
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Cell:
     cell: CellType
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Itself:
     """An object that the version holds on to, so that its attributes can be probed."""
 
     value: Any
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Member:
     """As it stands in the class or in a base, unbound."""
 
@@ -78,7 +78,7 @@ class Member:
     name: str
 
 
-@dataclass(frozen=True)
+@record
 class Attribute:
     parent: int  # the position of an earlier probe
     name: str
@@ -86,7 +86,7 @@ class Attribute:
     keeps: bool = False  # a `cached_property`, to be filled if the version serves the call
 
 
-@dataclass(frozen=True)
+@record
 class Item:
     """A tuple or a list gives what it holds, whatever its class says."""
 
@@ -94,7 +94,7 @@ class Item:
     key: Any
 
 
-@dataclass(frozen=True)
+@record
 class Derived:
     """A function of the objects of earlier probes."""
 
@@ -107,32 +107,32 @@ Source = Argument | Global | Cell | Itself | Member | Attribute | Item | Derived
 # What must be true of it.
 
 
-@dataclass(frozen=True)
+@record
 class IsArray:
     type: ArrayType
     relies_on: frozenset[str] = frozenset()  # the members that a subclass must have left as they are
 
 
-@dataclass(frozen=True)
+@record
 class IsTable:
     """A list of numbers, perhaps nested, that `as_table` turns into an array of this type."""
 
     type: ArrayType
 
 
-@dataclass(frozen=True)
+@record
 class IsScalar:
     type: ScalarType
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class IsConstant:
     """That very object, or a number, string, dtype or tuple of the same class and value."""
 
     value: Any
 
 
-@dataclass(frozen=True)
+@record
 class IsInstance:
     """Of exactly this class and, unless `length` is None, of this length."""
 
@@ -143,7 +143,7 @@ class IsInstance:
 Expectation = IsArray | IsTable | IsScalar | IsConstant | IsInstance
 
 
-@dataclass(frozen=True)
+@record
 class Probe:
     name: str  # as the user would write it, such as `config.weights[0]`
     source: Source

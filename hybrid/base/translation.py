@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from hybrid.base.probes import Probe
+from hybrid.ir import record
 from hybrid.ir.errors import CompileError, Span
 from hybrid.ir.nodes import Function
 
 
-@dataclass(frozen=True)
+@record
 class Returned:
     """The value at this position of the IR function's `Return`."""
 
@@ -19,14 +20,14 @@ class Returned:
     cls: type | None = None  # to convert it to, such as the enum whose member has that value
 
 
-@dataclass(frozen=True)
+@record
 class Fixed:
     """A result known when compiling, such as None."""
 
     value: Any
 
 
-@dataclass(frozen=True)
+@record
 class Packed:
     """A tuple, a named tuple or a list."""
 
@@ -34,7 +35,7 @@ class Packed:
     items: tuple[Layout, ...]
 
 
-@dataclass(frozen=True)
+@record
 class Boxed:
     """What a function makes of its parts."""
 
@@ -42,7 +43,7 @@ class Boxed:
     parts: tuple[Layout, ...]
 
 
-@dataclass(frozen=True)
+@record
 class Chosen:
     """The case whose number is the `tag`."""
 
@@ -50,7 +51,7 @@ class Chosen:
     cases: tuple[Layout, ...]
 
 
-@dataclass(frozen=True)
+@record
 class Rows:
     """A list. Each position in `item` is that of a column, which may be longer than `count`."""
 
@@ -99,7 +100,7 @@ def assemble(layout: Layout, values: Any) -> Any:
             return made if cls is list else tuple.__new__(cls, made)  # its constructor has had its turn
 
 
-@dataclass(frozen=True)
+@record
 class Translation:
     """One version of a kernel, as typed IR."""
 

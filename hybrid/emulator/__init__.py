@@ -15,10 +15,13 @@ from hybrid.ir import nodes as n
 from hybrid.ir.passes.expose_checks import expose_checks
 
 
-def emulator_for(function: n.Function, *, optimized: bool = False) -> Callable[..., tuple[Any, ...]]:
+def emulator_for(
+    function: n.Function, *, optimized: bool = False, least_at_once: int = 512
+) -> Callable[..., tuple[Any, ...]]:
     """A callable from the values of `function.params` to those of its `Return`.
 
     `optimized` is for IR that passes have changed: it is run in the way most likely to expose their mistakes.
+    Otherwise array expressions of `least_at_once` elements, which repay it, are run by NumPy.
     """
-    program = OptimizedProgram if optimized else Program
-    return program(expose_checks(function)).run
+    function = expose_checks(function)
+    return (OptimizedProgram(function) if optimized else Program(function, least_at_once)).run

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from itertools import count
 
 from hybrid.ir import nodes as n
-from hybrid.ir.traverse import bound_by, operands, variables
+from hybrid.ir.traverse import bound_by, used_by, variables
 
 Variable = n.Var | n.Array
 _Live = frozenset[Variable]
@@ -58,7 +58,7 @@ class Liveness:
                         for variable in bound:
                             self._note(variable, live.union(bound) - copied)
                     live = live.difference(bound)
-            live = live.union(variables(operands(stmt)))
+            live = live.union(used_by(stmt))
         return live
 
     def _loop(self, loop: n.For | n.While, after: _Live, note: bool) -> _Live:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import sys
 from collections.abc import Callable
+from functools import reduce
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -14,9 +15,12 @@ from hybrid.base.lent import Shelf
 from hybrid.emulator import runtime
 from hybrid.emulator.expressions import Expressions
 from hybrid.emulator.naming import Liveness, Variable, choose_names, is_users
+from hybrid.emulator.summaries import summarize
 from hybrid.emulator.templates import Templates
 from hybrid.emulator.unwritten import arrays_to_watch
+from hybrid.emulator.wholesale import Wholesale
 from hybrid.ir import nodes as n
+from hybrid.ir.analysis.variables import mentions
 from hybrid.ir.build import ONE, ZERO, constant
 from hybrid.ir.errors import NOWHERE, CompileError, InternalError, Span
 
@@ -26,8 +30,9 @@ _ONE_TRUE = bytearray(b"\1")
 class Program:
     """A kernel and its helpers. Checks must already be exposed."""
 
-    def __init__(self, entry: n.Function) -> None:
-        self.entry = entry
+    def __init__(self, entry: n.Function, least_at_once: int = 0) -> None:
+        """Array expressions of so many elements go to NumPy; with 0, none do."""
+        self.entry, self.least_at_once = entry, least_at_once
         self.templates = Templates()
         self.templates.globals |= _for_debuggers(entry.span.file)
         self.watched = self.arrays_to_watch()
@@ -63,7 +68,7 @@ class Builder:
 
     def __init__(self, program: Program, function: n.Function) -> None:
         self.program, self.function = program, function
-        self.liveness = Liveness(function)
+        self.liveness, self.mentions = Liveness(function), mentions(function)
         self.names = self.choose_names()
         watched = [v for v in self.names if isinstance(v, n.Array) and v in program.watched]
         self.masks: dict[n.Array, ast.expr] = {a: ast.Name(f".written{k}", ast.Load()) for k, a in enumerate(watched)}
@@ -155,10 +160,8 @@ class Builder:
                 return [self.line("v = a", v=name, a=self.view(source, stmt)) for name, source in pairs]
             case n.If(condition, then, otherwise):
                 return [ast.If(truth(condition), self.block(then), self.block(otherwise) if otherwise else [])]
-            case n.For(var):
-                return [
-                    ast.For(ast.Name(self.names[var], ast.Store()), self.iterations(stmt), self.loop_body(stmt), [])
-                ]
+            case n.For():
+                return self.loop(stmt)
             case n.While(condition, body):
                 return [ast.While(truth(condition), self.block(body), [])]
             case n.Break():
@@ -181,6 +184,29 @@ class Builder:
             case n.Prefetch() | n.Tally():
                 return []
         raise InternalError(f"cannot emulate {stmt}")
+
+    def loop(self, loop: n.For) -> list[ast.stmt]:
+        counter = ast.Name(self.names[loop.var], ast.Store())
+        summary = summarize(loop, self.mentions) if loop.var.temporary and self.program.least_at_once else None
+        if not summary:
+            return [ast.For(counter, self.iterations(loop), self.loop_body(loop), [])]
+        watched = [array for array in summary.inputs if isinstance(array, n.Array) and array in self.masks]
+        run = Wholesale(summary, watched, self.expressions.overflow_site)
+        first, bounds = (
+            self.value(loop.var),
+            [[self.value(each.start), self.value(each.stop)] for each in summary.loops],
+        )
+        count = reduce(lambda a, b: self.fill("a * b", a=a, b=b), [self.fill("b - a", a=a, b=b) for a, b in bounds])
+        given = [bounds, [*map(self.value, summary.inputs)], [self.masks[array] for array in watched]]
+        call = self.fill("run(*given)", run=run, given=given)
+        results = [ast.Name(self.names[var], ast.Store()) for var in (loop.var, *run.variables)]
+        # Under a debugger, `step` would enter it.
+        test = self.fill("a >= least and not tracer()", a=count, least=self.program.least_at_once, tracer=sys.gettrace)
+        return [
+            self.line("v = a", v=first, a=self.value(loop.start)),
+            ast.If(test, [ast.Assign([ast.Tuple([*results], ast.Store())], call)], []),
+            ast.For(counter, self.fill("range(a, b)", a=first, b=self.value(loop.stop)), self.loop_body(loop), []),
+        ]
 
     def iterations(self, loop: n.For) -> ast.expr:
         return self.fill("range(a, b, c)", a=self.value(loop.start), b=self.value(loop.stop), c=self.value(loop.step))

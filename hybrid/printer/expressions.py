@@ -155,6 +155,8 @@ class Expressions:
             return ast.UnaryOp(_UNARY[op.name](), args[0]), weak
         if op.name == "expected":
             return args[0], weak
+        if op.name in ("quotient", "remainder"):
+            return ast.BinOp(args[0], ast.FloorDiv() if op.name == "quotient" else ast.Mod(), args[1]), weak
         if op.name == "in_range":
             return ast.Compare(ast.Constant(0), [ast.LtE(), ast.Lt()], args), weak
         if op.name in _KEEP_TYPE:

@@ -24,10 +24,10 @@ from hybrid.ir import nodes as n
 from hybrid.ir.errors import InternalError
 from hybrid.ir.text import exception, render, shown
 from hybrid.ir.types import BOOL, FLOAT, INT, ArrayType, Type
+from hybrid.runtime.locks import compile_lock
 from hybrid.runtime.tracebacks import raise_at
 
 if TYPE_CHECKING:
-    from hybrid.codegen.image import Site
     from hybrid.codegen.loading.native import Native
     from hybrid.runtime.fingerprints import Fingerprints
 
@@ -135,9 +135,12 @@ def _array_at(descriptor: int, type: ArrayType) -> Any:
     return np.array(SimpleNamespace(__array_interface__=interface)).view(type.element.dtype)
 
 
-def _serve(sites: Sequence[Site], number: int, address: int) -> None:
+def _serve(native: Native, number: int, address: int) -> None:
     __tracebackhide__ = True
-    site = sites[number - 1]
+    if number < 0:
+        with compile_lock:
+            return native.load([-number], settings.get_num_threads())
+    site = native.image.sites[number - 1]
     if isinstance(site.action, n.Fault):
         raise_at(exception(site.action, _values(site.action.message, address)), site.span)
     else:
@@ -223,11 +226,7 @@ class _Writer:
         return {BOOL: 0, INT: 1, FLOAT: 2}.get(type, 3), self.address(type.dtype), 0
 
     def code(self, native: Native | None) -> tuple[int, int, int]:
-        if not native:
-            return 0, 0, 0
-        self.referenced += native.library, native.counters
-        serve = self.address(partial(_serve, native.image.sites))
-        return native.library.address, serve, ctypes.addressof(native.counters)
+        return (native.entry, self.address(partial(_serve, native)), native.table) if native else (0, 0, 0)
 
     def routes(self, routes: Routes, types: Sequence[Type]) -> int:
         places, start = [], 0
@@ -277,11 +276,7 @@ def plan_for(translation: Translation, written: Sequence[int], routes: Routes, p
 def matching_plan(translation: Translation, written: Sequence[int], parameters: int, answer: object) -> bytes | None:
     """A plan that runs nothing, and gives `answer` for the calls that the translation serves."""
     idle = replace(translation, function=replace(translation.function, results=()), layout=Fixed(answer))
-    code: Any = SimpleNamespace(
-        library=SimpleNamespace(address=jit.runtime()["hybrid_nothing"]),
-        counters=ctypes.c_int64(),
-        image=SimpleNamespace(sites=()),
-    )
+    code: Any = SimpleNamespace(entry=jit.runtime()["hybrid_nothing"], table=0)
     return plan_for(idle, written, Routes(code, NEVER_LARGE, {}, is_closed=True), parameters)
 
 

@@ -6,21 +6,37 @@ another thread was importing.
 
 from __future__ import annotations
 
+import gc
 import logging  # noqa: F401  # so that a fork takes its lock after ours: a compilation may log, or import what does
 import os
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 compile_lock = threading.RLock()
 _held: list[Any] = []
 
 
+@contextmanager
+def compiling() -> Iterator[None]:
+    """Holds the lock, and rests the garbage collector: the compiler makes many objects that last, and few cycles."""
+    with compile_lock:
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_collecting:
+                gc.enable()
+
+
 def _before_fork() -> None:
     compile_lock.acquire()
     _held.append(compile_lock)
-    if jit := sys.modules.get("hybrid.codegen.loading.jit"):
-        jit.wait_for_runtime()  # which is built without the lock
+    if helpers := sys.modules.get("hybrid.codegen.helpers"):
+        helpers.wait_for_helpers()
     # Numba holds llvmlite's lock too, and so does the garbage collector when it frees LLVM's objects.
     if library := getattr(sys.modules.get("llvmlite.binding.ffi"), "lib", None):
         library._lock._lock.acquire()

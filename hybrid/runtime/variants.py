@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from hybrid.base.kernels import Recipe
+from hybrid.base.settings import get_num_threads
 from hybrid.codegen import machine
 from hybrid.codegen.loading.native import Native
 from hybrid.ir import nodes as n
@@ -16,6 +17,7 @@ from hybrid.runtime.fingerprints import Fingerprints, fingerprints, layouts_of
 from hybrid.runtime.gate import NEVER_LARGE, Routes
 
 LARGE = 2048  # elements. The layout of a smaller array is not worth a compilation
+_LONG = 1 << 16  # elements, with which a first call will probably hold races
 MAX_ROUTES = 64  # the gate tries them one by one
 
 
@@ -51,14 +53,19 @@ class Variants:
         if len(self._known) >= MAX_ROUTES:
             return self.closed_routes()
         has_room = layouts in self.made or sum(map(bool, self.made)) < self._target.max_layouts
-        self._known[fingerprints(inputs, self._large)] = self._compiled(layouts if has_room else ())
+        self._known[fingerprints(inputs, self._large)] = self._compiled(layouts if has_room else (), inputs)
         return Routes(self.made.get(()), self._large, dict(self._known), is_closed=False)
 
     def closed_routes(self) -> Routes:
-        """Routes that serve every layout, with no more compiling."""
+        """Routes that serve every layout, with no more variants."""
         general = self.general()
         known = {words: native for words, native in self._known.items() if native is not general}
         return Routes(general, self._large if known else NEVER_LARGE, known, is_closed=True)
+
+    def finish(self) -> None:
+        """Compiles the pieces that no call has yet reached."""
+        for native in self.made.values():
+            native.load_all(get_num_threads())
 
     def tallies(self) -> dict[str, int]:
         total = Counter[str]()
@@ -68,15 +75,18 @@ class Variants:
 
     def new_warnings(self) -> list[tuple[str, Span]]:
         """Each is given once, however many variants have it."""
-        found = dict.fromkeys(warning for native in self.made.values() for warning in native.image.warnings)
+        found = dict.fromkeys(warning for native in self.made.values() for warning in native.warnings)
         new = [warning for warning in found if warning not in self._warned]
         self._warned.update(new)
         return new
 
-    def _compiled(self, layouts: Layouts) -> Native:
+    def _compiled(self, layouts: Layouts, inputs: Sequence[Any] = ()) -> Native:
         if layouts not in self.made:
             recipe = self._recipe
-            self.made[layouts] = native = Native(self._function, recipe.options, self._target, recipe.steps, layouts)
+            native = Native(self._function, recipe.options, self._target, recipe.steps, layouts)
+            self.made[layouts] = native.start(
+                get_num_threads(), any(getattr(each, "size", 0) >= _LONG for each in inputs)
+            )
             if not layouts:
                 self._known[tuple(0 for param in self._function.params if isinstance(param, n.Array))] = native
         return self.made[layouts]

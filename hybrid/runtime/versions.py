@@ -19,7 +19,7 @@ from hybrid.base.kernels import Recipe
 from hybrid.ir.errors import CompileError, InternalError, warn_at
 from hybrid.runtime.binding import binder_for, is_positional
 from hybrid.runtime.foreign import Borrowed, are_plain, is_exporting, is_seen_by_dynamo, with_pythons_builtins
-from hybrid.runtime.locks import compile_lock
+from hybrid.runtime.locks import compile_lock, compiling
 
 if TYPE_CHECKING:
     from hybrid.runtime.tensors.calls import TrackedCall
@@ -170,7 +170,7 @@ class Versions:
         return None
 
     def _translate(self, arguments: tuple[Any, ...], borrowed: Borrowed | None, itemized: bool) -> Call:
-        with compile_lock:
+        with compiling():
             from hybrid.frontend import translate
             from hybrid.runtime.version import Version
 
@@ -198,13 +198,13 @@ class Versions:
 
     def _start_llvm(self) -> None:
         """Early, so that LLVM's part of a cold start overlaps the front end's."""
-        with compile_lock:
+        with compiling():
             from hybrid.codegen.loading.jit import start_runtime
 
             start_runtime(self.recipe.options.cache)
 
     def _compile(self, call: Call) -> None:
-        with compile_lock:
+        with compiling():
             from hybrid.runtime.gate import dispatcher
 
             if call.version.native_for(call.inputs):

@@ -93,8 +93,9 @@ class Trial:
         return self.run("the emulator", self.kernel.emulate)
 
     def after_pass(self, label: str, function: n.Function) -> Outcome:
-        emulator = emulator_for(function, optimized=True)
+        return self.emulated_by(label, emulator_for(function, optimized=True))
 
+    def emulated_by(self, label: str, emulator: Callable[..., tuple[Any, ...]]) -> Outcome:
         def run(*args: Any, **kwargs: Any) -> Any:
             return assemble(self._version.translation.layout, emulator(*self._versions.call_for(args, kwargs).inputs))
 

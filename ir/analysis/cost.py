@@ -9,7 +9,18 @@ from hybrid.ir import nodes as n
 from hybrid.ir.analysis.effects import Effect, effects, may, written_elements
 from hybrid.ir.fold import fold
 from hybrid.ir.intrinsics import INTRINSICS
-from hybrid.ir.traverse import blocks, bound_in, contains, find, operands, rewrite, substitute, variables, walk
+from hybrid.ir.traverse import (
+    blocks,
+    bound_in,
+    contains,
+    find,
+    operands,
+    remembered,
+    rewrite,
+    substitute,
+    variables,
+    walk,
+)
 from hybrid.ir.types import FLOAT
 
 UNKNOWN_TRIPS = 24
@@ -45,7 +56,7 @@ def trip_count(loop: n.For) -> n.Expr:
 
 def _operation(op: n.Op) -> tuple[float, bool]:
     """Its cost, and whether a vector of them costs no more."""
-    divides = op.name in ("floordiv", "mod", "fmod", "gcd")
+    divides = op.name in ("floordiv", "mod", "fmod", "gcd", "quotient", "remainder")
     if divides and not (op.type.is_integer and isinstance(op.args[1], n.Const)):
         return 15, False
     if INTRINSICS[op.name].transcendental:
@@ -67,6 +78,7 @@ def own_cost(stmt: n.Stmt, element: Callable[[n.Load, bool], float], share: Call
     return total
 
 
+@remembered
 def scalar_cost(stmt: n.Stmt) -> float:
     """Of the statement itself, without its blocks."""
     return own_cost(stmt, lambda _, writes: 1 if writes else 0.5, lambda _: 1)

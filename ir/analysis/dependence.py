@@ -7,9 +7,9 @@ The nest's guard tests both. A variable that the loop rebinds is taken for memor
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 
 from hybrid.ir import nodes as n
+from hybrid.ir import record
 from hybrid.ir.analysis import polynomials as ps
 from hybrid.ir.analysis.effects import read_by, written_by
 from hybrid.ir.analysis.facts import Facts, relevant
@@ -28,7 +28,7 @@ _MAX_ROWS = 3  # variables with a run-time stride in one subscript, each of whic
 Order = Sequence[tuple[n.Var, str]]
 
 
-@dataclass(frozen=True)
+@record
 class Access:
     element: n.Load
     writes: bool

@@ -11,7 +11,7 @@ from typing import NamedTuple, assert_never, cast
 
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import InternalError
-from hybrid.ir.traverse import blocks, bound_in, find, operands, statements, variables
+from hybrid.ir.traverse import blocks, bound_in, find, operands, remembered, statements, variables
 
 
 class Effect(Flag):
@@ -48,6 +48,7 @@ class Effects(NamedTuple):
 _NOTHING = Effects()
 
 
+@remembered
 def effects(stmt: n.Stmt) -> Effects:
     match known := cast(n.Statement, stmt):
         case n.Assign() | n.For() | n.If():
@@ -95,25 +96,32 @@ def _arrays(values: tuple[n.Expr | n.Array, ...]) -> tuple[n.Array, ...]:
     return tuple(value for value in values if isinstance(value, n.Array))
 
 
+@remembered
+def _outward(stmt: n.Stmt) -> int:
+    """Its effects on the code around it, as bits, which are much quicker than flags."""
+    inner = 0
+    for block in blocks(stmt):
+        for each in block:
+            inner |= _outward(each)
+    return effects(stmt).does.value | (inner & ~JUMP.value if isinstance(stmt, n.For | n.While) else inner)
+
+
 def first_with(block: Iterable[n.Stmt], effect: Effect) -> n.Stmt | None:
     """A statement through which `block` has one of these effects on the code around it."""
-    for stmt in block:
-        if (own := effects(stmt)) is not _NOTHING and own.does & effect:
-            return stmt
-        for inner in blocks(stmt):
-            wanted = effect & ~JUMP if isinstance(stmt, n.For | n.While) else effect
-            if found := wanted and first_with(inner, wanted):
-                return found
-    return None
+    stmt = next((stmt for stmt in block if may((stmt,), effect)), None)
+    if stmt is None or effects(stmt).does & effect:
+        return stmt
+    wanted = effect & ~JUMP if isinstance(stmt, n.For | n.While) else effect
+    return first_with([each for inner in blocks(stmt) for each in inner], wanted)
 
 
 def may(block: Iterable[n.Stmt], effect: Effect) -> bool:
-    return first_with(block, effect) is not None
+    return any(map(effect._value_.__and__, map(_outward, block)))
 
 
 def having(block: Iterable[n.Stmt], effect: Effect) -> list[n.Stmt]:
     """The statements at any depth that have one of these effects, even if only on a loop inside the block."""
-    return [stmt for stmt in statements(block) if (own := effects(stmt)) is not _NOTHING and own.does & effect]
+    return [stmt for stmt in statements(block) if effects(stmt).does._value_ & effect._value_]
 
 
 def never_ends(block: n.Block) -> bool:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir import record
 from hybrid.ir.analysis import polynomials as ps
 from hybrid.ir.analysis.effects import LEAVE, may
 from hybrid.ir.analysis.guard import FREE, Guard
@@ -30,7 +31,7 @@ def relevant(goal: list[Poly], known: list[Poly]) -> list[Poly]:
     return found
 
 
-@dataclass(frozen=True)
+@record
 class Facts:
     """No question changes anything. An answer that rests on the guard comes with what the guard must test."""
 

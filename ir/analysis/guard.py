@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir import record
 from hybrid.ir.traverse import substitute
 from hybrid.ir.types import FLOAT, INT
 
@@ -15,7 +16,7 @@ TERM_LIMIT = 1 << 52  # see Note [Wrapping] in `symbols`
 Term = tuple[int, tuple[n.Expr, ...]]  # a coefficient and its factors
 
 
-@dataclass(frozen=True)
+@record
 class Guard:
     """A value: questions give the guard under which their answer holds, and `|` joins those that are relied on."""
 

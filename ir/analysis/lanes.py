@@ -9,13 +9,14 @@ from hybrid.ir import nodes as n
 from hybrid.ir.analysis.effects import Effect, may, read_by, written_arrays, written_elements
 from hybrid.ir.analysis.variables import Variable, reassigned
 from hybrid.ir.target import Target
-from hybrid.ir.traverse import bound_by, bound_in, contains, find, operands, statements, variables
+from hybrid.ir.traverse import bound_by, bound_in, contains, find, remembered, statements, used_by, variables
 
 MAX_INTERLEAVE = 4  # elements from one lane to the next, up to which whole vectors are loaded and sifted
 PIECE_BYTES = 16  # of its own row that a lane loads at once: every machine can transpose pieces of this size
 
 
-def varying(loop: n.For) -> set[Variable]:
+@remembered
+def varying(loop: n.For) -> frozenset[Variable]:
     """The variables that may differ between lanes, and the arrays of which each lane has its own."""
     found: set[Variable] = {loop.var, *(stmt.array for stmt in find(loop.body, n.Allocate))}
     changing = reassigned(loop.body)
@@ -29,14 +30,14 @@ def varying(loop: n.For) -> set[Variable]:
                     found.add(stmt.var)
                 spread(stmt.body, is_masked or diverges(stmt, found))
             elif own := [variable for variable in bound_by(stmt) if variable not in found]:
-                depends = differs(operands(stmt), found)
+                depends = not found.isdisjoint(used_by(stmt))
                 found.update(variable for variable in own if depends or (is_masked and variable in changing))
 
     size = -1
     while size != len(found):
         size = len(found)
         spread(loop.body, False)
-    return found
+    return frozenset(found)
 
 
 def differs(root: object, changing: Set[Variable]) -> bool:
@@ -54,7 +55,7 @@ def diverges(inner: n.For | n.While, changing: Set[Variable]) -> bool:
             if isinstance(stmt, n.If)
         )
 
-    return differs(operands(inner), changing) or breaks_apart(inner.body)
+    return not changing.isdisjoint(used_by(inner)) or breaks_apart(inner.body)
 
 
 def holds_divergence(loop: n.For, changing: Set[Variable]) -> bool:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir import record
 from hybrid.ir.analysis.variables import Variable
 from hybrid.ir.fold import fold
 from hybrid.ir.traverse import find, rewrite, substitute
@@ -20,7 +21,7 @@ _TESTS = ("lt", "le", "gt", "ge", "eq", "ne", "isnan")
 _MAX_NAMED = 6  # each may double the size of the values after it
 
 
-@dataclass(frozen=True)
+@record
 class Update:
     """`place = operator(place, operand)`. Partial results are combined by `merge`."""
 
@@ -56,7 +57,7 @@ def identity(merge: str, type: ScalarType) -> n.Const:
     return b.constant({"mul": 1, "min": high, "max": low, "and": -1 if low else high}.get(merge, 0), type)
 
 
-@dataclass(frozen=True)
+@record
 class Selection:
     """`if test: best = candidate`, perhaps with `companions` that note more about the winner.
 

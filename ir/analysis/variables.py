@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from hybrid.ir import nodes as n
-from hybrid.ir.traverse import bound_by, bound_in, find, operands, statements, variables, walk
+from hybrid.ir.traverse import bound_by, bound_in, find, statements, used_by, variables, walk
 
 Variable = n.Var | n.Array
 
@@ -18,7 +18,7 @@ def reassigned(block: n.Block, already_set: Iterable[Variable] = ()) -> set[Vari
 
 
 def mentions(root: object) -> Counter[Variable]:
-    return Counter(node for node in walk(root) if isinstance(node, n.Var | n.Array))
+    return Counter([node for node in walk(root) if type(node) is n.Var or type(node) is n.Array])
 
 
 def set_in(stmt: n.Stmt) -> list[Variable]:
@@ -39,7 +39,7 @@ def influenced(block: n.Block, seeds: Iterable[Variable]) -> set[Variable]:
 
     def spread(inner: n.Block, controlled: bool) -> None:
         for stmt in inner:
-            depends = not found.isdisjoint(variables(operands(stmt)))
+            depends = not found.isdisjoint(used_by(stmt))
             found.update(v for v in bound_by(stmt) if depends or (controlled and v in changing))
             if isinstance(stmt, n.If):
                 spread(stmt.then + stmt.otherwise, controlled or depends)

@@ -9,12 +9,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from hybrid.ir import nodes as n
+from hybrid.ir import record
 from hybrid.ir.analysis.variables import Variable
 from hybrid.ir.derive.memory import Memory, private_to_iterations
-from hybrid.ir.traverse import blocks, bound_by, find, map_blocks, operands, variables
+from hybrid.ir.traverse import blocks, bound_by, find, map_blocks, operands, used_by
 
 
-@dataclass(frozen=True)
+@record
 class _Contents:
     """The elements of some memory, as opposed to the variables through which they are reached."""
 
@@ -50,7 +51,7 @@ class _Liveness:
             parts = (stmt.value, stmt.target.indices) if isinstance(stmt, n.Store) else operands(stmt)
             loaded = [element.array for element in find(parts, n.Load)]
             loaded += [value for value in stmt.values if isinstance(value, n.Array)] if type(stmt) is n.Return else []
-            reads: Live = {*variables(operands(stmt)), *map(self.contents, loaded)}
+            reads: Live = {*used_by(stmt), *map(self.contents, loaded)}
             nodes.append(node := _Node(stmt, reads, [self.build(inner) for inner in blocks(stmt)]))
             if isinstance(stmt, n.For):
                 node.private = set(map(_Contents, private_to_iterations(stmt, self.memory)))

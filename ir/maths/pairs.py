@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from hybrid.ir import record
 from hybrid.ir.maths.floats import leading, polynomial
 from hybrid.ir.maths.steps import Term, where
 
 
-@dataclass(frozen=True)
+@record
 class Pair:
     """An operation errs by about the last place of `low`, so a large one should be `normalised` away."""
 

@@ -1,4 +1,4 @@
-"""Turns a routine into a Python function of Python floats, which never raises."""
+"""Runs a routine in Python, on floats or on arrays. It never raises."""
 
 from __future__ import annotations
 
@@ -9,7 +9,9 @@ from functools import cache
 from struct import Struct
 from typing import Any
 
-from hybrid.ir.maths.steps import DOUBLE, SINGLE, Routine
+import numpy as np
+
+from hybrid.ir.maths.steps import BOOL, DOUBLE, SINGLE, Routine, Term
 
 _SPELLINGS = {
     "fadd": "{0} + {1}",
@@ -77,3 +79,62 @@ def as_python(routine: Routine) -> Callable[..., float]:
     exec(compile("\n".join(lines), f"<hybrid's {routine.name}>", "exec"), scope)
     function: Callable[..., float] = scope[routine.name]
     return function
+
+
+_DTYPES = {SINGLE: np.float32, DOUBLE: np.float64, "i32": np.uint32, "i64": np.uint64, BOOL: np.bool_}
+_ON_ARRAYS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("fadd", "add"), np.add),
+    **dict.fromkeys(("fsub", "sub"), np.subtract),
+    "fmul": np.multiply,
+    "fdiv": np.divide,
+    "sqrt": np.sqrt,
+    "fneg": np.negative,
+    "fabs": np.absolute,
+    "copysign": np.copysign,
+    "shl": np.left_shift,
+    "lshr": np.right_shift,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "olt": np.less,
+    "ogt": np.greater,
+    "oeq": np.equal,
+    "uge": np.greater_equal,
+    "select": np.where,
+    "multiply_add": lambda x, y, z: x * y + z,
+}
+
+
+@cache
+def _last_uses(routine: Routine) -> dict[Term, Term]:
+    return {operand: term for term in routine.steps for operand in term.operands}
+
+
+def on_arrays(routine: Routine, *args: Any) -> Any:
+    """The same steps for each element of arrays that broadcast together. NumPy's warnings must be off."""
+    last = _last_uses(routine)
+    result: Any
+    values: dict[Term, Any] = {
+        term: np.asarray(arg, _DTYPES[term.type]) for term, arg in zip(routine.parameters, args, strict=True)
+    }
+    for term in routine.steps:
+        operands, dtype = [values[operand] for operand in term.operands], _DTYPES[term.type]
+        match term.step:
+            case "constant":
+                result = np.array(term.detail & _ONES[term.type] if term.type in _ONES else term.detail, dtype)
+            case "bitcast":
+                result = operands[0].view(dtype)
+            case "fpext" | "fptrunc":
+                result = operands[0].astype(dtype)
+            case "look_up":
+                result = np.take(term.detail, operands[0])
+            case "instead":
+                needed, result, *rest = operands
+                result = np.where(needed, on_arrays(term.detail, *rest), result) if needed.any() else result
+            case step:
+                result = _ON_ARRAYS[step](*operands)
+        values[term] = result
+        for operand in term.operands:
+            if last[operand] is term:
+                values.pop(operand, None)  # its memory is used again while it is still in the cache
+    return values[routine.steps[-1]]

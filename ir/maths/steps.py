@@ -8,9 +8,10 @@ from __future__ import annotations
 import itertools
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
+
+from hybrid.ir import record
 
 SINGLE, DOUBLE, BOOL = "float", "double", "i1"  # types go by LLVM's names; integers are unsigned
 BITS_OF = {SINGLE: "i32", DOUBLE: "i64"}
@@ -146,7 +147,7 @@ def look_up(table: Sequence[float], index: Term) -> Term:
     return Term("look_up", DOUBLE, index & (len(table) - 1), detail=table)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Routine:
     name: str
     parameters: tuple[Term, ...]

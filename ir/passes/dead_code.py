@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.variables import Variable
-from hybrid.ir.traverse import blocks, bound_by, operands, rewrite_statements, statements, variables
+from hybrid.ir.traverse import blocks, bound_by, rewrite_statements, statements, used_by
 
 _BINDERS = n.Assign, n.View, n.Take
 
@@ -23,7 +23,7 @@ def _sweep(block: n.Block, needed_after: list[Variable]) -> n.Block:
     pending = list(needed_after)
     for stmt in statements(block):
         readers = feeds.setdefault(bound_by(stmt)[0], []) if isinstance(stmt, _BINDERS) else pending
-        readers += variables(operands(stmt))
+        readers += used_by(stmt)
     live: set[Variable] = set()
     while pending:
         if (variable := pending.pop()) not in live:

@@ -184,6 +184,12 @@ class _Statement:
         def forward() -> tuple[n.Expr, n.Expr]:
             begin = first(b.ZERO, 0, start or b.ZERO)
             gap = b.sub(bound(stop, item.stop, 0, b.op("min", stop, size)) if stop else size, begin)
+            if (
+                isinstance(begin, n.Const)
+                and isinstance(stop, n.Const)
+                and begin.value - 2**62 < stop.value < 0 <= begin.value
+            ):
+                gap = b.sub(size, int(begin.value - stop.value))  # so `a[1:-1]` is plainly as long as `a[2:]`
             if step == b.ONE:
                 return begin, gap if gap == size else b.op("max", gap, 0)
             return begin, b.op("max", b.add(b.op("floordiv", b.sub(gap, 1), step), 1), 0)

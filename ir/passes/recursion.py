@@ -21,13 +21,12 @@ from hybrid.ir.traverse import (
     bound_in,
     cold,
     find,
-    operands,
     read_in,
     rewrite_statements,
     statements,
     substitute,
     swap,
-    variables,
+    used_by,
 )
 from hybrid.ir.types import INT, ScalarType, shelf_of
 
@@ -168,7 +167,7 @@ def _live_before(block: n.Block, live: set[Variable]) -> set[Variable]:
     for stmt in reversed(block):
         inside = [_live_before(inner, live) for inner in blocks(stmt)]
         live = set[Variable]().union(*inside, () if isinstance(stmt, n.If) else live)
-        live = live.difference(bound_by(stmt)).union(variables(operands(stmt)))
+        live = live.difference(bound_by(stmt)).union(used_by(stmt))
     return live
 
 

@@ -20,7 +20,7 @@ from hybrid.ir.traverse import (
     find,
     map_blocks,
     map_operands,
-    rewrite,
+    map_parts,
     rewrite_statements,
     substitute,
     variables,
@@ -85,9 +85,20 @@ class _Simplifier:
     ) -> None:
         self.changing, self.frozen, self.max_propagated = changing, frozen, max_propagated
         self.known: dict[n.Expr, n.Expr] = {}  # variables and extents, and what to write for them
+        self.done: dict[int, tuple[object, Any]] = {}
 
     def step(self, node: Any) -> Any:
-        return self.known.get(node, node) if isinstance(node, n.Var | n.Extent) else fold(node)
+        """Propagated values are shared by their uses, so each node is gone through once."""
+        kind = type(node)
+        if kind is n.Var or kind is n.Extent:
+            return self.known.get(node, node)
+        if kind is n.Const or kind is n.Array or kind is str:
+            return node
+        if kind is tuple:
+            return map_parts(node, self.step)
+        if id(node) not in self.done:
+            self.done[id(node)] = node, fold(map_parts(node, self.step))
+        return self.done[id(node)][1]
 
     def is_steady(self, expr: n.Expr) -> bool:
         """Whether it has the same value wherever it is in scope."""
@@ -128,7 +139,7 @@ class _Simplifier:
             return var
 
         while pending:
-            stmt = map_operands(pending.pop(), lambda part: rewrite(part, self.step))
+            stmt = map_operands(pending.pop(), self.step)
             match stmt:
                 case n.Assign(var, value) if var not in self.changing and self.is_steady(value):
                     if value in available or self.is_cheap(value):

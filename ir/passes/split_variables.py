@@ -21,9 +21,8 @@ from hybrid.ir.traverse import (
     map_blocks,
     map_bound,
     map_operands,
-    operands,
     substitute,
-    variables,
+    used_by,
 )
 
 Variable = n.Var | n.Array
@@ -97,7 +96,7 @@ class _Webs:
         return records, current
 
     def read(self, record: _Record, state: State) -> None:
-        for variable in variables(operands(record.stmt)):
+        for variable in used_by(record.stmt):
             definition = record.uses[variable] = self.reaching(state, variable)
             definition.escapes |= not definition.in_scope
             self.uses.append(definition)

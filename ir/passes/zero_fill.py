@@ -6,10 +6,11 @@ leave the array half written, but then nobody sees it.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir import record
 from hybrid.ir.analysis import polynomials as ps
 from hybrid.ir.analysis.effects import LEAVE, Effect, effects, may, read_by, written_elements
 from hybrid.ir.analysis.symbols import Symbols
@@ -22,7 +23,7 @@ Region = tuple[n.Expr | None, ...]  # the index on each axis, or None for the wh
 _MAX_DEAD_ENDS = 100  # axes that are indexed alike can be tried in any order, and the orders are many
 
 
-@dataclass(frozen=True)
+@record
 class _Written:
     """All of `region` that lies before `frontier` on `axis`."""
 

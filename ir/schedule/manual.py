@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir import obstacles as o
+from hybrid.ir import record
 from hybrid.ir.analysis.cost import constant_trips, trip_count
 from hybrid.ir.analysis.effects import Effect, may
 from hybrid.ir.analysis.guard import FREE
@@ -23,7 +24,7 @@ from hybrid.ir.traverse import bound_in, find, rewrite_statements, substitute, v
 from hybrid.ir.types import INT
 
 
-@dataclass(frozen=True)
+@record
 class Resolved:
     step: Step
     loops: tuple[n.Var, ...]

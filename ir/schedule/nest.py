@@ -8,6 +8,7 @@ from functools import cached_property
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir import record
 from hybrid.ir.analysis.dependence import Oracle
 from hybrid.ir.analysis.effects import written_arrays
 from hybrid.ir.analysis.facts import Facts
@@ -28,7 +29,7 @@ class Plan:
     report: Report = field(default_factory=Report)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Nest:
     """Questions leave it as it is. A transformation gives a new one, and adds to the plan that the two share."""
 

@@ -6,7 +6,7 @@ from hybrid.ir import build as b
 from hybrid.ir import nodes as n
 from hybrid.ir.analysis.effects import JUMP, Effect, first_with, may, never_ends
 from hybrid.ir.analysis.variables import Variable, reassigned
-from hybrid.ir.traverse import blocks, bound_by, bound_in, find, operands, variables
+from hybrid.ir.traverse import blocks, bound_by, bound_in, find, used_by
 from hybrid.ir.verify.forms import Breaches, Form
 
 
@@ -18,7 +18,7 @@ def scope_breaches(function: n.Function, is_split: bool) -> Breaches:
 
     def visit(block: n.Block, in_scope: set[Variable]) -> Breaches:
         for stmt in block:
-            for variable in variables(operands(stmt)).keys() - in_scope:
+            for variable in used_by(stmt).keys() - in_scope:
                 if variable in counters:
                     yield stmt, f"`{variable.name}` is read outside its loop"
                 elif variable not in known:

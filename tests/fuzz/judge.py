@@ -13,6 +13,7 @@ from hybrid.api.kernel import variant, versions_of
 from hybrid.base.copies import fresh_copy
 from hybrid.base.kernels import recipe_of
 from hybrid.codegen.machine import host
+from hybrid.emulator import emulator_for
 from hybrid.ir.report import SERIAL
 from hybrid.printer import optimized_script, script_of
 from hybrid.testing.agreement import Trial, using_threads
@@ -85,6 +86,8 @@ def _cross_check(program, kernel, args, verdict, native):
     verdict.departs = bool(departures)
     require("plain Python", not departures and found)
     _check_script(program, trial, args)
+    at_once = trial.emulated_by("array expressions by NumPy", emulator_for(trial.function, least_at_once=1))
+    require("wholesale", difference(trial.emulated, at_once))
 
     eager = _scheduled(variant(kernel, target=replace(host(), eager=True, **program.target)), program.schedule, trial)
     compiled = versions_of(eager).call_for(args, {}, native=True).version.native if native else None

@@ -113,6 +113,7 @@ def _finished(w, options, woven=False):
     if w.chance(0.3):  # the general code, which small arrays and exported functions get
         target["max_layouts"] = 0
     target["races"], target["handover"] = w.chance(0.6), w.pick(1.0, 0.2, 0.0)
+    target["least_piece"] = (1, 30, 64)[len(text) % 3]  # by the text, so that seeds keep their programs
     if w.chance(0.12) and "np.empty" not in text:  # whose unwritten elements would have no particular value
         text = _with_jump(w, text)
     if not woven and w.float == "float16" and w.chance(0.5):

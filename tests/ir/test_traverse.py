@@ -15,7 +15,7 @@ from hybrid.ir.passes.dead_code import live_part
 NODES = [cls for cls in vars(n).values() if is_dataclass(cls) and cls.__module__ == n.__name__ and cls is not n.Stmt]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass
 class Append(n.Stmt):
     value: n.Expr
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -27,6 +26,7 @@ from hybrid.frontend.state.values import (
     type_of,
 )
 from hybrid.ir import nodes as n
+from hybrid.ir import record
 from hybrid.ir.types import BOOL, COMPLEX, FLOAT, INT, ScalarType
 
 Rule = Callable[..., Value]  # of the context and numbers; gives a number
@@ -59,7 +59,7 @@ def cast(cx: Context, x: Number, type: ScalarType, strict: bool = False) -> Numb
     return from_expr(convert(cx, x, type, strict))
 
 
-@dataclass(frozen=True)
+@record
 class Formulas:
     """Writes formulas in one type."""
 

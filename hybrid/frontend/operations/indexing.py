@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import dropwhile
 
 import numpy as np
@@ -41,7 +40,7 @@ from hybrid.frontend.state.values import (
     type_of,
     unite,
 )
-from hybrid.ir import build
+from hybrid.ir import build, record
 from hybrid.ir import nodes as n
 from hybrid.ir.types import INT, ArrayType, ScalarType
 
@@ -49,7 +48,7 @@ ELLIPSIS = Known(...)
 EVERYTHING = Group(slice, (NONE, NONE, NONE))
 
 
-@dataclass(frozen=True)
+@record
 class Part:
     """One of the comma-separated things between the brackets."""
 

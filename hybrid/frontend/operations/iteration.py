@@ -6,7 +6,7 @@ import ast
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
@@ -45,7 +45,7 @@ from hybrid.frontend.state.values import (
     pack,
     shape_of,
 )
-from hybrid.ir import build
+from hybrid.ir import build, record
 from hybrid.ir.errors import CompileError
 from hybrid.ir.types import INT
 
@@ -67,7 +67,7 @@ class Unsettled(Exception):
         self.origins = origins
 
 
-@dataclass(frozen=True)
+@record
 class Plan:
     counts: tuple[Number, ...]
     item: Callable[[Sequence[Number]], Value]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from hybrid.frontend.numbers import scalars
@@ -43,7 +43,7 @@ from hybrid.frontend.state.values import (
     type_of,
     unite,
 )
-from hybrid.ir import build
+from hybrid.ir import build, record
 from hybrid.ir import nodes as n
 from hybrid.ir.build import new_variable
 from hybrid.ir.types import BOOL, INT, ScalarType, Type
@@ -70,7 +70,7 @@ def join(cx: Context, values: Sequence[Value], place: Place, choice: Origins, pr
     return _Join(cx, place, choice, promote).of(values, ())
 
 
-@dataclass(frozen=True)
+@record
 class _Join:
     cx: Context
     place: Place

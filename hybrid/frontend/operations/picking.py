@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -30,7 +30,7 @@ from hybrid.frontend.state.values import (
     is_number,
     is_sequence,
 )
-from hybrid.ir import build, traverse
+from hybrid.ir import build, record, traverse
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import Span
 from hybrid.ir.types import BOOL, INT, ScalarType
@@ -115,7 +115,7 @@ def _whole_mask(cx: Context, base: ArrayValue, parts: Sequence[Part]) -> ArrayVa
     return arrays.as_array(cx, mask)
 
 
-@dataclass(frozen=True)
+@record
 class Picked:
     """The elements of `base` that `indices`, which have one shape, name on `axes`. That shape goes at axis `first`."""
 

@@ -9,7 +9,6 @@ import io
 import warnings
 import weakref
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import decode_source
 from types import CodeType, FunctionType
@@ -19,13 +18,14 @@ from hybrid.frontend.source.bytecode import fingerprint
 from hybrid.frontend.source.magics import autoreload, magic_bodies
 from hybrid.frontend.source.namespace import code_objects
 from hybrid.frontend.source.snapshots import Text, loader_of, remember_source, versions_of
+from hybrid.ir import record
 from hybrid.ir.errors import CompileError, Span
 
 Definition = ast.FunctionDef | ast.Lambda
 Located = ast.expr | ast.stmt | ast.arg
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Source:
     file: str
     lines: list[str]

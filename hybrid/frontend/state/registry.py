@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from hybrid.frontend.state.values import Known, Value
+from hybrid.ir import record
 
 # A handler takes the context and then the call's arguments, under the names that Python or NumPy gives them.
 Handler = Callable[..., Value]
@@ -36,7 +36,7 @@ def implements(*functions: object, method: str = "", consumes: bool = False) -> 
     return register
 
 
-@dataclass(frozen=True)
+@record
 class _RecipeHandler:
     recipe: Callable[..., Any]
 

@@ -15,6 +15,7 @@ from hybrid.frontend.source.outsiders import is_library_file
 from hybrid.frontend.state.liveness import Liveness, Names
 from hybrid.frontend.state.values import NONE, Origin, Value
 from hybrid.ir import nodes as n
+from hybrid.ir import record
 from hybrid.ir.build import new_variable
 from hybrid.ir.errors import Span
 from hybrid.ir.traverse import rewrite_statements
@@ -40,7 +41,7 @@ class Home:
         return is_library_file(self.function.__code__.co_filename)
 
 
-@dataclass(frozen=True)
+@record
 class Binding:
     """If not `certain`, the name's flag tells at run time whether it is assigned."""
 
@@ -60,7 +61,7 @@ class Edge:
     value: Value = NONE
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Jump(n.Placeholder):
     """Stands in the IR for a `break`, `continue` or `return`, until its edge is complete."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import Enum, IntEnum
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeGuard
@@ -12,6 +12,7 @@ import numpy as np
 
 from hybrid.base.probes import plain_items, same_constant, scalar_type
 from hybrid.ir import nodes as n
+from hybrid.ir import record
 from hybrid.ir.types import INT, ScalarType
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from hybrid.frontend.state.scope import Home, Scope
 
 
-@dataclass(frozen=True)
+@record
 class Origin:
     """Something that could be fixed at compile time, by translating again.
 
@@ -42,7 +43,7 @@ Size = int | Origins
 Sites = frozenset[Origin]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Known:
     """A Python object that is the same in every call of this version. Never a tuple or a list of values."""
 
@@ -59,7 +60,7 @@ class Known:
         return hash(type(self.value))
 
 
-@dataclass(frozen=True)
+@record
 class Scalar:
     """A run-time number. `expr` is yet to be evaluated, so it is good only until something is written."""
 
@@ -68,7 +69,7 @@ class Scalar:
     enum: type | None = None  # it is a member of this IntEnum, and so an int64 to NumPy
 
 
-@dataclass(frozen=True)
+@record
 class Group:
     """A tuple, list or named tuple; or the arguments of a `range`, `slice`, `zip` and the like; or formatted text.
 
@@ -98,7 +99,7 @@ class Either(Kind):
     """One of several unlike values. Its parts are the number of the case, and then each case."""
 
 
-@dataclass(frozen=True)
+@record
 class Stored:
     """An array in memory. If `is_list`, it is the user's nested list of Python numbers."""
 
@@ -127,7 +128,7 @@ class Stored:
         return n.Load(self.array, tuple(indices))
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Lazy:
     """An array expression that has no memory yet. `at` emits the code for one element."""
 
@@ -138,7 +139,7 @@ class Lazy:
     at: Callable[[Sequence[n.Expr]], n.Expr]
 
 
-@dataclass(frozen=True)
+@record
 class Record:
     """Any instance of one class, good only for reading its attributes."""
 
@@ -146,7 +147,7 @@ class Record:
     probe: int
 
 
-@dataclass(frozen=True)
+@record
 class Closure:
     """A function in the language, and where its free names are to be found."""
 
@@ -156,14 +157,14 @@ class Closure:
     defaults: tuple[tuple[str, Value], ...] = ()
 
 
-@dataclass(frozen=True)
+@record
 class Method:
     owner: Value
     name: str
     function: Value | None = None  # unless it is the library's
 
 
-@dataclass(frozen=True)
+@record
 class Generator:
     """A generator expression, of which only the outermost iterable has been evaluated."""
 
@@ -172,7 +173,7 @@ class Generator:
     scope: Scope
 
 
-@dataclass(frozen=True)
+@record
 class Conflict:
     """What is left where paths with unlike values meet. It is an error to use it."""
 
@@ -180,7 +181,7 @@ class Conflict:
     origins: Origins = field(default=None, compare=False)
 
 
-@dataclass(frozen=True)
+@record
 class Absent:
     """No value yet. It joins with anything."""
 

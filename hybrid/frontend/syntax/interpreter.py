@@ -91,6 +91,8 @@ def translate(function: FunctionType, args: tuple[Any, ...], recipe: Recipe, ite
                 continue
             except RecursionError:
                 raise CompileError("this function is nested too deeply", cx.span, "Split it into parts.") from None
+            finally:
+                vars(cx.inputs).clear()  # or the arguments would live until the garbage collector next ran
 
     fixed: set[Origin] = set()
     try:

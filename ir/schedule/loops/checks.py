@@ -13,7 +13,10 @@ from hybrid.ir.analysis.variables import Variable
 from hybrid.ir.fold import fold
 from hybrid.ir.schedule.loops.widen import widen_indices
 from hybrid.ir.schedule.nest import Nest
-from hybrid.ir.traverse import blocks, bound_by, find, map_blocks, map_operands, operands, rewrite, variables
+from hybrid.ir.traverse import blocks, bound_by, find, map_blocks, map_operands, operands, rewrite, variables, walk
+from hybrid.ir.types import INT
+
+_SHORT = 16  # nodes of an extent that is written out where it is used
 
 
 def discharge_checks(nest: Nest) -> Nest:
@@ -92,35 +95,51 @@ def _one_sided(nest: Nest, condition: n.Expr, facts: Facts) -> n.Expr:
 def settle_expectations(nest: Nest) -> Nest:
     """Assumes each `expected` condition that the guard can test."""
 
-    def visit(block: n.Block, facts: Facts) -> n.Block:
+    def visit(block: n.Block, facts: Facts, known: dict[n.Expr, n.Expr]) -> n.Block:
         result = []
-        for stmt, here in facts.through(block):
-            stmt = _settled(nest, stmt, here)
-            changes: dict[str, Any] = {name: visit(getattr(stmt, name), inner) for name, inner in here.enter(stmt)}
+        for old in block:
+            stmt = _settled(nest, old, facts, known)
+            changes: dict[str, Any] = {
+                name: visit(getattr(stmt, name), inner, dict(known)) for name, inner in facts.enter(stmt)
+            }
             result.append(replace(stmt, **changes) if changes else stmt)
+            if isinstance(stmt, n.Check):
+                facts = facts.given(stmt.condition)
+            elif isinstance(stmt, n.Assign) and stmt is not old and is_extent(stmt):
+                known[stmt.var] = stmt.value
         return tuple(result)
+
+    def is_extent(stmt: n.Assign) -> bool:
+        is_short = stmt.var.type == INT and len(walk(stmt.value)) <= _SHORT
+        return is_short and stmt.var not in nest.changing and nest.symbols.is_invariant(stmt.value)
 
     def unsettled(nest: Nest) -> int:
         return sum(op.name == "expected" for op in find(nest.body, n.Op))
 
     # An extent that broadcasting gives is known only once the expectations of its operands are settled.
     while before := unsettled(nest):
-        nest = nest.becomes(visit(nest.body, Facts(nest.symbols))).tidied()
+        nest = nest.becomes(visit(nest.body, Facts(nest.symbols), {})).tidied()
         if unsettled(nest) >= before:
             break
     return nest
 
 
-def _settled(nest: Nest, stmt: n.Stmt, facts: Facts) -> n.Stmt:
+def _settled(nest: Nest, stmt: n.Stmt, facts: Facts, known: dict[n.Expr, n.Expr]) -> n.Stmt:
+    """`known` has what to write for the invariant expectations, and the extents, settled on the way here."""
     unusual = f"line {stmt.span.line} has operands that overlap or broadcast, or an index that counts from the end"
 
     def settle(node: Any) -> Any:
-        if isinstance(node, n.Op) and node.name == "expected" and not isinstance(node.args[0], n.Const):
-            likely = replace(facts, chancy=False) if facts.symbols.is_invariant(node) else facts
-            if not (needs := likely.ensuring(node.args[0], unusual)):
-                return node
-            nest.rely_on(needs)
-            return b.constant(True, node.type)
-        return fold(node)
+        is_open = isinstance(node, n.Op) and node.name == "expected" and not isinstance(node.args[0], n.Const)
+        if (is_open or isinstance(node, n.Var)) and node in known:
+            return known[node]
+        if not is_open:
+            return fold(node)
+        is_invariant = facts.symbols.is_invariant(node)
+        if not (needs := (replace(facts, chancy=False) if is_invariant else facts).ensuring(node.args[0], unusual)):
+            return node
+        nest.rely_on(needs)
+        if is_invariant:
+            known[node] = b.constant(True, node.type)
+        return b.constant(True, node.type)
 
     return map_operands(stmt, lambda part: rewrite(part, settle))

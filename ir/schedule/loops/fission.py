@@ -13,6 +13,7 @@ from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir import record
 from hybrid.ir.analysis.cost import estimate, scalar_cost
 from hybrid.ir.analysis.effects import Effect, having, may, written_arrays
 from hybrid.ir.analysis.guard import FREE, Guard
@@ -28,7 +29,7 @@ MAX_HANDED = 24
 _WORTH_HANDING = 2.0  # cycles of an expression
 
 
-@dataclass(frozen=True)
+@record
 class Parts:
     loop: n.For
     compute: n.Block

@@ -18,7 +18,7 @@ from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.analysis.variables import Variable
 from hybrid.ir.schedule.legality import in_bounds, irregularity
 from hybrid.ir.schedule.nest import Nest, not_empty
-from hybrid.ir.traverse import bound_in, find, operands, substitute, variables
+from hybrid.ir.traverse import bound_in, find, operands, substitute, used_by, variables
 
 
 def hoist_invariants(nest: Nest) -> Nest:
@@ -48,7 +48,7 @@ def _hoisted(nest: Nest, loop: n.For, facts: Facts) -> n.Block:
         movable = isinstance(stmt, n.Check) or (isinstance(stmt, n.Assign) and stmt.var not in nest.changing)
         if not movable or may(body, Effect.STALL) or any(load.array in stored for load in loads):
             body.append(stmt)
-        elif moving.isdisjoint(variables(operands(stmt))) and (exist := in_bounds(nest, ahead, *loads)):
+        elif moving.isdisjoint(used_by(stmt)) and (exist := in_bounds(nest, ahead, *loads)):
             needs |= exist
             before.append(stmt)
             if isinstance(stmt, n.Assign):
@@ -78,7 +78,7 @@ def _at_both_ends(nest: Nest, check: n.Check, loop: n.For, moving: set[Variable]
         case n.Op("in_range", (index, extent)) if loop.step == b.ONE:
             p = nest.symbols.modular(index)
             parts = nest.symbols.split(p, loop.var) if p is not None else None
-            others = [variable for variable in variables(operands(check)) if variable is not loop.var]
+            others = [variable for variable in used_by(check) if variable is not loop.var]
             if parts and parts[0] == 1 and moving.isdisjoint(others) and loop.var not in variables(extent):
                 room = b.sub(extent, substitute(index, {loop.var: loop.start}))
                 fits = b.test("in_range", b.sub(b.sub(loop.stop, loop.start), 1), room)

@@ -5,10 +5,11 @@ Legal for a loop by which the nest could be divided among threads: blocks are su
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir import record
 from hybrid.ir.analysis.effects import written_elements
 from hybrid.ir.analysis.guard import FREE
 from hybrid.ir.schedule.nest import Nest
@@ -17,7 +18,7 @@ from hybrid.ir.traverse import contains, find, rewrite_statements, variables
 _TRANSPOSED_BLOCK = 32  # rows of which a transposition keeps one line each in the first-level cache
 
 
-@dataclass(frozen=True)
+@record
 class Tiling:
     around: n.Var  # the loop that reuses; the loop over blocks goes just outside it
     blocked: n.Var

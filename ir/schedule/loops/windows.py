@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir import record
 from hybrid.ir.analysis import polynomials as ps
 from hybrid.ir.analysis.cost import trip_count
 from hybrid.ir.analysis.effects import Effect, may
@@ -78,7 +79,7 @@ def gather_windows(nest: Nest) -> Nest:
     return nest.each_loop(change)
 
 
-@dataclass(frozen=True)
+@record
 class _Window:
     around: list[n.For]  # over which the element stays the same
     outer: n.For

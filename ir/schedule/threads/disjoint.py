@@ -72,10 +72,11 @@ def thread_disjoint(nest: Nest, root: n.For, separable: Separable, row_granule: 
             granule = max(granule, row_granule if loop is not root or loop.lanes > 1 else 1)
         parts = b.temporary("parts")
         setup.append(
-            n.Assign(parts, b.op("max", b.op("min", units(loop, granule), b.op("floordiv", wanted, count)), 1))
+            n.Assign(parts, b.op("max", b.op("min", units(loop, granule), b.op("quotient", wanted, count)), 1))
         )
-        block, start, stop = portion(loop, b.op("mod", b.op("floordiv", task, count), parts), parts, granule)
-        prologue += block
+        own, quotient = b.temporary("part"), b.op("quotient", task, count)
+        block, start, stop = portion(loop, own, parts, granule)
+        prologue += n.Assign(own, quotient if loop is loops[-1] else b.op("remainder", quotient, parts)), *block
         ranges[loop.var] = start, stop
         count = b.mul(count, parts)
     nest.did("thread_disjoint", loops[0], "threaded: its iterations touch different elements", needs)

@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir import record
 from hybrid.ir.analysis.effects import Effect, having, may, written_arrays, written_elements
 from hybrid.ir.analysis.variables import Variable, picked_by, reassigned
 from hybrid.ir.passes.dead_code import live_part
@@ -36,7 +37,7 @@ from hybrid.ir.traverse import (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class _Unit(n.Placeholder):
     """Stands in a loop's body only until `Scatter` writes it out."""
 
@@ -48,7 +49,7 @@ class _Indivisible(Exception):
     pass
 
 
-@dataclass(frozen=True)
+@record
 class Scatter:
     loop: n.For
     axes: dict[n.Array, int]

@@ -7,11 +7,12 @@ once they are counted.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from hybrid.ir import build as b
 from hybrid.ir import nodes as n
+from hybrid.ir import record
 from hybrid.ir.analysis.cost import trip_count, work
 from hybrid.ir.analysis.effects import Effect, may, read_by, written_arrays
 from hybrid.ir.analysis.guard import Guard
@@ -29,11 +30,11 @@ from hybrid.ir.traverse import (
     cold,
     contains,
     find,
-    operands,
     renamed,
     rewrite,
     rewrite_statements,
     statements,
+    used_by,
     variables,
 )
 from hybrid.ir.types import FLOAT, INT
@@ -42,7 +43,7 @@ _CYCLES_PER_KEY = 12  # for each task: to clear, scan and fetch its counter
 _LONGEST = 2**31 - 1  # iterations, so that no count wraps
 
 
-@dataclass(frozen=True)
+@record
 class Places:
     counter: n.Var | n.Array
     step: int
@@ -129,7 +130,7 @@ def _counting(nest: Nest, loop: n.For, counter: n.Var | n.Array, update: n.Stmt)
     key = update.target.indices if isinstance(update, n.Store) else ()
     if not placed.isdisjoint(variables(key)):
         return None
-    dropped = [s for s in statements(rest) if isinstance(s, n.Store) or not placed.isdisjoint(variables(operands(s)))]
+    dropped = [s for s in statements(rest) if isinstance(s, n.Store) or not placed.isdisjoint(used_by(s))]
     for stmt in dropped:
         if isinstance(stmt, n.Check) and (extent := _room(nest, stmt)):  # a later load may rely on there being some
             needs |= Guard.testing(b.test("gt", extent, 0), f"`{stmt.span.text}` has no room")

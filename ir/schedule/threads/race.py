@@ -27,7 +27,11 @@ _FAIR_CYCLES = 3e6  # of a stretch on trial, in which threads reach their stride
 def tried(nest: Nest, loop: n.For, attempt: Attempt) -> n.Block:
     """Without a race: the attempt, or else the loop."""
     shared = b.temporary("shared", BOOL)
-    return n.Assign(shared, b.FALSE), *attempt(loop, shared), n.If(b.negate(shared), _copy(nest, loop), span=loop.span)
+    return (
+        n.Assign(shared, b.FALSE),
+        *attempt(loop, shared),
+        n.If(b.negate(shared), _copy(nest, loop), serves="short", span=loop.span),
+    )
 
 
 def raced(nest: Nest, loop: n.For, attempt: Attempt | None, overhead: n.Expr | None = None) -> n.Block:
@@ -49,10 +53,10 @@ def raced(nest: Nest, loop: n.For, attempt: Attempt | None, overhead: n.Expr | N
     run, serial_ways = _copy(nest, forms[0]), ways
     for number, form in enumerate(forms[1:], 1):
         is_due = b.all_of(b.test("eq", way, number), b.test("lt", number, serial_ways))
-        run = (n.If(is_due, _copy(nest, form), run, span=loop.span),)
+        run = (n.If(is_due, _copy(nest, form), run, serves="long", span=loop.span),)
     if attempt:
         ways = b.add(ways, b.cast(b.test("gt", n.ThreadCount(), 1), INT))
-        tries = n.If(b.test("eq", way, serial_ways), attempt(stretch, shared))
+        tries = n.If(b.test("eq", way, serial_ways), attempt(stretch, shared), serves="long")
         run = n.Assign(shared, b.FALSE), tries, n.If(b.negate(shared), run, span=loop.span)
     least: n.Expr = b.constant(0 if nest.target.eager else _FAIR_CYCLES, FLOAT)
     if overhead and not nest.target.eager:

@@ -22,7 +22,7 @@ def task_count(nest: Nest, loop: n.For, tasks: n.Var, per_thread: int = 1) -> n.
     most = threads if per_thread == 1 else b.select(b.test("gt", threads, 1), b.mul(threads, per_thread), 1)
     ratio = b.op("min", b.op("mul", work((loop,)), b.constant(1 / TASK_CYCLES, FLOAT)), b.cast(most, FLOAT))
     # A multiple of the threads, so that none is left with a last task alone.
-    even = b.select(b.test("gt", deserved, threads), b.sub(deserved, b.op("mod", deserved, threads)), deserved)
+    even = b.select(b.test("gt", deserved, threads), b.sub(deserved, b.op("remainder", deserved, threads)), deserved)
     return n.Assign(deserved, b.op("max", b.cast(ratio, INT), 1)), n.Assign(
         tasks, deserved if per_thread == 1 else even
     )
@@ -42,15 +42,14 @@ def units(loop: n.For, granule: int) -> n.Expr:
 
 def portion(loop: n.For, part: n.Expr, parts: n.Expr, granule: int = 1) -> tuple[n.Block, n.Var, n.Var]:
     """Statements that find the start and the stop of one of `parts` near-equal runs of the loop's iterations."""
-    total, start, stop = b.temporary("units"), b.temporary("first"), b.temporary("last")
+    each, spare, start, stop = map(b.temporary, ("each", "spare", "first", "last"))
 
     def edge(at: n.Expr) -> n.Expr:
-        before = b.add(b.mul(b.op("floordiv", total, parts), at), b.op("min", b.op("mod", total, parts), at))
-        iterations = b.op("min", b.mul(before, granule), b.op("max", trip_count(loop), 0))
+        iterations = b.mul(b.add(b.mul(each, at), b.op("min", spare, at)), granule)
+        if granule > 1:
+            iterations = b.op("min", iterations, b.op("max", trip_count(loop), 0))
         return b.add(loop.start, b.mul(iterations, loop.step))
 
-    return (
-        (n.Assign(total, units(loop, granule)), n.Assign(start, edge(part)), n.Assign(stop, edge(b.add(part, 1)))),
-        start,
-        stop,
-    )
+    total = units(loop, granule)
+    shares = n.Assign(each, b.op("quotient", total, parts)), n.Assign(spare, b.op("remainder", total, parts))
+    return (*shares, n.Assign(start, edge(part)), n.Assign(stop, edge(b.add(part, 1)))), start, stop

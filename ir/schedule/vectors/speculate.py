@@ -58,7 +58,7 @@ def _stored_once(nest: Nest, loop: n.For, branch: n.Stmt) -> n.Stmt | n.Block:
     return branch
 
 
-def _masked(block: n.Block, changing: set[Variable]) -> list[n.Load]:
+def _masked(block: n.Block, changing: frozenset[Variable]) -> list[n.Load]:
     def parts_lanes(stmt: n.Stmt) -> bool:
         if isinstance(stmt, n.For | n.While):
             return diverges(stmt, changing)
@@ -70,7 +70,7 @@ def _masked(block: n.Block, changing: set[Variable]) -> list[n.Load]:
     return list(dict.fromkeys(find(masked, n.Load)))
 
 
-def _lifted(nest: Nest, loop: n.For, block: n.Block, facts: Facts, changing: set[Variable]) -> n.Block:
+def _lifted(nest: Nest, loop: n.For, block: n.Block, facts: Facts, changing: frozenset[Variable]) -> n.Block:
     result: list[n.Stmt] = []
     for stmt, here in facts.through(block):
         names, inside = {}, bound_in((stmt,)).keys()

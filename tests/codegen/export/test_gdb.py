@@ -60,4 +60,4 @@ def test_debug_changes_no_result_of_threaded_and_vector_code():
     eager = variant(kernels.scatter.with_options(debug=True), target=replace(host(), eager=True))
     compiled = eager.schedule().vectorize("f").parallel("i").build().compile(*args)
     assert compiled(*args).tobytes() == kernels.scatter.emulate(*args).tobytes()
-    assert all(phrase in compiled.llvm() for phrase in ("!DILocation(line: 27", "@task.0"))
+    assert all(phrase in compiled.llvm() for phrase in ("!DILocation(line: 27", "@task.1"))

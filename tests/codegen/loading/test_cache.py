@@ -1,6 +1,7 @@
 import errno
 import hashlib
 import os
+import runpy
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -12,7 +13,7 @@ import hybrid
 from hybrid import Const, HybridWarning, output_tensor, parallel
 from hybrid.api.kernel import variant
 from hybrid.codegen import machine
-from hybrid.codegen.loading import jit, keys, store
+from hybrid.codegen.loading import jit, keys, native, store
 from hybrid.command.cli import main
 from hybrid.runtime.locks import compile_lock
 
@@ -29,8 +30,18 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def compilations(monkeypatch):
+    """Those of a kernel's entry."""
+    return compiled_by_llvm(monkeypatch, "@hybrid_entry")
+
+
+def compiled_by_llvm(monkeypatch, symbol=""):
     seen, object_code = [], machine.object_code
-    monkeypatch.setattr(machine, "object_code", lambda *args: seen.append(args) or object_code(*args))
+
+    def noted(text, *args):
+        seen.extend([text] * (symbol in text))
+        return object_code(text, *args)
+
+    monkeypatch.setattr(machine, "object_code", noted)
     return seen
 
 
@@ -87,6 +98,55 @@ def test_a_hit_keeps_faults_prints_warnings_and_the_views_of_the_code(compilatio
         views.append((compiled.explain(), compiled.script(optimized=True), compiled.llvm(), compiled.asm()))
     assert len(compilations) == 1
     assert views[0] == views[1]
+
+
+MOVABLE = """
+def limit(value):
+    if value > 50:
+        raise ValueError(value)
+
+@hybrid
+def running(x, y):
+    for i in parallel(1, x.shape[0]):
+        x[i] += x[i - 1]
+    for i in range(x.shape[0]):
+        y[i] = x[i] * 2
+    limit(x[-1])
+"""
+
+
+@pytest.mark.filterwarnings("ignore::hybrid.HybridWarning")
+def test_a_kernel_that_has_moved_hits_and_names_its_new_lines(tmp_path, compilations):
+    for name, shift in ("one.py", 0), ("one.py", 7), ("two.py", 30):
+        (tmp_path / name).write_text("from hybrid import hybrid, parallel" + "\n" * shift + MOVABLE)
+        kernel, x = runpy.run_path(str(tmp_path / name))["running"], X * 10
+        with pytest.warns(HybridWarning, match=rf"\(line {9 + shift}\)") as warned, pytest.raises(ValueError) as caught:
+            kernel(x, x)
+        frames = [(os.path.basename(frame.filename), frame.lineno) for frame in traceback.extract_tb(caught.tb)]
+        assert (frames[-2:], warned[0].lineno) == ([(name, 12 + shift), (name, 4 + shift)], 8 + shift)
+        assert f"`for i` (line {10 + shift}): `y` and `x` overlap" in kernel.explain()
+    assert len(compilations) == 1
+
+
+def test_code_for_gdb_that_has_moved_misses(tmp_path, compilations):
+    for shift in 0, 7:
+        (tmp_path / "one.py").write_text("\n" * shift + "def one(x):\n    return x[1]")
+        assert hybrid(runpy.run_path(str(tmp_path / "one.py"))["one"], debug=True)(X) == 1
+    assert len(compilations) == 2
+
+
+def test_a_piece_is_compiled_from_the_entry_when_first_reached_and_then_kept(monkeypatch):
+    def shift(x, y):
+        for i in range(1, x.shape[0]):
+            y[i] = x[i - 1] + 1
+
+    seen, target = compiled_by_llvm(monkeypatch), replace(machine.host(), least_piece=1)
+    variant(hybrid(shift), target=target)(X, X.copy())
+    monkeypatch.setattr(native, "lower", None)
+    for pieces in 1, 0:
+        before, x = len(seen), np.zeros(4)
+        variant(hybrid(shift), target=target)(x, x)
+        assert (x.tolist(), len(seen) - before) == ([0, 1, 2, 3], pieces)
 
 
 def test_helpers_and_constants_are_in_the_key(compilations):

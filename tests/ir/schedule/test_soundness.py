@@ -116,7 +116,7 @@ def test_nests_in_functions_of_their_own_still_share_values_and_raise(monkeypatc
         return total
 
     def functions(kernel):
-        return native(kernel, *args).lowered.module.text.count("define internal void @task")
+        return sum("i64 %task)" in piece.text for piece in native(kernel, *args).lowered.module.pieces)
 
     args = normal(99), normal(99), integers(99, 99)
     usual = functions(eager(hybrid(steps, cache=False)))

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 MINUTES ?= 10
 
-.PHONY: demo test test-long bench fuzz lint
+.PHONY: demo test test-long platforms bench fuzz lint
 
 # make demo [SCAN=file]
 demo: .venv/installed
@@ -14,6 +14,10 @@ test: .venv/installed-dev
 
 test-long: .venv/installed-dev
 	$(BIN)/python -m pytest -n auto --dist worksteal -m long $(ARGS)
+
+# make platforms [ARGS="windows --programs 1000"]. It needs Wine, QEMU and micromamba: see docs/platforms.md.
+platforms: .venv/installed-dev
+	$(BIN)/python -m tests.platforms run $(ARGS)
 
 # Start-up is timed with bytecode in place, as pip leaves it for us and for the peers.
 bench: .venv/installed-bench

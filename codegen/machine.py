@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 from llvmlite.binding.newpassmanagers import NewPassManager
 
+from hybrid.codegen import system
 from hybrid.codegen.helpers import unlocked
 from hybrid.codegen.image import LOOP_TAG, SCALAR_LOOPS
 from hybrid.ir.errors import InternalError
@@ -51,6 +51,7 @@ def describe(triple: str, cpu: str = "", features: str = "", cores: int = 2) -> 
         cheap_masks=wide,
         converts_words=wide,
         fma="+fma" in has,
+        far=system.loads_far_apart(triple),
         cores=cores,
     )
 
@@ -63,17 +64,14 @@ def host() -> Target:
         features = llvm.get_host_cpu_features().flatten().replace("+sse4a", "-sse4a")
     except RuntimeError:
         features = ""
-    target = describe(llvm.get_process_triple(), llvm.get_host_cpu_name(), features, os.cpu_count() or 1)
-    try:
-        size = Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text().strip()
-        return replace(target, cache_bytes=int(size.removesuffix("K")) << 10)
-    except (OSError, ValueError):
-        return target
+    triple = system.loadable_triple(llvm.get_process_triple())
+    target = describe(triple, llvm.get_host_cpu_name(), features, os.cpu_count() or 1)
+    return replace(target, cache_bytes=system.private_cache_bytes() or target.cache_bytes)
 
 
 def target_machine(target: Target, effort: int = FULL) -> Any:
     _initialize()
-    if target.triple != llvm.get_process_triple():
+    if not target.triple.startswith(llvm.get_process_triple()):
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
     reloc, model = ("static", "large") if target.far else ("pic", "small")  # ARM has no large model for "pic"

@@ -71,7 +71,7 @@ def run_python(tmp_path, child_environment):
 
     def run(source, *args, **variables):
         script = tmp_path / "main.py"
-        script.write_text(textwrap.dedent(source))
+        script.write_text(textwrap.dedent(source), "utf-8")
         command, environment = [sys.executable, script, *args], child_environment | variables
         done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=240)
         assert done.returncode == 0, done.stdout + done.stderr

@@ -16,6 +16,7 @@ from hybrid.codegen.instructions.memory import Descriptor, stored_type
 from hybrid.codegen.instructions.short_floats import widened
 from hybrid.codegen.llvm.emit import Module
 from hybrid.codegen.sources import runtime_source
+from hybrid.codegen.system import runtime_files
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import CompileError
 from hybrid.ir.target import Target
@@ -59,7 +60,7 @@ def exported_object(module: Module, interface: Interface, target: Target, effort
     texts = [
         module.pieces[0].text,
         _Wrapper(module, interface).text(),
-        runtime_source("core", "pool", "race", "export"),
+        runtime_source(*runtime_files(target.triple), "core", "pool", "race", "export"),
     ]
     needed = [traits.support for traits in DTYPES.values() if traits.support and traits.llvm in module.pieces[0].text]
     linked = machine.parsed([*texts, *map(runtime_source, needed)], target)

@@ -8,18 +8,25 @@ from __future__ import annotations
 
 import re
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
 
-from hybrid.codegen import machine
+from hybrid.codegen import machine, system
 from hybrid.codegen.helpers import Batch
 from hybrid.codegen.loading import store
+from hybrid.codegen.loading.interpreter import gate_files
 from hybrid.codegen.loading.keys import Key
 from hybrid.codegen.sources import runtime_source
 from hybrid.ir.types import DTYPES
+
+# What the runtime and LLVM's own lowering may call, on any system.
+C_LIBRARY = (
+    *("malloc", "calloc", "free", "memcpy", "memmove", "memset", "memcmp"),
+    *(name + suffix for name in ("fma", "fmod", "floor", "ceil", "trunc", "rint", "nearbyint") for suffix in ("", "f")),
+)
 
 _dropped: list[Any] = []
 _runtime: dict[str, int] = {}
@@ -29,6 +36,11 @@ _build: list[Batch[bytes]] = []
 @cache
 def _machine() -> Any:
     return machine.target_machine(machine.host())
+
+
+@cache
+def _c_library() -> dict[str, int]:
+    return system.preferred_symbols(C_LIBRARY)
 
 
 def _link(
@@ -46,8 +58,9 @@ def _link(
     return engine, library.add_current_process().link(engine, "library")
 
 
-def _runtime_text() -> str:
-    return runtime_source("core", "pool", "race", "gate", *(each.support for each in DTYPES.values() if each.support))
+def runtime_text(triple: str, gate: Sequence[str]) -> str:
+    support = [each.support for each in DTYPES.values() if each.support]
+    return runtime_source(*system.runtime_files(triple), "core", "pool", "race", "call", *gate, *support)
 
 
 def start_runtime(use_cache: bool) -> None:
@@ -55,11 +68,11 @@ def start_runtime(use_cache: bool) -> None:
     if _build or _runtime:
         return
     target = machine.host()
-    key = Key(target, "runtime").digest
+    key = Key(target, "runtime", gate_files()).digest
     if use_cache and (code := store.read(key)):
         _build.append(Batch([lambda: code], helpers=0))
         return
-    module = machine.parsed([_runtime_text()], target)
+    module = machine.parsed([runtime_text(target.triple, gate_files())], target)
 
     def build() -> bytes:
         code = machine.assemble(module, target, machine.LIGHT)
@@ -76,8 +89,9 @@ def runtime(use_cache: bool = True) -> Mapping[str, int]:
         return _runtime
     start_runtime(use_cache)
     (code,) = _build.pop().results()
-    names = re.findall(r"^(?:define (?!internal).*? )?@(hybrid_\w+|__\w+)", _runtime_text(), re.MULTILINE)
-    engine, library = _link([code], {}, names)
+    text = runtime_text(machine.host().triple, gate_files())
+    names = re.findall(r"^(?:define (?!internal).*? )?@(hybrid_\w+|__\w+)", text, re.MULTILINE)
+    engine, library = _link([code], _c_library(), names, machine.host().far)
     library.detach()  # workers and arrays outlive every Python object
     engine.detach()
     _runtime.update({name: library[name] for name in names})
@@ -96,6 +110,6 @@ class Library:
             engine, library = _dropped.pop()
             library.close()
             engine.close()
-        engine, library = _link(codes.values(), {**runtime(), **imports}, codes, far)
+        engine, library = _link(codes.values(), {**_c_library(), **runtime(), **imports}, codes, far)
         self.addresses = [int(library[symbol]) for symbol in codes]
         weakref.finalize(self, _dropped.append, (engine, library))

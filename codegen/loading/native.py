@@ -58,7 +58,7 @@ class Native:
     def __init__(
         self, function: n.Function, options: Options, target: Target, steps: tuple[Step, ...], layouts: Layouts
     ) -> None:
-        self.target, self.effort = replace(target, far=options.debug), machine.effort_for(options)
+        self.target, self.effort = replace(target, far=target.far or options.debug), machine.effort_for(options)
         self._recipe = function, options, self.target, steps, layouts, not options.debug
         self._lowered: Lowered | None = None
         jit.start_runtime(options.cache)

@@ -1,4 +1,4 @@
-; What kernels call, apart from the pool. Needs only libc.
+; What kernels call, apart from the pool. Follows the system's files.
 
 ; One for each call, shared by its threads.
 %Context = type {
@@ -14,7 +14,6 @@
 declare ptr @malloc(i64)
 declare ptr @calloc(i64, i64)
 declare void @free(ptr)
-declare i32 @madvise(ptr, i64, i32)
 declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 declare i64 @llvm.abs.i64(i64, i1)
 declare i64 @llvm.smin.i64(i64, i64)
@@ -108,12 +107,12 @@ place:
   store %Header %whole, ptr %header
   %large = icmp uge i64 %size, 4194304
   br i1 %large, label %advise, label %done
-advise:  ; MADV_HUGEPAGE, as NumPy does; a refusal is harmless
+advise:
   %next.page = add i64 %address, 4095
   %page = and i64 %next.page, -4096
   %start = inttoptr i64 %page to ptr
   %length = sub i64 %size, 4096
-  call i32 @madvise(ptr %start, i64 %length, i32 14)
+  call void @prefer_large_pages(ptr %start, i64 %length)
   br label %done
 done:
   ret ptr %data

@@ -1,4 +1,4 @@
-; The way from C into an exported kernel. Follows core.ll and pool.ll. export.h describes the same structs.
+; The way from C into an exported kernel. Follows pool.ll, on Linux. export.h describes the same structs.
 
 %Tensor = type { ptr, i32, i32, i32, i32, ptr, ptr, i64 }
                 ; 0 data, 1 device type, 2 device, 3 rank, 4 dtype, 5 shape, 6 strides in elements, 7 byte offset

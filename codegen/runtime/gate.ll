@@ -1,16 +1,9 @@
-; The way from Python into a kernel. Follows core.ll and pool.ll. hybrid/runtime/gate.py writes its plans.
+; The way from Python into a kernel. Follows call.ll and with_gil.ll. hybrid/runtime/gate.py writes its plans.
 
-%Object = type { i64, ptr }                                       ; references, type
 %Ndarray = type { %Object, ptr, i32, ptr, ptr, ptr, ptr, i32, ptr, ptr, ptr }
                  ; 1 data, 2 rank, 3 shape, 4 strides, 5 base, 6 dtype, 7 flags, 10 memory handler
 %Dtype = type { %Object, ptr, i8, i8, i8, i8, i32, i64, i64 }     ; 2 kind, 4 byte order, 8 item size
 %Settings = type { i64, i64, i64 }  ; threads, whether anybody is emulating, the most of PyTorch's that we follow
-
-%Code = type {
-  ptr,   ; 0 the kernel's entry; null if it is not compiled yet
-  ptr,   ; 1 raises or prints, given a site and the address of its values; given minus a piece, compiles it
-  ptr    ; 2 tallies
-}
 
 ; A plan is this, then its probes, then its results.
 %Plan = type {
@@ -29,15 +22,12 @@
 %Place = type { i64, i64 }                           ; first word among the arguments, format: see @accept_array
 %Probe = type { i64, ptr, ptr, i64, ptr, i64, i64 }  ; source and 2 operands, expectation and 3: see @fetch and @accept
 %Result = type { i64, ptr, i64 }                     ; kind, dtype, rank: see @convert
-%Call = type { %Context, ptr, ptr, i64, i64, i64 }
-             ; 1 code, 2 Python thread state, 3 thread, 4 time of the last look, 5 a piece that some thread waits for
 
 ; Filled in by gate.py.
 @hybrid_settings = global ptr null
 @hybrid_modules = global ptr null         ; sys.modules, until PyTorch has been found in it
 @hybrid_torch_name = global ptr null
 @hybrid_ask_torch = global ptr null       ; gives its thread count, or 0
-@hybrid_main_thread = global i64 0
 @hybrid_missing = global ptr null
 @hybrid_ndarray_type = global ptr null
 @hybrid_byte_dtype = global ptr null
@@ -48,37 +38,27 @@
 
 @_Py_NoneStruct = external global %Object
 @_Py_TrueStruct = external global %Object
-@two_words = private constant [3 x i8] c"LL\00"
 
 declare void @Py_IncRef(ptr)
-declare void @Py_DecRef(ptr)
 declare i64 @PyTuple_Size(ptr)
 declare ptr @PyTuple_New(i64)
 declare ptr @PyTuple_GetItem(ptr, i64)
 declare i32 @PyTuple_SetItem(ptr, i64, ptr)
 declare ptr @PyBytes_AsString(ptr)
-declare ptr @PyDict_GetItemWithError(ptr, ptr)
 declare ptr @PyCell_Get(ptr)
 declare ptr @PyObject_GetAttr(ptr, ptr)
 declare ptr @PyObject_GetItem(ptr, ptr)
 declare ptr @PyList_New(i64)
-declare ptr @PyList_GetItem(ptr, i64)
 declare i32 @PyList_SetItem(ptr, i64, ptr)
-declare ptr @_PyType_Lookup(ptr, ptr)
 declare i32 @PyObject_RichCompareBool(ptr, ptr, i32)
 declare ptr @PyObject_Vectorcall(ptr, ptr, i64, ptr)
 declare ptr @PyObject_CallOneArg(ptr, ptr)
 declare ptr @PyObject_CallNoArgs(ptr)
-declare ptr @PyObject_CallFunction(ptr, ptr, ...)
 declare i64 @PyLong_AsLongLongAndOverflow(ptr, ptr)
 declare ptr @PyLong_FromLongLong(i64)
 declare ptr @PyFloat_FromDouble(double)
 declare ptr @PyBool_FromLong(i64)
 declare void @PyErr_Clear()
-declare i32 @PyErr_CheckSignals()
-declare ptr @PyEval_SaveThread()
-declare void @PyEval_RestoreThread(ptr)
-declare i64 @pthread_self()
 declare i32 @memcmp(ptr, ptr, i64)
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 
@@ -137,28 +117,33 @@ argument:
   %given = load ptr, ptr %at
   br label %borrowed
 global:
-  %entry = call ptr @PyDict_GetItemWithError(ptr %holder, ptr %key)
-  %no.entry = icmp eq ptr %entry, null
-  br i1 %no.entry, label %missing, label %borrowed
+  %entry = call ptr @from_dict(ptr %holder, ptr %key)
+  br label %optional
 member:
-  %inherited = call ptr @_PyType_Lookup(ptr %holder, ptr %key)
-  %no.member = icmp eq ptr %inherited, null
-  br i1 %no.member, label %missing, label %borrowed
+  %inherited = call ptr @from_class(ptr %holder, ptr %key)
+  br label %optional
+optional:
+  %looked.up = phi ptr [ %entry, %global ], [ %inherited, %member ]
+  %is.absent = icmp eq ptr %looked.up, null
+  br i1 %is.absent, label %missing, label %present
+present:
+  ret ptr %looked.up
 cell:
   %content = call ptr @PyCell_Get(ptr %holder)
   br label %owned
 part:
   %parent.at = getelementptr ptr, ptr %seen, i64 %position
   %parent = load ptr, ptr %parent.at
-  switch i64 %source, label %keyed [ i64 5, label %read  i64 6, label %held  i64 7, label %held ]
+  %index = ptrtoint ptr %key to i64
+  switch i64 %source, label %keyed [ i64 5, label %read  i64 6, label %held  i64 7, label %listed ]
 read:
   %computed = call ptr @PyObject_CallOneArg(ptr %key, ptr %parent)
   br label %owned
-held:  ; in a tuple or a list, past any `__getitem__`
-  %is.tuple = icmp eq i64 %source, 6
-  %taker = select i1 %is.tuple, ptr @PyTuple_GetItem, ptr @PyList_GetItem
-  %index = ptrtoint ptr %key to i64
-  %item = call ptr %taker(ptr %parent, i64 %index)
+listed:  ; past any `__getitem__`
+  %member.of.list = call ptr @from_list(ptr %parent, i64 %index)
+  br label %owned
+held:  ; likewise, in a tuple
+  %item = call ptr @PyTuple_GetItem(ptr %parent, i64 %index)
   %no.item = icmp eq ptr %item, null
   br i1 %no.item, label %clear, label %borrowed
 keyed:
@@ -167,7 +152,7 @@ keyed:
   %got = call ptr %getter(ptr %parent, ptr %key)
   br label %owned
 owned:
-  %new = phi ptr [ %content, %cell ], [ %got, %keyed ], [ %computed, %read ]
+  %new = phi ptr [ %content, %cell ], [ %got, %keyed ], [ %computed, %read ], [ %member.of.list, %listed ]
   %failed = icmp eq ptr %new, null
   br i1 %failed, label %clear, label %found
 found:
@@ -179,8 +164,7 @@ missing:
   %marker = load ptr, ptr @hybrid_missing
   br label %borrowed
 borrowed:
-  %object = phi ptr [ %given, %argument ], [ %entry, %global ], [ %marker, %missing ],
-                    [ %inherited, %member ], [ %item, %held ], [ %holder, %start ]
+  %object = phi ptr [ %given, %argument ], [ %marker, %missing ], [ %item, %held ], [ %holder, %start ]
   call void @Py_IncRef(ptr %object)
   ret ptr %object
 }
@@ -782,99 +766,6 @@ done:
   ret ptr %returned
 }
 
-; ---- What a running kernel asks of Python
-
-; Lets the caller compile what is wanted, and the main thread run its signal handlers five times a second.
-define internal i1 @interrupted(ptr %call) nounwind {
-  %thread.at = getelementptr %Call, ptr %call, i64 0, i32 3
-  %thread = load i64, ptr %thread.at
-  %main = load i64, ptr @hybrid_main_thread
-  %self = call i64 @pthread_self()
-  %is.caller = icmp eq i64 %self, %thread
-  %is.main = icmp eq i64 %self, %main
-  %status = load atomic i64, ptr %call monotonic, align 8
-  %running = icmp eq i64 %status, 0
-  %may = and i1 %is.caller, %running
-  br i1 %may, label %look, label %no
-look:
-  %wanted.at = getelementptr %Call, ptr %call, i64 0, i32 5
-  %wanted = atomicrmw xchg ptr %wanted.at, i64 0 monotonic
-  %is.wanted = icmp ne i64 %wanted, 0
-  br i1 %is.wanted, label %compile, label %signals
-compile:
-  %request = sub i64 0, %wanted
-  %failed = call i1 @print(ptr %call, i64 %request, ptr null)
-  ret i1 %failed
-signals:
-  br i1 %is.main, label %clock, label %no
-clock:
-  %now = call i64 @microseconds()
-  %last.at = getelementptr %Call, ptr %call, i64 0, i32 4
-  %last = load i64, ptr %last.at
-  %spent = sub i64 %now, %last
-  %due = icmp ugt i64 %spent, 200000
-  br i1 %due, label %note, label %no
-note:
-  store i64 %now, ptr %last.at
-  %is.first = icmp eq i64 %last, 0
-  br i1 %is.first, label %no, label %ask
-ask:
-  %state.at = getelementptr %Call, ptr %call, i64 0, i32 2
-  %state = load ptr, ptr %state.at
-  call void @PyEval_RestoreThread(ptr %state)
-  %answer = call i32 @PyErr_CheckSignals()
-  call ptr @PyEval_SaveThread()
-  %raised = icmp ne i32 %answer, 0
-  ret i1 %raised
-no:
-  ret i1 false
-}
-
-; Only the calling thread prints: a loop that prints is never threaded.
-define internal i1 @print(ptr %call, i64 %site, ptr %values) nounwind {
-  %code.at = getelementptr %Call, ptr %call, i64 0, i32 1
-  %state.at = getelementptr %Call, ptr %call, i64 0, i32 2
-  %code = load ptr, ptr %code.at
-  %state = load ptr, ptr %state.at
-  %printer.at = getelementptr %Code, ptr %code, i64 0, i32 1
-  %printer = load ptr, ptr %printer.at
-  call void @PyEval_RestoreThread(ptr %state)
-  %answer = call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %printer, ptr @two_words, i64 %site, ptr %values)
-  call void @Py_DecRef(ptr %answer)
-  call ptr @PyEval_SaveThread()
-  %failed = icmp eq ptr %answer, null
-  ret i1 %failed
-}
-
-; The code of a piece, or null if the call stops first. Workers never enter Python: they wait for the caller's next poll.
-define ptr @hybrid_piece(ptr %call, i64 %piece) nounwind {
-entry:
-  %table.at = getelementptr %Context, ptr %call, i64 0, i32 2
-  %table = load ptr, ptr %table.at
-  %position = xor i64 %piece, -1
-  %at = getelementptr ptr, ptr %table, i64 %position
-  br label %look
-look:
-  %code = load atomic ptr, ptr %at acquire, align 8
-  %is.missing = icmp eq ptr %code, null
-  br i1 %is.missing, label %ask, label %done
-ask:
-  %wanted.at = getelementptr %Call, ptr %call, i64 0, i32 5
-  store atomic i64 %piece, ptr %wanted.at monotonic, align 8
-  %status = call i64 @hybrid_poll(ptr %call)
-  %running = icmp eq i64 %status, 0
-  br i1 %running, label %again, label %done
-again:
-  %loaded = load atomic ptr, ptr %at monotonic, align 8
-  %still = icmp eq ptr %loaded, null
-  br i1 %still, label %wait, label %look
-wait:
-  call i32 @usleep(i32 200)
-  br label %look
-done:
-  ret ptr %code
-}
-
 ; ---- The call
 
 ; The code of a plan that only tests its probes.
@@ -892,7 +783,8 @@ entry:
   br i1 %was.found, label %ask, label %look
 look:
   %name = load ptr, ptr @hybrid_torch_name
-  %torch = call ptr @PyDict_GetItemWithError(ptr %modules, ptr %name)
+  %torch = call ptr @from_dict(ptr %modules, ptr %name)
+  call void @Py_DecRef(ptr %torch)
   %is.absent = icmp eq ptr %torch, null
   br i1 %is.absent, label %choose, label %ask
 ask:
@@ -916,42 +808,6 @@ choose:
   %follows = icmp sgt i64 %followed, 0
   %threads = select i1 %follows, i64 %followed, i64 %own
   ret i64 %threads
-}
-
-; Runs the kernel without the GIL. Returns false, with an exception set, if it did not finish.
-define internal i1 @run(ptr %code.at, ptr %arguments, ptr %results) nounwind alwaysinline {
-  %call = alloca %Call, align 64
-  %code = load %Code, ptr %code.at
-  %kernel = extractvalue %Code %code, 0
-  %raiser = extractvalue %Code %code, 1
-  %tallies = extractvalue %Code %code, 2
-  %threads = call i64 @thread_count()
-  %is.known = icmp sgt i64 %threads, 0
-  br i1 %is.known, label %start, label %failed
-failed:
-  ret i1 false
-start:
-  %self = call i64 @pthread_self()
-  %state = call ptr @PyEval_SaveThread()
-  %with.threads = insertvalue { i64, i64, ptr, ptr, ptr } { i64 0, i64 0, ptr null, ptr @interrupted, ptr @print }, i64 %threads, 1
-  %head = insertvalue { i64, i64, ptr, ptr, ptr } %with.threads, ptr %tallies, 2
-  store { i64, i64, ptr, ptr, ptr } %head, ptr %call
-  %with.code = insertvalue { ptr, ptr, i64, i64, i64 } zeroinitializer, ptr %code.at, 0
-  %with.state = insertvalue { ptr, ptr, i64, i64, i64 } %with.code, ptr %state, 1
-  %tail = insertvalue { ptr, ptr, i64, i64, i64 } %with.state, i64 %self, 2
-  %tail.at = getelementptr %Call, ptr %call, i64 0, i32 1
-  store { ptr, ptr, i64, i64, i64 } %tail, ptr %tail.at
-  %status = call i64 %kernel(ptr %call, ptr %arguments, ptr %results)
-  call void @PyEval_RestoreThread(ptr %state)
-  %faulted = icmp sgt i64 %status, 0
-  br i1 %faulted, label %raise, label %done
-raise:
-  %values = getelementptr %Context, ptr %call, i64 0, i32 5
-  call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %raiser, ptr @two_words, i64 %status, ptr %values)
-  br label %done
-done:
-  %finished = icmp eq i64 %status, 0
-  ret i1 %finished
 }
 
 ; Returns the result, null with an exception set, or the plan's own address if it does not serve the call.
@@ -1011,14 +867,20 @@ general:
   br i1 %no.kernel, label %finish, label %call
 call:
   %code = phi ptr [ %routed, %by.layout ], [ %plan.at, %general ]
-  %finished = call i1 @run(ptr %code, ptr %arguments, ptr %returned)
+  %threads = call i64 @thread_count()
+  %is.known = icmp sgt i64 %threads, 0
+  br i1 %is.known, label %run, label %finish
+run:
+  %finished = call i1 @hybrid_run(ptr %code, ptr %arguments, ptr %returned, i64 %threads)
   br i1 %finished, label %wrap, label %finish
 wrap:
   %value = call ptr @return_value(%Plan %plan, ptr %probe.at, ptr %returned, ptr %inputs)
   br label %finish
 finish:
-  %outcome = phi ptr [ %bytes, %test ], [ %bytes, %by.layout ], [ %bytes, %general ], [ null, %call ], [ %value, %wrap ]
-  %held = phi i64 [ %position.1, %test ], [ %count, %by.layout ], [ %count, %general ], [ %count, %call ], [ %count, %wrap ]
+  %outcome = phi ptr [ %bytes, %test ], [ %bytes, %by.layout ], [ %bytes, %general ], [ null, %call ], [ null, %run ],
+                     [ %value, %wrap ]
+  %held = phi i64 [ %position.1, %test ], [ %count, %by.layout ], [ %count, %general ], [ %count, %call ],
+                  [ %count, %run ], [ %count, %wrap ]
   br label %release
 release:
   %left = phi i64 [ %held, %finish ], [ %left.1, %drop ]

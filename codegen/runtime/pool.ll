@@ -1,17 +1,23 @@
-; The thread pool. Follows core.ll, and needs pthreads and libm.
+; The thread pool. Follows core.ll.
 ;
 ; One job runs at a time; a caller that finds the pool busy runs its tasks alone. The caller and the workers
 ; claim tasks by counting @unclaimed down, and read @job only after a claim, when it cannot change. So a
 ; worker that is slow to wake delays nobody. An idle worker spins briefly, yielding, and then sleeps.
+;
+; Note [Ordering]. ARM reorders all that is not ordered here.
+; - A job, its rounding and all that the caller wrote come before the store to @unclaimed, which every claim acquires.
+; - A task's stores and its fault come before its decrement of @unfinished, which the caller acquires at 0.
+; - So the next job cannot overwrite one that is being read, even from another caller: @busy passes that on.
+; - Sleeping and offering each store and then load, all in sequence, so one of them sees the other.
+; - @taken, @wanted before a claim, and the status while tasks run may be stale. That costs only time.
 
 %Job = type { ptr, ptr, ptr, i64 }        ; task function, context, closure, number of tasks
-%Worker = type { i64, [15 x i64] }        ; whether it sleeps, its pthread_cond_t
+%Worker = type { i64, [15 x i64] }        ; whether it sleeps, the condition on which it does
 
 @busy = internal global i64 0, align 64
 @started = internal global i64 0          ; workers that exist
-@mutex = internal global [16 x i64] zeroinitializer, align 64
 @job = internal global %Job zeroinitializer, align 64
-@rounding = internal global [8 x i64] zeroinitializer, align 64  ; the caller's fenv_t
+@rounding = internal global [8 x i64] zeroinitializer, align 64  ; the caller's
 @wanted = internal global i64 0, align 64 ; workers that may help with this job
 @unclaimed = internal global i64 0, align 64
 @unfinished = internal global i64 0, align 64
@@ -20,42 +26,23 @@
 @hybrid_jobs = global i64 0               ; how many jobs were offered to workers
 
 ; An OpenMP team that stands in for the workers, in calls that ask for just as many threads as it has.
-@hybrid_team_start = global ptr null      ; GOMP_parallel
-@hybrid_team_member = global ptr null     ; omp_get_thread_num
+@team_start = internal global ptr null    ; GOMP_parallel
+@team_member = internal global ptr null   ; omp_get_thread_num
 @team_size = internal global i64 0
 
-declare i32 @pthread_create(ptr, ptr, ptr, ptr)
-declare i32 @pthread_detach(i64)
-declare i32 @pthread_mutex_init(ptr, ptr)
-declare i32 @pthread_mutex_lock(ptr)
-declare i32 @pthread_mutex_unlock(ptr)
-declare i32 @pthread_cond_init(ptr, ptr)
-declare i32 @pthread_cond_wait(ptr, ptr)
-declare i32 @pthread_cond_signal(ptr)
-declare i32 @fegetenv(ptr)
-declare i32 @fesetenv(ptr)
-declare i32 @sched_yield()
-declare i32 @usleep(i32)
-declare i32 @clock_gettime(i32, ptr)
+define void @hybrid_borrow_team(ptr %start, ptr %member) nounwind {
+  store ptr %member, ptr @team_member
+  store atomic ptr %start, ptr @team_start release, align 8
+  ret void
+}
 
 ; For the child of a fork, which has no workers.
 define void @hybrid_reset_pool() nounwind {
-  store ptr null, ptr @hybrid_team_start
+  store ptr null, ptr @team_start
   store i64 0, ptr @started
   store i64 0, ptr @unclaimed
   store i64 0, ptr @busy
   ret void
-}
-
-define internal i64 @nanoseconds() nounwind noinline {
-  %time = alloca { i64, i64 }
-  call i32 @clock_gettime(i32 0, ptr %time)  ; the one clock with the same number everywhere; callers allow for jumps
-  %both = load { i64, i64 }, ptr %time
-  %seconds = extractvalue { i64, i64 } %both, 0
-  %nanoseconds = extractvalue { i64, i64 } %both, 1
-  %whole = mul i64 %seconds, 1000000000
-  %now = add i64 %whole, %nanoseconds
-  ret i64 %now
 }
 
 define internal i64 @microseconds() nounwind {
@@ -81,7 +68,7 @@ again:
   %due = icmp eq i64 %phase, 0
   br i1 %due, label %yield, label %look
 yield:  ; or two threads on one core would wait out each other's time slices
-  call i32 @sched_yield()
+  call void @give_way()
   %now = call i64 @microseconds()
   %spent = sub i64 %now, %begun
   %patient = icmp ult i64 %spent, 300
@@ -139,7 +126,7 @@ claim:
 won.one:
   br i1 %is.worker, label %imitate, label %claimed
 imitate:  ; or, once some library has made a thread flush subnormals to zero, results would depend on who ran a task
-  call i32 @fesetenv(ptr @rounding)
+  call void @restore_rounding(ptr @rounding)
   br label %claimed
 claimed:
   %job = load %Job, ptr @job
@@ -186,28 +173,27 @@ run:
   call void @help(i64 %thread)
   br label %wait
 doze:  ; says that it sleeps before the last look, and the caller offers before it looks: one sees the other
-  call i32 @pthread_mutex_lock(ptr @mutex)
+  call void @lock()
   store atomic i64 1, ptr %sleeps seq_cst, align 8
   %needed = call i1 @is_needed(i64 %number)
   br i1 %needed, label %awake, label %sleep
 sleep:
-  call i32 @pthread_cond_wait(ptr %condition, ptr @mutex)
+  call void @sleep_on(ptr %condition)
   br label %awake
 awake:
   store atomic i64 0, ptr %sleeps seq_cst, align 8
-  call i32 @pthread_mutex_unlock(ptr @mutex)
+  call void @unlock()
   br label %wait
 }
 
 ; Wakes the first %count workers, starting those that do not exist. Makes do with fewer if the system refuses.
 define internal void @wake(i64 %count) nounwind {
 entry:
-  %thread = alloca i64
   %existing = load i64, ptr @started
   %is.first = icmp eq i64 %existing, 0
   br i1 %is.first, label %prepare, label %next
 prepare:
-  call i32 @pthread_mutex_init(ptr @mutex, ptr null)
+  call void @renew_lock()
   br label %next
 next:
   %number = phi i64 [ 0, %entry ], [ 0, %prepare ], [ %number.1, %look ], [ %number.1, %signal ], [ %number.1, %created ]
@@ -224,20 +210,16 @@ look:
   %asleep = icmp ne i64 %flag, 0
   br i1 %asleep, label %signal, label %next
 signal:
-  call i32 @pthread_mutex_lock(ptr @mutex)
-  call i32 @pthread_mutex_unlock(ptr @mutex)
-  call i32 @pthread_cond_signal(ptr %condition)
+  call void @lock()
+  call void @unlock()
+  call void @rouse(ptr %condition)
   br label %next
 create:
   store %Worker zeroinitializer, ptr %sleeps
-  call i32 @pthread_cond_init(ptr %condition, ptr null)
   %argument = inttoptr i64 %number to ptr
-  %error = call i32 @pthread_create(ptr %thread, ptr null, ptr @work, ptr %argument)
-  %refused = icmp ne i32 %error, 0
-  br i1 %refused, label %done, label %created
+  %began = call i1 @start_thread(ptr @work, ptr %argument, ptr %condition)
+  br i1 %began, label %created, label %done
 created:
-  %handle = load i64, ptr %thread
-  call i32 @pthread_detach(i64 %handle)
   store i64 %number.1, ptr @started
   br label %next
 done:
@@ -253,7 +235,7 @@ join:
   br i1 %joined, label %done, label %rest
 rest:
   call i64 @hybrid_poll(ptr %context)
-  call i32 @usleep(i32 20)
+  call void @rest(i32 20)
   br label %join
 done:
   ret void
@@ -262,7 +244,7 @@ done:
 ; What each thread of the team runs. The caller is its first.
 define internal void @join_in(ptr %context) nounwind {
   %rounding = alloca [8 x i64]
-  %member = load ptr, ptr @hybrid_team_member
+  %member = load ptr, ptr @team_member
   %short = call i32 %member()
   %thread = zext i32 %short to i64
   %is.caller = icmp eq i64 %thread, 0
@@ -275,9 +257,9 @@ other:
   %is.wanted = icmp ule i64 %thread, %wanted
   br i1 %is.wanted, label %help, label %done
 help:
-  call i32 @fegetenv(ptr %rounding)
+  call void @save_rounding(ptr %rounding)
   call void @help(i64 %thread)
-  call i32 @fesetenv(ptr %rounding)
+  call void @restore_rounding(ptr %rounding)
   br label %done
 done:
   ret void
@@ -298,7 +280,7 @@ acquire:
   br i1 %won, label %offer, label %alone
 alone:
   %task = phi i64 [ 0, %entry ], [ 0, %acquire ], [ %task.1, %run ]
-  %so.far = load i64, ptr %context
+  %so.far = load atomic i64, ptr %context monotonic, align 8
   %running = icmp eq i64 %so.far, 0
   %more = icmp slt i64 %task, %count
   %goes.on = and i1 %running, %more
@@ -313,12 +295,12 @@ offer:
   %with.closure = insertvalue %Job %with.context, ptr %closure, 2
   %job = insertvalue %Job %with.closure, i64 %count, 3
   store %Job %job, ptr @job
-  call i32 @fegetenv(ptr @rounding)
+  call void @save_rounding(ptr @rounding)
   atomicrmw add ptr @hybrid_jobs, i64 1 monotonic
   store atomic i64 %helpers, ptr @wanted monotonic, align 8
   store atomic i64 %count, ptr @unfinished monotonic, align 8
   store atomic i64 %count, ptr @unclaimed seq_cst, align 8
-  %start = load ptr, ptr @hybrid_team_start
+  %start = load atomic ptr, ptr @team_start acquire, align 8
   %size = load atomic i64, ptr @team_size monotonic, align 8
   %has.team = icmp ne ptr %start, null
   %fits = icmp eq i64 %size, %threads

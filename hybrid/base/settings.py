@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from hybrid.codegen.system import at_fork, cpu_quota, usable_cpus
+
 MAX_THREADS = 1024
 
 
@@ -19,21 +21,6 @@ class _Shared(ctypes.Structure):
     """Read by the native call gate, as `%Settings` in gate.ll."""
 
     _fields_ = tuple((name, ctypes.c_int64) for name in ("threads", "emulating", "most_followed"))
-
-
-def _cpu_quota(path: str = "/sys/fs/cgroup/cpu.max") -> int:
-    """A container may see every CPU, but get the time of only a few."""
-    try:
-        with open(path) as file:
-            quota, period = map(int, file.read().split())
-    except (OSError, ValueError):
-        return MAX_THREADS
-    return min(-(-quota // period), MAX_THREADS)
-
-
-def usable_cpus() -> int:
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cpus, _cpu_quota())
 
 
 def _initial_threads() -> int:
@@ -51,9 +38,9 @@ _ALWAYS = os.environ.get("HYBRID_EMULATE", "").strip().lower() not in ("", "0", 
 _emulating: ContextVar[_Emulating | None] = ContextVar("hybrid_emulating", default=None)
 _lock = threading.RLock()
 # PyTorch's count is followed up to `most_followed`, which is 0 once we have a setting of our own.
-shared = _Shared(_initial_threads(), _ALWAYS, 0 if os.environ.get("HYBRID_NUM_THREADS", "").strip() else _cpu_quota())
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+_followed = 0 if os.environ.get("HYBRID_NUM_THREADS", "").strip() else min(cpu_quota() or MAX_THREADS, MAX_THREADS)
+shared = _Shared(_initial_threads(), _ALWAYS, _followed)
+at_fork(after_in_child=lambda: _lock._at_fork_reinit())  # type: ignore[attr-defined]
 
 
 class _Emulating:

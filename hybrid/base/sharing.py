@@ -8,16 +8,7 @@ from __future__ import annotations
 import ctypes
 from typing import Any
 
-_FORKED_WITHOUT_EXEC = 0x40  # among the flags of a Linux process
-
-
-def _is_forked() -> bool:
-    """A team that the parent started would never answer. If we cannot tell, it may be so."""
-    try:
-        with open("/proc/self/stat", "rb") as file:
-            return bool(int(file.read().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC)
-    except (OSError, ValueError, IndexError):
-        return True
+from hybrid.codegen.system import may_be_forked
 
 
 def openmp_of(torch: Any) -> tuple[int, int]:
@@ -30,4 +21,4 @@ def openmp_of(torch: Any) -> tuple[int, int]:
         )
     except (AttributeError, OSError):
         return 0, 0
-    return (0, 0) if _is_forked() else (start, number)
+    return (0, 0) if may_be_forked() else (start, number)  # a team that the parent started would never answer

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import struct
 import sys
 import threading
@@ -20,16 +19,20 @@ from hybrid.base import settings
 from hybrid.base.sharing import openmp_of
 from hybrid.base.translation import Fixed, Returned, Translation, assemble
 from hybrid.codegen.loading import jit
+from hybrid.codegen.loading.interpreter import gate_files
+from hybrid.codegen.system import at_fork
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import InternalError
 from hybrid.ir.text import exception, render, shown
 from hybrid.ir.types import BOOL, FLOAT, INT, ArrayType, Type
+from hybrid.runtime import side_door
+from hybrid.runtime.fingerprints import Fingerprints, fingerprints
 from hybrid.runtime.locks import compile_lock
+from hybrid.runtime.side_door import array_at, scalar_at, words_in
 from hybrid.runtime.tracebacks import raise_at
 
 if TYPE_CHECKING:
     from hybrid.codegen.loading.native import Native
-    from hybrid.runtime.fingerprints import Fingerprints
 
 _ALIGNED, _WRITEABLE = 0x100, 0x400
 _FASTCALL_WITH_KEYWORDS = 0x82
@@ -47,64 +50,49 @@ def _forever(value: Any) -> Any:
     return value
 
 
-def _verify_layouts() -> None:
-    """The gate reads these structs directly."""
-    array, scalar = np.zeros((2, 3), np.int16), np.float32(1.5)
-    cls, data, rank, shape, _, _, dtype, flags = struct.unpack("8xPPiPPPPi", ctypes.string_at(id(array), 68))
-    found = (cls, data, rank, dtype, flags), struct.unpack("24xc15xq", ctypes.string_at(id(array.dtype), 48))
-    wanted = (id(np.ndarray), array.ctypes.data, 2, id(array.dtype), array.flags.num), (b"i", 2)
-    if (
-        found != wanted
-        or ctypes.string_at(shape, 16) != struct.pack("qq", 2, 3)
-        or ctypes.string_at(id(scalar) + 16, 4) != scalar.tobytes()
-        or any(ctypes.string_at(id(each) + 16, 8) != struct.pack("q", 1) for each in ((0,), [0], {0: 0}))
-        or np.ndarray.__basicsize__ != 96
-        or sys.byteorder != "little"
-    ):
-        raise RuntimeError(
-            f"hybrid cannot compile on this build of Python and NumPy {np.__version__}; use HYBRID_EMULATE=1"
-        )
+def _define(name: str, value: int) -> None:
+    ctypes.c_uint64.from_address(jit.runtime()[f"hybrid_{name}"]).value = value
+
+
+@cache
+def _follow_forks() -> None:
+    reset_pool = ctypes.CFUNCTYPE(None)(jit.runtime()["hybrid_reset_pool"])
+
+    def after_fork() -> None:
+        reset_pool()
+        _define("main_thread", threading.get_ident())
+
+    _define("main_thread", threading.main_thread().ident or 0)
+    at_fork(after_in_child=after_fork)
 
 
 @cache
 def _functions() -> dict[str, Callable[[tuple[Any, ...]], Any]]:
     """Sets the gate up. Gives, for each of its entries, a maker of built-in functions."""
-    _verify_layouts()
     runtime, pointer = jit.runtime(), ctypes.c_void_p
-
-    def define(name: str, value: int) -> None:
-        ctypes.c_uint64.from_address(runtime[f"hybrid_{name}"]).value = value
-
-    def after_fork() -> None:
-        ctypes.CFUNCTYPE(None)(runtime["hybrid_reset_pool"])()
-        define("main_thread", threading.get_ident())
 
     def meet_torch() -> int:
         """The gate asks this until PyTorch has been imported to the end, and from then on asks PyTorch."""
         if not (ask := getattr(torch := sys.modules.get("torch"), "get_num_threads", None)):
             return 0
-        start, member = openmp_of(torch)
-        define("team_member", member)
-        define("team_start", start)
-        define("ask_torch", id(_forever(ask)))
-        define("modules", 0)
+        ctypes.CFUNCTYPE(None, pointer, pointer)(runtime["hybrid_borrow_team"])(*openmp_of(torch))
+        _define("ask_torch", id(_forever(ask)))
+        _define("modules", 0)
         return int(ask())
 
     capsule: Any = sys.modules["numpy._core._multiarray_umath"]._ARRAY_API
     table = _python_api("PyCapsule_GetPointer", ctypes.POINTER(pointer), ctypes.py_object, pointer)(capsule, None)
     for name, position in _NUMPY_API.items():
-        define(name, table[position])
+        _define(name, table[position])
     new_capsule = _python_api("PyCapsule_New", ctypes.py_object, pointer, ctypes.c_char_p, pointer)
-    define("handler_capsule", id(_forever(new_capsule(runtime["hybrid_handler"], _forever(b"mem_handler"), None))))
-    define("settings", ctypes.addressof(_forever(settings.shared)))
-    define("modules", id(_forever(sys.modules)))
-    define("torch_name", id(_forever(sys.intern("torch"))))
-    define("ask_torch", id(_forever(meet_torch)))
-    define("missing", id(_forever(p.MISSING)))
-    define("ndarray_type", id(np.ndarray))
-    define("byte_dtype", id(np.dtype(np.uint8)))
-    define("main_thread", threading.main_thread().ident or 0)
-    os.register_at_fork(after_in_child=after_fork)
+    _define("handler_capsule", id(_forever(new_capsule(runtime["hybrid_handler"], _forever(b"mem_handler"), None))))
+    _define("settings", ctypes.addressof(_forever(settings.shared)))
+    _define("modules", id(_forever(sys.modules)))
+    _define("torch_name", id(_forever(sys.intern("torch"))))
+    _define("ask_torch", id(_forever(meet_torch)))
+    _define("missing", id(_forever(p.MISSING)))
+    _define("ndarray_type", id(np.ndarray))
+    _define("byte_dtype", id(np.dtype(np.uint8)))
 
     new_function = _python_api("PyCFunction_NewEx", ctypes.py_object, pointer, ctypes.py_object, pointer)
 
@@ -119,20 +107,12 @@ def _functions() -> dict[str, Callable[[tuple[Any, ...]], Any]]:
 def _values(text: n.Text, address: int) -> list[Any]:
     values: list[Any] = []
     for position, part in enumerate(shown(text)):
-        word = ctypes.string_at(address + 8 * position, 8)
+        at = address + 8 * position
         if isinstance(part, n.Array):
-            values.append(_array_at(struct.unpack("P", word)[0], part.type))
+            values.append(array_at(ctypes.c_uint64.from_address(at).value, part.type).copy("K"))
         else:
-            value = np.frombuffer(word, part.type.dtype, 1)[0]
-            values.append(value.item() if part.type.weak else value)
+            values.append(scalar_at(at, part.type))
     return values
-
-
-def _array_at(descriptor: int, type: ArrayType) -> Any:
-    data, *fields = struct.unpack(f"P{2 * type.rank}q", ctypes.string_at(descriptor, 8 + 16 * type.rank))
-    shape, strides = tuple(fields[: type.rank]), tuple(fields[type.rank :])
-    interface = {"data": (data, True), "shape": shape, "strides": strides, "typestr": f"|V{type.element.size}"}
-    return np.array(SimpleNamespace(__array_interface__=interface)).view(type.element.dtype)
 
 
 def _serve(native: Native, number: int, address: int) -> None:
@@ -145,10 +125,6 @@ def _serve(native: Native, number: int, address: int) -> None:
         raise_at(exception(site.action, _values(site.action.message, address)), site.span)
     else:
         print(render(site.action, _values(site.action, address)), end="")
-
-
-def _words(type: Type) -> int:
-    return 2 + 2 * type.rank if isinstance(type, ArrayType) else 1
 
 
 def _format(array: ArrayType) -> int:
@@ -168,6 +144,11 @@ class Routes(NamedTuple):
     large: int  # elements, a power of two
     known: Mapping[Fingerprints, Native]
     is_closed: bool  # whether all other calls get the general code too, or else are refused
+
+    def find(self, inputs: Sequence[Any]) -> Native | None:
+        """What the gate would choose."""
+        words = fingerprints(inputs, self.large)
+        return self.known.get(words) or (self.general if self.is_closed or not any(words) else None)
 
 
 class _Plan(bytes):
@@ -234,8 +215,8 @@ class _Writer:
             places += [start, _format(type)] if isinstance(type, ArrayType) else []
             start += 1 + 2 * type.rank if isinstance(type, ArrayType) else 1
         words = [len(places) // 2, len(routes.known), routes.is_closed, *places]
-        for fingerprints, native in routes.known.items():
-            words += self.code(native) + fingerprints
+        for prints, native in routes.known.items():
+            words += self.code(native) + prints
         return self.table(words)
 
     def table(self, words: Sequence[int]) -> int:
@@ -246,7 +227,7 @@ class _Writer:
         function, layout, probes = translation.function, translation.layout, translation.probes
         plain = layout == (Returned(0) if function.results else Fixed(None)) and len(function.results) <= 1
         given = [param.type for param in function.params]
-        size = max(sum(map(_words, types)) for types in (function.results, given))
+        size = max(sum(map(words_in, types)) for types in (function.results, given))
         finish = 0 if plain else self.address(partial(assemble, layout))
         words = [*self.code(routes.general), count, len(probes), len(function.results), size + 1, finish]
         words += routes.large, self.routes(routes, given)
@@ -266,7 +247,7 @@ class _Writer:
 def plan_for(translation: Translation, written: Sequence[int], routes: Routes, parameters: int) -> bytes | None:
     """The plan for calls that give one value for each parameter, or None if Python must convert them first."""
     probes = translation.probes
-    if len(probes) > _MAX_PROBES:
+    if len(probes) > _MAX_PROBES or not gate_files():
         return None
     if any(isinstance(probe.expectation, p.IsTable) or isinstance(probe.source, p.Derived) for probe in probes):
         return None
@@ -276,17 +257,26 @@ def plan_for(translation: Translation, written: Sequence[int], routes: Routes, p
 def matching_plan(translation: Translation, written: Sequence[int], parameters: int, answer: object) -> bytes | None:
     """A plan that runs nothing, and gives `answer` for the calls that the translation serves."""
     idle = replace(translation, function=replace(translation.function, results=()), layout=Fixed(answer))
-    code: Any = SimpleNamespace(entry=jit.runtime()["hybrid_nothing"], table=0)
+    code: Any = SimpleNamespace(entry=jit.runtime().get("hybrid_nothing"), table=0)
     return plan_for(idle, written, Routes(code, NEVER_LARGE, {}, is_closed=True), parameters)
 
 
 def dispatcher(plans: Sequence[bytes], fallback: Callable[..., Any]) -> Callable[..., Any]:
     """A built-in function that serves a call by the first plan that fits, or else by `fallback`."""
-    return _functions()["dispatch"]((fallback, *plans))  # type: ignore[no-any-return]
+    return _functions()["dispatch"]((fallback, *plans)) if gate_files() else fallback  # type: ignore[no-any-return]
+
+
+def _by_side_door(translation: Translation, routes: Routes, inputs: list[Any]) -> Any:
+    writer = _Writer()
+    results = side_door.run(writer.code(routes.find(inputs)), translation.function, inputs)
+    return assemble(translation.layout, results)
 
 
 def direct_call(translation: Translation, written: Sequence[int], routes: Routes) -> Callable[[list[Any]], Any]:
     """Runs the code on inputs that `gather_inputs` has vetted."""
+    _follow_forks()
+    if not gate_files():
+        return partial(_by_side_door, translation, routes)
     inputs = p.input_probes(translation.probes)
     probes = [p.Probe(probe.name, p.Argument(position), probe.expectation) for position, probe in enumerate(inputs)]
 

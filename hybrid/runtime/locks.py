@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import gc
 import logging  # noqa: F401  # so that a fork takes its lock after ours: a compilation may log, or import what does
-import os
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+
+from hybrid.codegen.system import at_fork
 
 compile_lock = threading.RLock()
 _held: list[Any] = []
@@ -49,9 +50,8 @@ def _after_fork(release: str) -> None:
         getattr(lock, release)()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork,
-        after_in_parent=lambda: _after_fork("release"),
-        after_in_child=lambda: _after_fork("_at_fork_reinit"),
-    )
+at_fork(
+    before=_before_fork,
+    after_in_parent=lambda: _after_fork("release"),
+    after_in_child=lambda: _after_fork("_at_fork_reinit"),
+)

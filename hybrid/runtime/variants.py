@@ -22,7 +22,7 @@ MAX_ROUTES = 64  # the gate tries them one by one
 
 
 class Variants:
-    """All but `find` need the compile lock."""
+    """It needs the compile lock."""
 
     def __init__(self, function: n.Function, written: Collection[int], recipe: Recipe) -> None:
         self._function, self._written, self._recipe = function, written, recipe
@@ -41,11 +41,6 @@ class Variants:
         only_order = bool(self._recipe.steps) or not self._recipe.options.auto
         types = [param.type for param in self._function.params]
         return layouts_of(fingerprints(inputs, self._large), types, self._written, only_order)
-
-    def find(self, routes: Routes, inputs: Sequence[Any]) -> Native | None:
-        """What the gate would choose."""
-        words = fingerprints(inputs, routes.large)
-        return routes.known.get(words) or (routes.general if routes.is_closed or not any(words) else None)
 
     def routes_with(self, inputs: Sequence[Any]) -> Routes:
         """Those so far, and one for these inputs."""

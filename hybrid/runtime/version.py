@@ -72,7 +72,7 @@ class Version:
     def native_for(self, inputs: list[Any]) -> Native | None:
         """The code to which the gate sends these inputs, or None if `compile` must see them first."""
         routes = self._routes
-        return routes and self.variants.find(routes, inputs)
+        return routes and routes.find(inputs)
 
     def compile(self, inputs: list[Any], parameters: int) -> None:
         """The caller holds the compile lock."""

@@ -6,6 +6,7 @@ import pytest
 
 from hybrid import hybrid
 from hybrid.base import settings
+from hybrid.codegen import system
 
 
 def mixed(x, /, pair=(1, 2), *rest, scale=10):
@@ -71,11 +72,12 @@ def test_the_default_thread_count(monkeypatch, ours, openmp, expected):
 @pytest.mark.parametrize(("text", "cpus"), [("150000 100000\n", 2), ("max 100000\n", settings.MAX_THREADS)])
 def test_a_containers_quota_counts(tmp_path, text, cpus):
     (tmp_path / "cpu.max").write_text(text)
-    assert settings._cpu_quota(str(tmp_path / "cpu.max")) == cpus
+    assert (system.cpu_quota(str(tmp_path / "cpu.max")) or settings.MAX_THREADS) == cpus
 
 
 def test_importing_loads_no_compiler_and_no_other_library(run_python):
     printed = run_python("import sys, numpy; old = set(sys.modules); import hybrid; print(*set(sys.modules) - old)")
     loaded = set(printed.split())
     assert {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names == {"hybrid"}
-    assert not loaded & {"hybrid.codegen", "hybrid.frontend", "hybrid.ir.nodes"}
+    assert not loaded & {"hybrid.frontend", "hybrid.ir.nodes"}
+    assert {name for name in loaded if name.startswith("hybrid.codegen.")} == {"hybrid.codegen.system"}

@@ -1,6 +1,10 @@
 """A fork at any moment of another thread's first use leaves a child that can use kernels."""
 
+import os
+
 import pytest
+
+pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="there are no forks")
 
 PRELUDE = """
         import faulthandler, os, signal, sys, threading, time, warnings

@@ -1,16 +1,11 @@
 import platform
 import sys
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from hybrid import hybrid
-from hybrid.api.kernel import versions_of
 from hybrid.ir.target import Target
-from hybrid.testing.agreement import using_threads
-from tests.runtime import stressed
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -24,23 +19,6 @@ def run(run_python):
         warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
     """
     return lambda source: run_python(prelude + source, HYBRID_NUM_THREADS="3", OPENBLAS_NUM_THREADS="1")
-
-
-def test_many_threads_call_and_compile_at_once(monkeypatch):
-    fresh = stressed.scatter.with_options(cache=False)
-    monkeypatch.setattr(stressed, "scatter", fresh)
-    start = threading.Barrier(8)
-
-    def work(number):
-        start.wait()
-        for turn in range(40):
-            assert stressed.scatter_is_right(turn, (np.float32, np.float64)[(number + turn) % 2])
-            with pytest.raises(IndexError, match=f"index {100 + number} is out"):
-                fresh(np.ones((500, 8)), np.where(np.arange(500) == 10 * turn, 100 + number, 0), 50)
-
-    with using_threads(3), ThreadPoolExecutor(8) as pool:
-        list(pool.map(work, range(8)))
-    assert len(versions_of(fresh).made) == 2
 
 
 def test_a_forked_child_starts_its_own_pool_whatever_other_threads_were_doing(run):

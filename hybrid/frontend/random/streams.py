@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from hybrid.base import probes as p
+from hybrid.codegen.system import at_fork
 from hybrid.frontend.objects import attributes
 from hybrid.frontend.operations.variables import reading_inputs
 from hybrid.frontend.random import methods
@@ -72,7 +73,7 @@ class _NumbaStates(threading.local):
 
 
 _numba_states = _NumbaStates()
-os.register_at_fork(after_in_child=_numba_states.renew)
+at_fork(after_in_child=_numba_states.renew)
 
 
 def _numba_stream(cx: Context, kind: type[methods.Stream], name: str, attribute: str) -> Value:

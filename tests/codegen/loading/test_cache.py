@@ -18,6 +18,7 @@ from hybrid.command.cli import main
 from hybrid.runtime.locks import compile_lock
 
 X = np.arange(4.0)
+has_owners = pytest.mark.skipif(not hasattr(os, "geteuid"), reason="Windows leaves it to access lists")
 
 
 @pytest.fixture(autouse=True)
@@ -243,6 +244,7 @@ def test_readers_never_see_half_of_a_write():
     assert len(store.sizes()) == 1
 
 
+@has_owners
 @pytest.mark.parametrize("mode", [0o777, 0o770, 0o1777])
 def test_a_folder_that_others_can_write_is_not_used(folder, compilations, capsys, mode):
     hybrid(pick)(X, 1)
@@ -253,6 +255,7 @@ def test_a_folder_that_others_can_write_is_not_used(folder, compilations, capsys
     assert "Not in use: another user can write" in capsys.readouterr().out
 
 
+@has_owners
 def test_what_another_user_owns_is_not_trusted(folder, monkeypatch):
     store.write("d" * 64, b"code")
     if os.geteuid() == 0:

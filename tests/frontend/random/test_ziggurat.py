@@ -19,7 +19,7 @@ def rig(density, dtype, layer, draw, fraction=0.5):
     words = [int(fraction * 2**32) << 32 | bits, 0] if is_single else [bits, int(fraction * 2**64)]
     state = RIGGED.bit_generator.state
     state["state"]["counter"][:] = 0
-    RIGGED.bit_generator.state = state | {"buffer": [*words, 0, 0], "buffer_pos": 0, "has_uint32": 0}
+    RIGGED.bit_generator.state = state | {"buffer": [0, *words, 0], "buffer_pos": 1, "has_uint32": 0}
     return RIGGED
 
 
@@ -27,7 +27,7 @@ def outcome(density, dtype, *crafted):
     """What NumPy draws, and how many times it asks for bits."""
     value = getattr(rig(density, dtype, *crafted), f"standard_{density}")(dtype=dtype)
     state = RIGGED.bit_generator.state
-    words = 4 * int(state["state"]["counter"][0]) + state["buffer_pos"]
+    words = 4 * int(state["state"]["counter"][0]) + state["buffer_pos"] - 1
     return value, words * (2 if dtype is np.float32 else 1) - state["has_uint32"]
 
 

@@ -198,7 +198,8 @@ def test_a_file_that_is_not_in_the_encoding_that_it_claims_says_so(tmp_path, imp
         hybrid(function).emulate(1)
 
 
-@pytest.mark.parametrize("terms", [1200, 5000])
+# Later versions of Python build deeper trees.
+@pytest.mark.parametrize("terms", [1200, 5000] if sys.version_info < (3, 12) else [100_000])
 def test_an_expression_too_deep_for_a_syntax_tree_is_refused(terms):
     with pytest.raises(CompileError, match="nested too deeply"):
         hybrid.from_source("def f(x): return " + " + ".join(["x"] * terms)).emulate(1)

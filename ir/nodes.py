@@ -320,7 +320,8 @@ class If(Stmt):
     condition: Expr
     then: Block
     otherwise: Block = ()
-    serves: Literal["", "long", "short"] = ""  # loops, in `then`: a hint for when to compile that
+    # What `then` is for: long or short loops, or the usual case. It tells only when to compile each side.
+    serves: Literal["", "long", "short", "usual"] = ""
 
 
 # How a later step is to reshape a loop, so that some of it runs in lanes. A "trial" is a split that must win a race.

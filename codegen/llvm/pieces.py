@@ -133,7 +133,7 @@ class _Cutter:
         for name in dict.fromkeys(SLOT.findall(text)):
             if name not in slots.mentions or (name in slots.in_memory and not self.is_shared(name, region)):
                 continue  # an inner region's closure, or its own scratch
-            if _elements(b.slots[name].type) > _MOST_COPIED:
+            if name in slots.in_memory and _elements(b.slots[name].type) > _MOST_COPIED:
                 values[name] = "ptr"
                 continue
             given += [name] * slots.is_live(name, [entry])

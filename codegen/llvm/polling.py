@@ -97,7 +97,7 @@ class Polling(Statements):
             careful()
         elif self.lanes == loop.lanes == 1 and (rows := light_rows(loop)):
             self._choose_once(loop, rows, plain, careful)
-        elif self.jumps and (levels := light_nest(loop, self.varying if self.lanes > 1 else None)):
+        elif self.is_repeated and (levels := light_nest(loop, self.varying if self.lanes > 1 else None)):
             self._choose_by_fuel(levels, counter, plain, careful)
         else:
             careful()

@@ -35,7 +35,10 @@ def holds_loops(loop: n.For | n.While) -> bool:
 
 class SerialLoops(Polling):
     def while_loop(self, loop: n.While) -> None:
+        was_repeated = self.is_repeated
         with self.repeat(lambda: self.value(loop.condition), lambda: None, ROLLED + aligned(loop)):
+            if _is_race(loop):  # which goes round only for long stretches
+                self.is_repeated = was_repeated
             self.pay_for_iteration(loop)
             self.block(loop.body)
 
@@ -153,6 +156,10 @@ class SerialLoops(Polling):
         if len(waiting) * store.target.type.size == PIECE_BYTES:
             waiting[0][0].store_columns([column for _, column in waiting])
             waiting.clear()
+
+
+def _is_race(loop: n.While) -> bool:
+    return contains((stmt for stmt in loop.body if not contains((stmt,), n.For, n.While)), n.Pick)
 
 
 def _is_mostly_counting(loop: n.For) -> bool:

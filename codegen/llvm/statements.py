@@ -185,10 +185,9 @@ class Statements(Scope, ABC):
             self.masked(b.binary("and", self.mask, taken) if self.mask else taken, side)
 
     def arm(self, branch: n.If, side: n.Block) -> AbstractContextManager[None]:
-        serves, loops = branch.serves if side is branch.then else "", find(side, n.For)
-        if serves == "long" or (serves == "short" and not self.is_repeated):
-            return self.when_reached(for_long_loops=serves == "long")
-        return self.when_reached() if loops and all(loop.cold for loop in loops) else nullcontext()
+        if side is branch.then and (branch.serves == "long" or (branch.serves == "short" and not self.is_repeated)):
+            return self.when_reached(for_long_loops=branch.serves == "long")
+        return self.when_reached() if side is branch.otherwise and branch.serves == "usual" else nullcontext()
 
     def masked(self, lanes: Value, block: n.Block) -> None:
         """Runs the block in these lanes alone."""
@@ -237,9 +236,8 @@ class Statements(Scope, ABC):
         failures = self.alike([b.negate(self.value(condition)) for condition in conditions])
         with b.when(b.intrinsic("expect", self.any_fails(reduce(partial(b.binary, "or"), failures)), 0)):
             passed = self.checks_passed
-            with self.when_reached():
-                for check in checks:
-                    self.statement(check)
+            for check in checks:
+                self.statement(check)
             self.checks_passed = passed
             if is_exact:
                 b.jump(EXIT)

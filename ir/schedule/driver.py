@@ -74,7 +74,8 @@ class _Scheduler:
         result: list[n.Stmt] = []
         for stmt in block:
             if isinstance(stmt, n.If) and _expects_no_overlap(stmt.condition):
-                result.append(replace(stmt, then=self.visit(stmt.then, report), otherwise=cold(stmt.otherwise)))
+                then = self.visit(stmt.then, report)
+                result.append(replace(stmt, then=then, otherwise=cold(stmt.otherwise), serves="usual"))
             elif isinstance(stmt, n.For) and not stmt.cold:
                 result += self.with_own_scratch(stmt, report) or self.scheduled(stmt, report)
             else:
@@ -107,7 +108,7 @@ class _Scheduler:
         if private.has_room == b.TRUE:
             return block
         otherwise = cold((loop,)) if kinds else self.scheduled(loop, Report())
-        return (n.If(private.has_room, block, otherwise, span=loop.span),)
+        return (n.If(private.has_room, block, otherwise, serves="usual", span=loop.span),)
 
     def versions(self, loop: n.For, nest: Nest, report: Report) -> n.Block | Obstacle:
         fast: n.Block | Obstacle
@@ -241,4 +242,4 @@ def _guarded(loop: n.For, nest: Nest, fast: n.Block, memory: dict[n.Array, set[n
         n.If(b.negate(test.var), (n.Tally(f"{where}: {reason}"),)) for reason, test in zip(clauses, holds, strict=True)
     ]
     guard = b.all_of(*(test.var for test in holds))
-    return *holds, n.If(guard, fast, (*blame, *cold((loop,))), span=loop.span)
+    return *holds, n.If(guard, fast, (*blame, *cold((loop,))), serves="usual", span=loop.span)

@@ -15,6 +15,7 @@ import numpy as np
 
 from hybrid import CompileError, from_source
 from hybrid.api.kernel import variant
+from hybrid.base.copies import arrays_in
 from hybrid.codegen.loading import interpreter
 from hybrid.codegen.machine import host
 from hybrid.testing.agreement import Trial, using_threads
@@ -53,9 +54,13 @@ def cases_in(file):
     return runpy.run_path(str(CASES / f"{file}.py"))
 
 
-def outcome(label, function, arguments):
+def floats_in(args):
+    return [array for _, array in arrays_in(args, "") if array.dtype.kind == "f" and array.flags.writeable]
+
+
+def outcome(label, function, args):
     """In a form that any process can load."""
-    found = observe(label, lambda: (function(*(args := arguments())), [*args]), {})
+    found = observe(label, lambda: (function(*args), [*args]), {})
     kept = {name: value for name, value in found.values.items() if type(value).__module__ in ("numpy", "builtins")}
     values = {
         name: value
@@ -90,24 +95,27 @@ def record(file, programs, seed):
         jobs += islice(filter(None, map(fuzzed, count(seed))), programs)
         pairs = [(job, *job.kernel_and_arguments()) for job in jobs]
         label = f"the emulator on {platform.system()} {platform.machine()}"
-        file.write_bytes(pickle.dumps([(job, outcome(label, kernel.emulate, args)) for job, kernel, args in pairs]))
+        answers = [(job, floats_in(args()), outcome(label, kernel.emulate, args())) for job, kernel, args in pairs]
+    file.write_bytes(pickle.dumps(answers))
 
 
 def replay(file, share, shares, expected_platform):
     """Gives whether any differ."""
     failures, pairs = 0, pickle.loads(file.read_bytes())[share::shares]
-    for job, expected in pairs:
+    for job, floats, expected in pairs:
         with warnings.catch_warnings(action="ignore"):
             kernel, arguments = job.kernel_and_arguments()
         for threads in 1, 3:
+            for own, recorded in zip(floats_in(args := arguments()), floats, strict=True):
+                own[...] = recorded  # NumPy's own draws depend on the system's logarithm
             with using_threads(threads):
-                found = outcome(f"native code on {threads} threads", kernel, arguments)
+                found = outcome(f"native code on {threads} threads", kernel, args)
             if problem := ("InternalError" in str(found.error) and found.error) or difference(expected, found):
                 print(f"{job.name}: {problem}", flush=True)
                 failures += 1
                 break
     assert not expected_platform or IS_PLATFORM[expected_platform](), f"this is not {expected_platform}"
-    programs = sum(bool(job.text) for job, _ in pairs)
+    programs = sum(bool(job.text) for job, *_ in pairs)
     print(
         f"{len(pairs) - programs} cases and {programs} fuzzed programs on {host().triple}, of which {failures} differ"
     )

@@ -93,7 +93,7 @@ class _Copies:
         body = *nest.tally("copy_rows"), *renamed(fill, bound_in(fill)), *tiled(tiles, strips)
         plain = rewrite_statements(nest.copy((blocks,)), _scalar)
         granted = b.all_of(*map(b.granted, self.copies.values()), *map(not_empty, self.along.values()))
-        return *made, n.If(granted, (replace(blocks, body=body),), cold(plain))
+        return *made, n.If(granted, (replace(blocks, body=body),), cold(plain), serves="usual")
 
     def copied(self, element: n.Load, column: n.Expr) -> n.Load:
         place = b.sub(self.total.var, self.total.start), b.sub(column, self.along[element.indices[-1]].start)

@@ -233,6 +233,7 @@ def test_a_file_in_place_of_the_folder_is_left_alone(folder):
 
 def test_readers_never_see_half_of_a_write():
     key, versions = "c" * 64, [bytes([number]) * 200_000 for number in range(4)]
+    misses = [None] * (os.name == "nt")  # Windows will not open a file while it is being replaced
     store.write(key, versions[0])
 
     def write_and_read(number):
@@ -240,7 +241,7 @@ def test_readers_never_see_half_of_a_write():
         return store.read(key)
 
     with ThreadPoolExecutor(4) as pool:
-        assert set(pool.map(write_and_read, range(100))) <= set(versions)
+        assert set(pool.map(write_and_read, range(100))) <= {*versions, *misses}
     assert len(store.sizes()) == 1
 
 

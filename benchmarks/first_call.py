@@ -1,6 +1,6 @@
-"""The first call of each workload, in a fresh process with an empty cache, beside Numba on the same source.
+"""First calls, beside serial Numba on the same source.
 
-The time includes whatever either compiler imports or sets up on first use.
+A cold one is in a fresh process with an empty cache, and includes whatever either compiler imports on first use.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +19,11 @@ import numpy as np
 
 from benchmarks.timing import ms, table
 
-_ROUNDS = 3
+_ROUNDS = _CALLS = 3
 
 
 def _small_arguments(name: str) -> tuple[Any, ...]:
-    """Of the same kinds as the full-size ones, so that the same code is compiled and next to none of it runs."""
+    """Of the same kinds as the full-size ones, so that next to nothing runs."""
 
     def floats(*shape: int) -> np.ndarray:
         return np.ones(shape, np.float32)
@@ -42,6 +42,37 @@ def _small_arguments(name: str) -> tuple[Any, ...]:
         "gather_rows": (floats(2, 2), index),
         "pad": (floats(2, 2, 2, 2), 1),
     }[name]
+
+
+def _compile_time(kernel: Any, args: tuple[Any, ...]) -> float:
+    """How much longer the first calls take than as many later ones. Several, since a race may compile in any."""
+    marks = [time.perf_counter()]
+    for _ in range(2):
+        for _ in range(_CALLS):
+            kernel(*args)
+        marks.append(time.perf_counter())
+    return (marks[1] - marks[0]) - (marks[2] - marks[1])
+
+
+def _in_a_warm_process(label: str, cases: Sequence[tuple[Any, Callable[[], Any]]]) -> Sequence[str]:
+    """The medians over kernels, each with a maker of full-size arguments."""
+    import numba
+
+    times = [
+        [_compile_time(each, args()) for each in (kernel.with_options(cache=False), numba.njit(kernel.__wrapped__))]
+        for kernel, args in cases
+    ]
+    return label, *map(ms, np.median(times, axis=0))
+
+
+def _warm_rows() -> Iterator[Sequence[str]]:
+    from benchmarks import cavity, everyday_kernels
+
+    own = vars(everyday_kernels)
+    cases = [(kernel, own[f"{name}_args"]) for name, kernel in own.items() if f"{name}_args" in own]
+    _in_a_warm_process("", cases[:1])
+    yield _in_a_warm_process("everyday kernels, median", cases)
+    yield _in_a_warm_process("cavity flow", [(cavity.cavity_flow, cavity.cavity_flow_args)])
 
 
 def _time_here(who: str, label: str) -> float:
@@ -84,6 +115,8 @@ def main(labels: Sequence[str]) -> None:
         yield "median", *(ms(statistics.median(times)) for times in seconds.values())
 
     table(("First call, cold", *(f"{who.capitalize()}, ms" for who in seconds)), rows())
+    if "numba" in seconds:
+        table(("Compiling, in a warm process", "Ours, ms", "Numba, ms"), _warm_rows())
 
 
 if __name__ == "__main__":

@@ -46,8 +46,9 @@ class Image:
     companions: tuple[tuple[int, ...], ...]  # of each piece
     for_long_loops: tuple[int, ...]
     sites: tuple[Site, ...]  # site 1 is the first
-    tallies: int
-    warnings: tuple[tuple[str, Span], ...] | None  # None if they name lines that have since moved
+    tallies: tuple[str, ...]
+    warnings: tuple[tuple[str, Span], ...]
+    lines: tuple[int, ...]  # where the kernel's spans lay when those two were put into words
 
 
 def encode(image: Image, classes: Sequence[type], spans: Sequence[Span]) -> bytes:
@@ -66,8 +67,8 @@ def encode(image: Image, classes: Sequence[type], spans: Sequence[Span]) -> byte
     notes = {
         "sites": [[frames(site.span), action(site.action)] for site in image.sites],
         "tallies": image.tallies,
-        "warnings": image.warnings and [[message, frames(span)] for message, span in image.warnings],
-        "lines": [span.line for span in spans] if image.warnings else [],
+        "warnings": [[message, frames(span)] for message, span in image.warnings],
+        "lines": image.lines,
         "companions": image.companions,
         "long": image.for_long_loops,
         "sizes": [[[piece, len(data)] for piece, data in part.items()] for part in (image.sources, image.codes)],
@@ -89,17 +90,15 @@ def decode(entry: bytes, classes: Sequence[type], spans: Sequence[Span]) -> Imag
     stream = io.BytesIO(entry)
     notes = json.loads(stream.readline())
     sources, codes = ({piece: stream.read(size) for piece, size in part} for part in notes["sizes"])
-    has_moved = notes["warnings"] is None or any(
-        line != span.line for line, span in zip(notes["lines"], spans, strict=False)
-    )
     return Image(
         sources,
         codes,
         tuple(map(tuple, notes["companions"])),
         tuple(notes["long"]),
         tuple(Site(placed(span), action(**what)) for span, what in notes["sites"]),
-        notes["tallies"],
-        None if has_moved else tuple((message, placed(span)) for message, span in notes["warnings"]),
+        tuple(notes["tallies"]),
+        tuple((message, placed(span)) for message, span in notes["warnings"]),
+        tuple(notes["lines"]),
     )
 
 

@@ -65,11 +65,12 @@ class Native:
         self._key = (
             Key(self.target, function, options, steps, layouts, is_placed=options.debug) if options.cache else None
         )
+        self._lines = tuple(span.line for span in self._key.spans) if self._key else ()
         self.image = self._cached() or self._fresh()
         self._libraries: list[jit.Library] = []
         # As runtime/core.ll has it: the code of each piece, last first, and then the tallies.
         self._pieces = len(self.image.companions)
-        self._words = (ctypes.c_uint64 * (self._pieces + self.image.tallies))()
+        self._words = (ctypes.c_uint64 * (self._pieces + len(self.image.tallies)))()
         self.table = ctypes.addressof(self._words) + 8 * self._pieces
 
     def start(self, threads: int, expects_long_loops: bool) -> Native:
@@ -93,11 +94,13 @@ class Native:
 
     @property
     def warnings(self) -> Iterable[tuple[str, Span]]:
-        return self.lowered.report.warnings if self.image.warnings is None else self.image.warnings
+        has_moved = self.image.lines != self._lines
+        return self.lowered.report.warnings if has_moved and self.image.warnings else self.image.warnings
 
     def tallies(self) -> dict[str, int]:
         """How often each was reached, in all calls so far."""
-        return dict(zip(self.lowered.module.tallies, self._words[self._pieces :], strict=True))
+        labels = self.image.tallies if self.image.lines == self._lines else self.lowered.module.tallies
+        return dict(zip(labels, self._words[self._pieces :], strict=True))
 
     def vectorised_by_llvm(self) -> list[tuple[Subject, bool]]:
         """For each loop that the scheduler left scalar. Only LLVM knows, so its passes are run again."""
@@ -143,7 +146,14 @@ class Native:
         sources = {number: zlib.compress(piece.text.encode(), 1) for number, piece in enumerate(module.pieces)}
         companions = tuple(piece.companions for piece in module.pieces)
         return Image(
-            sources, {}, companions, module.for_long_loops, module.sites, len(module.tallies), tuple(report.warnings)
+            sources,
+            {},
+            companions,
+            module.for_long_loops,
+            module.sites,
+            module.tallies,
+            tuple(report.warnings),
+            self._lines,
         )
 
     def _cached(self) -> Image | None:

@@ -263,7 +263,7 @@ def matching_plan(translation: Translation, written: Sequence[int], parameters: 
 
 def dispatcher(plans: Sequence[bytes], fallback: Callable[..., Any]) -> Callable[..., Any]:
     """A built-in function that serves a call by the first plan that fits, or else by `fallback`."""
-    return _functions()["dispatch"]((fallback, *plans)) if gate_files() else fallback  # type: ignore[no-any-return]
+    return _functions()["dispatch"]((fallback, *plans)) if gate_files() else fallback
 
 
 def _by_side_door(translation: Translation, routes: Routes, inputs: list[Any]) -> Any:

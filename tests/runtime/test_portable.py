@@ -87,6 +87,29 @@ def test_what_a_kernel_reads_may_be_replaced_by_another_thread(monkeypatch):
     assert totals == [{100.0}] * 3
 
 
+def test_workers_round_as_their_caller_does(run_python):
+    source = """
+        import ctypes, platform
+        from hybrid.codegen.loading import jit
+        from tests.runtime.stressed import *
+
+        @threaded
+        def nudge(x, steps):
+            for i in range(x.shape[0]):
+                for _ in range(steps):
+                    x[i] += 1e-30
+
+        nudge = nudge.compile(np.ones(4000), 1)
+        nudge(np.ones(4000), 1)
+        upward = 0x200 if os.name == "nt" else 0x800 if platform.machine() == "x86_64" else 0x400000
+        for mode in upward, 0:
+            ctypes.CDLL({"Windows": "ucrtbase", "Linux": "libm.so.6"}.get(platform.system())).fesetround(mode)
+            nudge(x := np.ones(4000), 50_000)
+            print(len(set(x)), x[0] > 1, ctypes.c_int64.from_address(jit.runtime()["hybrid_jobs"]).value)
+    """
+    assert run_python(source, HYBRID_NUM_THREADS="3") == "1 True 2\n1 False 3\n"
+
+
 def test_ctrl_c_stops_a_call_and_the_next_one_works(run_python):
     source = """
         import signal, threading

@@ -1,4 +1,3 @@
-import platform
 import sys
 
 import numpy as np
@@ -59,26 +58,6 @@ def test_the_interpreter_exits_during_calls(run):
         print("leaving")
     """)
     assert printed == "leaving\n"
-
-
-@pytest.mark.skipif(platform.machine() not in ("x86_64", "aarch64"), reason="knows these machines' rounding modes")
-def test_workers_round_as_their_caller_does(run):
-    printed = run("""
-        import ctypes, platform
-
-        @threaded
-        def nudge(x, steps):
-            for i in range(x.shape[0]):
-                for _ in range(steps):
-                    x[i] += 1e-30
-
-        nudge(np.ones(4000), 1)
-        for mode in {"x86_64": 0x800, "aarch64": 0x400000}[platform.machine()], 0:  # upward, and to nearest
-            ctypes.CDLL("libm.so.6").fesetround(mode)
-            nudge(x := np.ones(4000), 50_000)
-            print(len(set(x)), x[0] > 1, threads_alive())
-    """)
-    assert printed == "1 True 3\n1 False 3\n"
 
 
 def test_an_idle_pool_uses_no_cpu(run):

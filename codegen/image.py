@@ -7,7 +7,7 @@ import io
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from hybrid.ir import nodes as n
 from hybrid.ir import record
@@ -17,6 +17,9 @@ from hybrid.ir.types import ArrayType, ScalarType
 ENTRY = "hybrid_entry"
 SCALAR_LOOPS = '"hybrid-scalar-loops"'  # a function attribute
 LOOP_TAG = "hybrid.loop"  # in a loop's metadata, with its number
+
+# When a piece runs, given that its user does: always, in any race, in many calls, or only as a fallback.
+Need = Literal["always", "race", "likely", "rare"]
 
 
 @record
@@ -32,7 +35,8 @@ class Piece:
     """One module. See Note [Pieces] in llvm/pieces.py."""
 
     text: str
-    companions: tuple[int, ...] = ()  # the pieces that will be needed whenever it is
+    need: Need = "always"
+    uses: tuple[int, ...] = ()  # other pieces
 
 
 def symbol_of(piece: int) -> str:
@@ -43,8 +47,8 @@ def symbol_of(piece: int) -> str:
 class Image:
     sources: dict[int, bytes]  # the compressed text of each piece that has no code yet
     codes: dict[int, bytes]
-    companions: tuple[tuple[int, ...], ...]  # of each piece
-    for_long_loops: tuple[int, ...]
+    needs: tuple[Need, ...]  # of each piece
+    uses: tuple[tuple[int, ...], ...]
     sites: tuple[Site, ...]  # site 1 is the first
     tallies: tuple[str, ...]
     warnings: tuple[tuple[str, Span], ...]
@@ -69,8 +73,8 @@ def encode(image: Image, classes: Sequence[type], spans: Sequence[Span]) -> byte
         "tallies": image.tallies,
         "warnings": [[message, frames(span)] for message, span in image.warnings],
         "lines": image.lines,
-        "companions": image.companions,
-        "long": image.for_long_loops,
+        "needs": image.needs,
+        "uses": image.uses,
         "sizes": [[[piece, len(data)] for piece, data in part.items()] for part in (image.sources, image.codes)],
     }
     return b"".join([json.dumps(notes).encode(), b"\n", *image.sources.values(), *image.codes.values()])
@@ -93,8 +97,8 @@ def decode(entry: bytes, classes: Sequence[type], spans: Sequence[Span]) -> Imag
     return Image(
         sources,
         codes,
-        tuple(map(tuple, notes["companions"])),
-        tuple(notes["long"]),
+        tuple(notes["needs"]),
+        tuple(map(tuple, notes["uses"])),
         tuple(Site(placed(span), action(**what)) for span, what in notes["sites"]),
         tuple(notes["tallies"]),
         tuple((message, placed(span)) for message, span in notes["warnings"]),

@@ -30,7 +30,6 @@ _GLOBAL = re.compile(r"@[\w.]+")
 @record
 class Module:
     pieces: tuple[Piece, ...]  # the first has the entry
-    for_long_loops: tuple[int, ...]  # those that races need
     sites: tuple[Site, ...]  # site 1 is the first
     tallies: tuple[str, ...]
     scalar_loops: tuple[Subject, ...]  # by the number that each is tagged with
@@ -66,8 +65,7 @@ def emit_module(function: n.Function, options: Options, target: Target, in_piece
     for number, definition in enumerate(unit.definitions, 1):
         functions.append(f"define {'internal ' * (not in_pieces)}void @{symbol_of(number)}{definition.text}")
     pieces = _in_pieces(unit, functions) if in_pieces else (_in_one(unit, functions),)
-    for_long_loops = tuple(number for number, each in enumerate(unit.definitions, 1) if each.for_long_loops)
-    return Module(pieces, for_long_loops, tuple(unit.sites), tuple(unit.tallies), tuple(unit.scalar_loops))
+    return Module(pieces, tuple(unit.sites), tuple(unit.tallies), tuple(unit.scalar_loops))
 
 
 def _in_one(unit: Unit, functions: list[str]) -> Piece:
@@ -99,9 +97,9 @@ def _in_pieces(unit: Unit, functions: list[str]) -> tuple[Piece, ...]:
                     named.add(name)
                     parts.append(declared[name])
         text = _text(unit, parts, [unit.metadata[int(node)] for node in re.findall(r"!llvm\.loop !(\d+)", function)])
-        needed = [piece for piece in fetched(function) if unit.definitions[piece - 1].is_task]
-        needed += [piece for name, piece in routines.items() if name in named and piece != number]
-        pieces.append(Piece(_GLOBAL.sub(renamed, text) if routines else text, tuple(needed)))
+        uses = *fetched(function), *(piece for name, piece in routines.items() if name in named and piece != number)
+        need = unit.definitions[number - 1].need if 0 < number <= len(unit.definitions) else "always"
+        pieces.append(Piece(_GLOBAL.sub(renamed, text) if routines else text, need, uses))
     return tuple(pieces)
 
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
 
-from hybrid.codegen.image import Site
+from hybrid.codegen.image import Need, Piece, Site
 from hybrid.codegen.instructions import arithmetic, short_floats
 from hybrid.codegen.instructions.access import Access
 from hybrid.codegen.instructions.builder import Value, llvm_type, word
@@ -29,14 +28,6 @@ _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 STATUS, THREADS, TALLIES = range(3)
 
 
-class Definition(NamedTuple):
-    """A task or a region."""
-
-    text: str  # all that follows its name
-    for_long_loops: bool  # see `Region`
-    is_task: bool
-
-
 @dataclass
 class Unit:
     """What the functions of one LLVM module share."""
@@ -46,7 +37,7 @@ class Unit:
     target: Target
     in_pieces: bool  # see Note [Pieces]
     declarations: dict[str, None] = field(default_factory=dict)
-    definitions: list[Definition] = field(default_factory=list)  # the first is piece 1
+    definitions: list[Piece] = field(default_factory=list)  # piece 1 and on, each from its parameters
     metadata: list[str] = field(default_factory=list)
     sites: list[Site] = field(default_factory=list)
     tallies: dict[str, int] = field(default_factory=dict)
@@ -60,8 +51,8 @@ class Unit:
         self.mutable = reassigned(body, self.function.params)
         self.escaping = {array for stmt in statements(body) for array in effects(stmt).shares}
 
-    def define(self, text: str, for_long_loops: bool = False, is_task: bool = False) -> int:
-        self.definitions.append(Definition(text, for_long_loops, is_task))
+    def define(self, text: str, need: Need = "always") -> int:
+        self.definitions.append(Piece(text, need))
         return len(self.definitions)
 
 

@@ -48,7 +48,7 @@ class Emitter(VectorLoops):
         task.values[loop.var] = Value("%task", "i64")
         task.block(loop.body)
         text = f"(ptr %context, ptr noalias %closure, i64 %task) noinline #0 {{\n{task.finish()}\n}}"
-        piece = self.unit.define(text, is_task=True)
+        piece = self.unit.define(text)
         code = fetch(b, piece) if self.unit.in_pieces else Value(f"@{symbol_of(piece)}", "ptr")
         count = self.value(loop.stop)
         alone = b.compare("eq", count, 1)

@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate
 
+from hybrid.codegen.image import Need
 from hybrid.codegen.instructions.builder import SLOT, Builder, Value, word
 
 CONTEXT = Value("%context", "ptr")
@@ -33,7 +34,7 @@ _DEFINED = re.compile(r"^  (%v\d+) = ", re.MULTILINE)
 class Region:
     start: int  # among the builder's lines
     stop: int
-    for_long_loops: bool = False  # a race tries all such, so they are compiled together
+    need: Need = "always"
     inner: list[Region] = field(default_factory=list)
 
 
@@ -49,7 +50,7 @@ def fetched(text: str) -> list[int]:
     return [int(piece) for piece in re.findall(r"@hybrid_piece\(ptr %context, i64 (\d+)\)", text)]
 
 
-def cut_out(b: Builder, regions: list[Region], define: Callable[[str, bool], int]) -> None:
+def cut_out(b: Builder, regions: list[Region], define: Callable[[str, Need], int]) -> None:
     """Leaves a call in place of each region. `define` is `Unit.define`."""
     if regions:
         b.lines = _Cutter(b, regions, define).without(Region(0, len(b.lines), inner=regions))
@@ -103,7 +104,7 @@ class _Slots:
 
 
 class _Cutter:
-    def __init__(self, b: Builder, regions: list[Region], define: Callable[[str, bool], int]) -> None:
+    def __init__(self, b: Builder, regions: list[Region], define: Callable[[str, Need], int]) -> None:
         self.lines, self.define = b.lines, define
         self.b = Builder(b.declarations)  # a plain one, which takes a slot of masks for what it really holds
         self.b.slots, self.b.types, self.b.count = b.slots, b.types, b.count
@@ -157,7 +158,7 @@ class _Cutter:
             closure.put(b, "%piece", name, b.load(Value(name, "ptr"), closure.types[name]))
         b.end("ret void")
         piece = self.define(
-            f"(ptr %context, ptr noalias %piece, i64) noinline #0 {{\n{b.text(but=values)}\n}}", region.for_long_loops
+            f"(ptr %context, ptr noalias %piece, i64) noinline #0 {{\n{b.text(but=values)}\n}}", region.need
         )
 
         b.lines, b.open = [], False  # and its call

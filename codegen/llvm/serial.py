@@ -76,7 +76,8 @@ class SerialLoops(Polling):
         innermost = not contains(loop.body, n.For, n.While)
         is_open = innermost and not loop.cold and self.lanes == 1  # to LLVM's loop passes
         hints = () if is_open else AS_IT_IS
-        if is_open and not self.varying:  # the scalar tail of a vector loop is not hot
+        # The scalar tail of a vector loop is not hot, and LLVM does nothing more for a loop that a check can leave.
+        if is_open and not self.varying and not contains(loop.body, n.Check):
             hints = (f'!"{LOOP_TAG}", i32 {len(self.unit.scalar_loops)}',)
             self.unit.scalar_loops.append(Subject.of(loop))
         counter, unit_step = b.alloca("i64"), known(step) == 1

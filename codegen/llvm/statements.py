@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
-from hybrid.codegen.image import Site
+from hybrid.codegen.image import Need, Site
 from hybrid.codegen.instructions.builder import Value, literal, word
 from hybrid.codegen.instructions.memory import Descriptor, c_strides, known, stored_type, times
 from hybrid.codegen.llvm.checks import enough_for, leading_checks
@@ -65,14 +65,14 @@ class Statements(Scope, ABC):
         return self.b.text()
 
     @contextmanager
-    def when_reached(self, for_long_loops: bool = False) -> Iterator[None]:
+    def when_reached(self, need: Need = "likely") -> Iterator[None]:
         """For code that may never run, and that can afford a call when it does. See Note [Pieces]."""
         b, outer, was_repeated = self.b, self.regions, self.is_repeated
         b.begin(b.fresh("region"))
         start, self.regions, self.is_repeated = len(b.lines) - 1, [], False
         yield
         b.begin(b.fresh("rejoin"))
-        region = Region(start, len(b.lines) - 1, for_long_loops, self.regions)
+        region = Region(start, len(b.lines) - 1, need, self.regions)
         own_lines = region.stop - start - sum(inner.stop - inner.start for inner in region.inner)
         outer += [region] if self.unit.in_pieces and own_lines >= self.unit.target.least_piece else region.inner
         self.regions, self.is_repeated = outer, was_repeated
@@ -186,8 +186,8 @@ class Statements(Scope, ABC):
 
     def arm(self, branch: n.If, side: n.Block) -> AbstractContextManager[None]:
         if side is branch.then and (branch.serves == "long" or (branch.serves == "short" and not self.is_repeated)):
-            return self.when_reached(for_long_loops=branch.serves == "long")
-        return self.when_reached() if side is branch.otherwise and branch.serves == "usual" else nullcontext()
+            return self.when_reached("race" if branch.serves == "long" else "rare")
+        return self.when_reached("rare") if side is branch.otherwise and branch.serves == "usual" else nullcontext()
 
     def masked(self, lanes: Value, block: n.Block) -> None:
         """Runs the block in these lanes alone."""

@@ -13,6 +13,7 @@ from hybrid.codegen import machine
 from hybrid.codegen.helpers import Batch
 from hybrid.codegen.image import LOOP_TAG, Image, decode, encode, symbol_of
 from hybrid.codegen.loading import jit, store
+from hybrid.codegen.loading.batches import batch_for
 from hybrid.codegen.loading.keys import Key
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import CompileError, Span
@@ -69,13 +70,13 @@ class Native:
         self.image = self._cached() or self._fresh()
         self._libraries: list[jit.Library] = []
         # As runtime/core.ll has it: the code of each piece, last first, and then the tallies.
-        self._pieces = len(self.image.companions)
+        self._pieces = len(self.image.needs)
         self._words = (ctypes.c_uint64 * (self._pieces + len(self.image.tallies)))()
         self.table = ctypes.addressof(self._words) + 8 * self._pieces
 
-    def start(self, threads: int, expects_long_loops: bool) -> Native:
+    def start(self, threads: int, is_long: bool) -> Native:
         """Loads all that has code, and what the first call is sure or likely to need."""
-        self.load([0, *self.image.codes, *self.image.for_long_loops * expects_long_loops], threads)
+        self.load([0, *self.image.codes], threads, is_long)
         return self
 
     @property
@@ -112,31 +113,32 @@ class Native:
     def load_all(self, threads: int) -> None:
         self.load(range(self._pieces), threads)
 
-    def load(self, pieces: Iterable[int], threads: int) -> None:
-        """Makes these pieces and their companions ready to run."""
-        image, wanted = self.image, dict[int, None]()
-        pending = list(pieces)
-        pending += image.for_long_loops if set(pending).intersection(image.for_long_loops) else ()
-        for piece in pending:
-            if piece not in wanted and not self._address(piece):
-                wanted[piece] = None
-                pending += image.companions[piece]
-        if new := sorted(wanted.keys() - image.codes.keys(), key=lambda piece: -len(image.sources[piece])):
-            texts = [zlib.decompress(image.sources[piece]).decode() for piece in new]
-            jobs = [partial(machine.object_code, text, self.target, self.effort) for text in texts]
-            codes = image.codes | dict(
-                zip(new, Batch(jobs, min(threads, len(jobs), _MOST_THREADS) - 1).results(), strict=True)
-            )
-            sources = {piece: source for piece, source in image.sources.items() if piece not in codes}
-            image = self.image = replace(image, sources=sources, codes=codes)
-            if key := self._key:
-                store.write(key.digest, encode(image, key.classes, key.spans))
-        if wanted:
-            earlier = {symbol_of(piece): self._address(piece) for piece in pending if piece not in wanted}
-            library = jit.Library({symbol_of(piece): image.codes[piece] for piece in wanted}, earlier, self.target.far)
-            self._libraries.append(library)
-            for piece, address in zip(wanted, library.addresses, strict=True):
-                self._words[self._pieces - 1 - piece] = address
+    def load(self, pieces: Iterable[int], threads: int, is_long: bool = False) -> None:
+        """Makes these pieces ready to run. `is_long` says that the call probably has long loops."""
+        loaded = {piece: address for piece in range(self._pieces) if (address := self._address(piece))}
+        threads = min(threads, _MOST_THREADS)
+        if not (batch := batch_for(self.image, pieces, loaded, threads, is_long)):
+            return
+        image = self._with_code([piece for piece in batch if piece not in self.image.codes], threads)
+        imports = {symbol_of(used): loaded[used] for piece in batch for used in image.uses[piece] if used in loaded}
+        library = jit.Library({symbol_of(piece): image.codes[piece] for piece in batch}, imports, self.target.far)
+        self._libraries.append(library)
+        for piece, address in zip(batch, library.addresses, strict=True):
+            self._words[self._pieces - 1 - piece] = address
+
+    def _with_code(self, pieces: list[int], threads: int) -> Image:
+        image = self.image
+        if not pieces:
+            return image
+        pieces.sort(key=lambda piece: -len(image.sources[piece]))
+        texts = [zlib.decompress(image.sources[piece]).decode() for piece in pieces]
+        jobs = [partial(machine.object_code, text, self.target, self.effort) for text in texts]
+        codes = image.codes | dict(zip(pieces, Batch(jobs, min(threads, len(jobs)) - 1).results(), strict=True))
+        sources = {piece: source for piece, source in image.sources.items() if piece not in codes}
+        image = self.image = replace(image, sources=sources, codes=codes)
+        if key := self._key:
+            store.write(key.digest, encode(image, key.classes, key.spans))
+        return image
 
     def _address(self, piece: int) -> int:
         return int(self._words[self._pieces - 1 - piece])
@@ -144,17 +146,8 @@ class Native:
     def _fresh(self) -> Image:
         _, report, module = self.lowered
         sources = {number: zlib.compress(piece.text.encode(), 1) for number, piece in enumerate(module.pieces)}
-        companions = tuple(piece.companions for piece in module.pieces)
-        return Image(
-            sources,
-            {},
-            companions,
-            module.for_long_loops,
-            module.sites,
-            module.tallies,
-            tuple(report.warnings),
-            self._lines,
-        )
+        needs, uses = zip(*((piece.need, piece.uses) for piece in module.pieces), strict=True)
+        return Image(sources, {}, needs, uses, module.sites, module.tallies, tuple(report.warnings), self._lines)
 
     def _cached(self) -> Image | None:
         if (key := self._key) and (entry := store.read(key.digest)):

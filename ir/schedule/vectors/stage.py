@@ -81,7 +81,7 @@ class Stages:
                 stop = b.op("max", loop.stop, b.add(loop.start, 1))
                 body = (b.loop(block.begin, loop.start, stop, end, *self.nest.tally("block"), *body, step=block.size),)
         if needed := [b.granted(copy.packed) for copy in self.copies if not copy.only_aligns]:
-            body = (n.If(b.all_of(*needed), body, (*self.nest.tally("not packed"), *self._in_place())),)
+            body = (n.If(b.all_of(*needed), body, (*self.nest.tally("not packed"), *self._in_place()), serves="usual"),)
         allocations = [n.Allocate(memory[id(c)], c.shape(), zeroed=False, limit=self.limit) for c in self.copies]
         return *self._sizes(), *allocations, *body
 

@@ -8,6 +8,8 @@ import pytest
 
 from hybrid import hybrid
 from hybrid.codegen import machine
+from hybrid.codegen.image import Image
+from hybrid.codegen.loading.batches import batch_for
 from hybrid.runtime.locks import compile_lock
 from hybrid.testing.agreement import using_threads
 from tests.scheduled import MACHINES, agree, eager, native
@@ -122,3 +124,24 @@ def test_values_masks_arrays_and_every_way_out_cross_a_cut(name):
     kernel = fresh(search, machine=name, fuel=16)
     for limit in 41.0, 41.5, 1e9:
         agree(kernel, rows(37)[0], limit, np.zeros(37))
+
+
+@pytest.mark.parametrize(
+    ("asked", "loaded", "threads", "is_long", "expected"),
+    [
+        ([0], [], 8, False, {0, 1}),
+        ([0], [], 1, True, {0, 1, 2, 3, 4}),
+        ([0], [], 2, True, {0, 1, 2, 3, 4, 5}),
+        ([3], [0, 1], 1, False, {2, 3, 4}),
+        ([6], [0, 1], 8, False, {6}),
+        ([1], [0, 1], 8, False, set()),
+    ],
+)
+def test_a_race_comes_whole_and_idle_threads_take_what_is_likely(asked, loaded, threads, is_long, expected):
+    needs, uses = (
+        ("always", "always", "race", "race", "always", "likely", "rare"),
+        ((1, 2, 3, 6), (5,), (4,), *[()] * 4),
+    )
+    sources = {piece: bytes(100 if piece == 1 else 10) for piece in range(7) if piece not in loaded}
+    image = Image(sources, dict.fromkeys(loaded, b""), needs, uses, (), (), (), ())
+    assert set(batch_for(image, asked, loaded, threads, is_long)) == expected

@@ -80,6 +80,12 @@ def summarize(root: n.For, everywhere: Counter[Variable]) -> Summary | None:
     changes = {place: each for place, each in changes.items() if isinstance(place, n.Load) or place in lasting}
     if not changes or not (own - lasting).isdisjoint(variables((*checks, *map(tuple, changes.values())))):
         return None
+    if not all(
+        isinstance(last := changes[var].value, n.Op) and last.args[0] is var
+        for var in lasting
+        if isinstance(var, n.Var)
+    ):
+        return None  # only a running total can be followed, and any other may have no value yet
     inputs = [*lasting, *(variable for variable in read_in((root,)) if variable not in bound_in((root,)))]
     stores_last = len(find(root, n.Store)) == 1 and isinstance(inside[-1], n.Store)
     return Summary(tuple(loops), changes, tuple(checks), tuple(inputs), stores_last)

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,10 +21,13 @@ from hybrid.emulator.summaries import Place, Summary
 from hybrid.ir import nodes as n
 from hybrid.ir.errors import NOWHERE
 from hybrid.ir.intrinsics import INTRINSICS
+from hybrid.ir.traverse import walk
 from hybrid.ir.types import INT, ScalarType
 
-_BLOCK = 1 << 15  # iterations at once, so that what lies between stays in the cache
+_BLOCK = 1 << 17  # iterations at once, which bounds the memory that it takes
+_PART = 1 << 13
 
+_ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
 _CHOICES: dict[str, Callable[[Any, Any], Any]] = {
     "min": lambda x, y: np.where(x > y, y, x),
     "max": lambda x, y: np.where(x < y, y, x),
@@ -55,6 +60,8 @@ class Wholesale:
     ) -> None:
         self.summary, self.watched, self.overflow_site = summary, watched, overflow_site
         self.variables = [place for place in summary.changes if isinstance(place, n.Var)]
+        uses = Counter(walk((*summary.checks, *map(tuple, summary.changes.values()))))
+        self.repeated = {node for node, count in uses.items() if count > 1}
 
     def __call__(
         self, bounds: Sequence[tuple[int, int]], inputs: Sequence[Any], masks: Sequence[NDArray]
@@ -138,10 +145,15 @@ class _Block:
         return sum(parts, np.int64(found.first))
 
     def operand(self, expr: n.Expr) -> Any:
-        if expr not in self.known:
-            is_carried = isinstance(expr, Place) and expr in self.changes and self.carried_axes(expr)
-            self.known[expr] = self.scan(expr) if is_carried else self.evaluate(expr)  # type: ignore[arg-type]
-        return self.known[expr]
+        if expr in self.known:
+            return self.known[expr]
+        if isinstance(expr, Place) and expr in self.changes and self.carried_axes(expr):
+            found = self.scan(expr)
+        else:
+            found = self.evaluate(expr)
+        if expr in self.nest.repeated or isinstance(expr, Place) or expr.type == INT:
+            self.known[expr] = found  # any other is dropped once used, so that its memory serves again
+        return found
 
     def evaluate(self, expr: n.Expr) -> Any:
         match expr:
@@ -189,13 +201,19 @@ class _Block:
 
     def operation(self, op: n.Op) -> Any:
         name, type, args = op.name, op.args[0].type, [self.value(arg) for arg in op.args]
+        if type.is_float and name in _ARITHMETIC:
+            return _ARITHMETIC[name](*args, out=self.spare(op, args))
+        if name in _EXTREMES:  # NumPy's own are quicker, and differ only in which of two zeros or NaNs they keep
+            result = _EXTREMES[name](*args)
+            if not type.is_float or not (np.isnan(result).any() or (args[0] == args[1]).any()):
+                return result
         if name in _CHOICES:
             return _CHOICES[name](*args)
         if type.is_float and INTRINSICS[name].transcendental:
             from hybrid.ir.maths import routine_for  # most kernels need not wait for it
             from hybrid.ir.maths.python import on_arrays
 
-            return on_arrays(routine_for(name, type.size), *args).astype(type.dtype, copy=False)
+            return _in_parts(partial(on_arrays, routine_for(name, type.size)), args, type)
         _require(name not in _ONE_AT_A_TIME and name != "pow" and not (name == "shl" and type.weak))
         reference = INTRINSICS[name].reference
         result = reference(*args)
@@ -204,6 +222,14 @@ class _Block:
             _require(not self.is_optional)
             self.overflows.append(site)
         return result
+
+    def spare(self, op: n.Op, args: list[Any]) -> NDArray | None:
+        """An operand that nothing else holds, and that the result may overwrite. New memory is slow to touch."""
+        for expr, arg in zip(op.args, args, strict=True):
+            is_own = isinstance(expr, n.Op) and expr.name in _ARITHMETIC and expr not in self.known
+            if is_own and arg.ndim and all(other.shape in ((), arg.shape) for other in args):
+                return arg  # type: ignore[no-any-return]
+        return None
 
     def view(self, element: n.Load, mask: NDArray | None = None) -> NDArray:
         array = self.inputs[element.array] if mask is None else mask
@@ -227,7 +253,7 @@ class _Block:
             _require(mask is None or self.view(element, mask).all())
         else:
             indices = tuple(map(self.value, element.indices))
-            _require(all(((at >= 0) & (at < extent)).all() for at, extent in zip(indices, array.shape, strict=True)))
+            _require(all(at.min() >= 0 and at.max() < extent for at, extent in zip(indices, array.shape, strict=True)))
             _require(mask is None or mask[indices].all())
             found, touched = array[indices], array
         for place, target in self.targets.items():
@@ -266,6 +292,20 @@ def _require(is_usual: object) -> None:
         raise _Unusual
 
 
+def _in_parts(function: Callable[..., Any], args: list[Any], type: ScalarType) -> Any:
+    """A routine has dozens of steps, which are several times as quick on what fits the cache."""
+    result = np.empty(np.broadcast_shapes(*map(np.shape, args)), type.dtype)
+    flat, columns = (
+        result.reshape(-1),
+        [np.broadcast_to(arg, result.shape).reshape(-1) if arg.ndim else arg for arg in args],
+    )
+    for start in range(0, flat.size, _PART):
+        flat[start : start + _PART] = function(
+            *(each[start : start + _PART] if each.ndim else each for each in columns)
+        )
+    return result[()]
+
+
 def _overflows(name: str, args: list[Any], result: Any, type: ScalarType) -> bool:
     low, high = type.limits
     if name in ("add", "sub", "mul"):  # their extremes are at the corners
@@ -277,7 +317,8 @@ def _overflows(name: str, args: list[Any], result: Any, type: ScalarType) -> boo
 
 
 def _cast(value: Any, source: ScalarType, target: ScalarType) -> Any:
-    if source.is_float and target.is_integer:
-        whole, (low, high) = np.trunc(value.astype(np.float64)), target.limits
+    low, high = target.limits if target.is_integer else (0, 0)
+    if source.is_float and target.is_integer and not low <= float(value.min()) <= float(value.max()) <= high:
+        whole = np.trunc(value.astype(np.float64))
         value = np.where((whole >= low) & (whole < high + 1), whole, 0)
     return value.astype(target.dtype)

@@ -74,6 +74,10 @@ def test_operands_that_overlap_keep_numpys_meaning():
     assert np.array_equal(ours, theirs)
 
 
+def test_a_variable_that_has_no_value_before_the_loop_is_left_alone():
+    assert np.array_equal(hybrid(lambda x: np.sort(x, kind="stable")).emulate(X), np.sort(X))
+
+
 def test_a_fault_is_left_to_the_loop(left):
     index = INDEX.copy()
     index[2500] = 3000

@@ -72,7 +72,9 @@ def _warm_rows() -> Iterator[Sequence[str]]:
     cases = [(kernel, own[f"{name}_args"]) for name, kernel in own.items() if f"{name}_args" in own]
     _in_a_warm_process("", cases[:1])
     yield _in_a_warm_process("everyday kernels, median", cases)
-    yield _in_a_warm_process("cavity flow", [(cavity.cavity_flow, cavity.cavity_flow_args)])
+    yield _in_a_warm_process(
+        "cavity flow, as long slice statements in a time loop", [(cavity.cavity_flow, cavity.cavity_flow_args)]
+    )
 
 
 def _time_here(who: str, label: str) -> float:

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -63,6 +64,9 @@ def install_and_use(requirement, folder):
     for name in "demo.py", "scans.py":
         shutil.copy(ROOT / "examples" / name, work)
     assert "scatter_add" in run(python, "demo.py", cwd=work)
+    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)[1]
+    (work / "example.py").write_text(f"{example}print(int(out.sum()), int(by_messages.sum()), hybrid.__file__)")
+    assert run(python, "example.py", cwd=work) == f"12800000 6400000 {site / 'hybrid/__init__.py'}\n"
     export = "export", "demo.py:col2im", "--args", "float32[:,:,:,:,:]", "stride=2", "--target", "aarch64-linux-gnu"
     assert run(folder / "env/bin/hybrid", *export, cwd=work) == "col2im.o\ncol2im.h\n"
     assert "Entries" in run(python, "-m", "hybrid", "cache", "info", cwd=work)

@@ -85,7 +85,7 @@ class Native:
 
     @property
     def lowered(self) -> Lowered:
-        """After a hit in the cache, worked out only if somebody looks."""
+        """Worked out again if somebody looks, since it is many times as large as the code."""
         self._lowered = self._lowered or lower(*self._recipe)
         return self._lowered
 
@@ -144,7 +144,7 @@ class Native:
         return int(self._words[self._pieces - 1 - piece])
 
     def _fresh(self) -> Image:
-        _, report, module = self.lowered
+        _, report, module = self.lowered if self.target.eager else lower(*self._recipe)  # most are never looked at
         sources = {number: zlib.compress(piece.text.encode(), 1) for number, piece in enumerate(module.pieces)}
         needs, uses = zip(*((piece.need, piece.uses) for piece in module.pieces), strict=True)
         return Image(sources, {}, needs, uses, module.sites, module.tallies, tuple(report.warnings), self._lines)

@@ -13,7 +13,7 @@ from hybrid.codegen.loading.native import lower
 from tests.frontend.test_cases import CASES
 
 MAC = machine.describe("arm64-apple-macosx11.0.0", "apple-m1", cores=8)
-# Each is in the list of libSystem's exports.
+# Each is in libSystem.tbd, the list of what macOS's C library exports.
 LIBSYSTEM = {
     *("malloc", "calloc", "free", "memcpy", "memmove", "memset", "memcmp", "bzero"),
     *("memset_pattern16", "fmod", "fmodf", "fegetenv", "fesetenv", "clock_gettime", "sched_yield", "usleep"),

@@ -50,6 +50,8 @@ def test_the_examples_run(page, capsys, monkeypatch, tmp_path):
         if block["note"] == "output":
             assert re.search(".*".join(map(re.escape, block["text"].strip().split("..."))), printed, re.S), printed
         elif block["language"] == "python" and block["note"] != "not run":
+            if "import torch" in block["text"]:
+                pytest.importorskip("torch")
             file, text = f"<{page.name}, block {number}>", block["text"]
             monkeypatch.setitem(linecache.cache, file, (len(text), None, text.splitlines(keepends=True), file))
             exec(compile(text, file, "exec"), namespace)

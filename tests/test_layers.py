@@ -196,7 +196,7 @@ def test_each_folder_is_a_small_layer_that_is_installed():
 
 def test_tests_are_laid_out_like_the_source():
     folders = {".".join(path.parent.relative_to(ROOT / "tests").parts) for path in ROOT.glob("tests/*/**/test_*.py")}
-    assert {folder for folder in folders if f"hybrid.{folder}" not in packages()} == {"fuzz", "stored"}
+    assert {folder for folder in folders if f"hybrid.{folder}" not in packages()} == {"fuzz", "platforms", "stored"}
 
 
 def test_only_codegen_imports_llvmlite():

@@ -27,7 +27,7 @@ from hybrid.ir.types import INT, ScalarType
 _BLOCK = 1 << 17  # iterations at once, which bounds the memory that it takes
 _PART = 1 << 13
 
-_ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
+_ARITHMETIC: dict[str, Any] = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
 _CHOICES: dict[str, Callable[[Any, Any], Any]] = {
     "min": lambda x, y: np.where(x > y, y, x),
     "max": lambda x, y: np.where(x < y, y, x),

@@ -59,11 +59,18 @@ def at_with_tuples(a, i, j):
     np.add.at(a, a[:, 0, 0] > 0, 1)
 
 
+try:
+    np.add.at(np.zeros(1, np.uint8), 0, -1)
+    TENTH, DOWN = 0.1, -1
+except OverflowError:  # a later NumPy takes them for weak: a listed departure
+    TENTH, DOWN = np.float64(0.1), np.int64(-1)
+
+
 @case(np.linspace(0, 1, 9, dtype=np.float32), np.zeros(9, np.uint8), I)
 def at_with_python_numbers(a, counts, i):
-    np.add.at(a, i, 0.1)
+    np.add.at(a, i, TENTH)
     np.add.at(counts, i, 200)
-    np.add.at(counts, i, -1)
+    np.add.at(counts, i, DOWN)
 
 
 @case(A)

@@ -34,6 +34,7 @@ _DEFINED = re.compile(r"^  (%v\d+) = ", re.MULTILINE)
 class Region:
     start: int  # among the builder's lines
     stop: int
+    older_slots: int = 0  # how many were made before it
     need: Need = "always"
     inner: list[Region] = field(default_factory=list)
 
@@ -120,7 +121,7 @@ class _Cutter:
 
     def is_shared(self, name: str, region: Region) -> bool:
         first, last = self.slots.mentions[name]
-        return first < region.start or last >= region.stop
+        return self.slots.bit[name] < 1 << region.older_slots or first < region.start or last >= region.stop
 
     def call(self, region: Region) -> list[str]:
         b, slots, lines = self.b, self.slots, self.without(region)

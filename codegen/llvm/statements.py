@@ -69,10 +69,10 @@ class Statements(Scope, ABC):
         """For code that may never run, and that can afford a call when it does. See Note [Pieces]."""
         b, outer, was_repeated = self.b, self.regions, self.is_repeated
         b.begin(b.fresh("region"))
-        start, self.regions, self.is_repeated = len(b.lines) - 1, [], False
+        start, older_slots, self.regions, self.is_repeated = len(b.lines) - 1, len(b.slots), [], False
         yield
         b.begin(b.fresh("rejoin"))
-        region = Region(start, len(b.lines) - 1, need, self.regions)
+        region = Region(start, len(b.lines) - 1, older_slots, need, self.regions)
         own_lines = region.stop - start - sum(inner.stop - inner.start for inner in region.inner)
         outer += [region] if self.unit.in_pieces and own_lines >= self.unit.target.least_piece else region.inner
         self.regions, self.is_repeated = outer, was_repeated

@@ -1,6 +1,6 @@
 """Holds other platforms to the bits of this one's emulator, on the cases and on fuzzed programs.
 
-`run` sets them up and does it all on Linux x86-64. A real machine can `replay` what another has `record`ed.
+`run` sets them up and does it all on Linux. A real machine can `replay` what another has `record`ed.
 """
 
 import argparse
@@ -24,7 +24,12 @@ TESTS = {
 
 
 def run(options):
-    guests = {name: GUESTS[name](options.folder.absolute() / name) for name in options.names or GUESTS}
+    names = options.names or [name for name, guest in GUESTS.items() if guest.can_run]
+    if unknown := [name for name in names if name not in GUESTS]:
+        return f"{unknown[0]!r} is not one of {', '.join(GUESTS)}"
+    for name in () if options.names else GUESTS.keys() - names:
+        print(f"{name}: NOT RUN, since this machine's processor cannot")
+    guests = {name: GUESTS[name](options.folder.absolute() / name) for name in names}
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
         answers.record(expected := Path(scratch, "answers"), options.programs, options.seed)
         jobs = []

@@ -1,6 +1,7 @@
-"""Other platforms on a Linux x86-64 machine. Each takes its Python from conda-forge and its wheels from PyPI."""
+"""Other platforms on a Linux machine. Each takes its Python from conda-forge and its wheels from PyPI."""
 
 import os
+import platform
 import shlex
 import shutil
 import subprocess
@@ -20,7 +21,7 @@ def tool(name):
 
 
 class Guest:
-    is_slow = False
+    is_slow, can_run = False, True
     conda: tuple = ()
     wheels: tuple = ()
     site = ""
@@ -80,6 +81,7 @@ class Arm(Guest):
 
 
 class Windows(Guest):
+    can_run = platform.machine() == "x86_64"  # Wine emulates no processor
     conda = "--platform=win-64", "python=3.13"
     wheels = "--python-version=3.13", "--platform=win_amd64"
     site = "Lib/site-packages"
@@ -105,7 +107,7 @@ class FreeThreaded(Guest):
     conda = "python=3.14", "python-freethreading"
     wheels = (
         *("--python-version=3.14", "--abi=cp314t"),
-        *(f"--platform=manylinux{tag}_x86_64" for tag in ("_2_28", "_2_27", "2014")),
+        *(f"--platform=manylinux{tag}_{platform.machine()}" for tag in ("_2_28", "_2_27", "2014")),
     )
     site = "lib/python3.14t/site-packages"
 

@@ -121,7 +121,8 @@ def _optimize(module: Any, machine: Any, effort: int) -> Any:
         return module
     functions = [function for function in module.functions if not function.is_declaration] if effort == FULL else []
     # Vector loops need only cleaning up, in half the time of the whole pipeline. Scalar ones gain from its
-    # unrolling, its vector sums and its forwarding of stores.
+    # unrolling, its vector sums and its forwarding of stores. A still shorter list of our own would save a fifth of
+    # LLVM's time, but with the passes that llvmlite offers, some kernels then take nearly twice as long.
     whole = any(SCALAR_LOOPS.encode() in attribute for function in functions for attribute in function.attributes)
     tuning = llvm.create_pipeline_tuning_options(speed_level=2 if whole else 1)
     tuning.loop_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = True

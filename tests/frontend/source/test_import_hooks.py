@@ -1,7 +1,6 @@
 """Tools that rewrite modules, and places other than files that modules come from."""
 
 import importlib
-import os
 import pickle
 import sys
 import zipfile
@@ -207,9 +206,10 @@ def test_an_expression_too_deep_for_a_syntax_tree_is_refused(terms):
 
 def test_hybrid_itself_runs_from_a_zip_file_and_has_the_same_cache_keys(run_python, tmp_path):
     with zipfile.ZipFile(tmp_path / "hybrid.zip", "w") as archive:
-        for parent, _, names in os.walk(ROOT / "hybrid", followlinks=True):
-            for name in names if "__pycache__" not in parent else ():
-                archive.write(Path(parent, name), Path(parent, name).relative_to(ROOT))
+        for folder, package in ("hybrid", "hybrid"), ("ir", "hybrid/ir"), ("codegen", "hybrid/codegen"):
+            for file in (ROOT / folder).rglob("*.*"):
+                if file.suffix != ".pyc":
+                    archive.write(file, package / file.relative_to(ROOT / folder))
     program = """
         import hybrid, numpy as np
         from hybrid.codegen.loading import keys

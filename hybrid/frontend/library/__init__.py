@@ -10,6 +10,7 @@ from functools import cache
 import numpy as np
 
 from hybrid.frontend.library import (
+    aggregates,
     containers,
     creation,
     iterables,
@@ -54,6 +55,7 @@ from hybrid.ir.errors import CompileError
 from hybrid.ir.types import FLOAT, OF_NUMPY_CLASS
 
 __all__ = [
+    "aggregates",
     "call",
     "call_method",
     "complex_maths",

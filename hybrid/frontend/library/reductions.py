@@ -1,9 +1,7 @@
-"""Sums, extremes and products of iterables and of arrays: from left to right, but for NumPy's sums of floats."""
+"""NumPy's reductions over axes: from left to right, but for its sums of floats."""
 
 from __future__ import annotations
 
-import ast
-import functools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,170 +9,39 @@ from functools import partial
 import numpy as np
 
 from hybrid.frontend.library.creation import flat_position, flatten
-from hybrid.frontend.library.elementwise import extreme
 from hybrid.frontend.library.summation import FLOAT64, LeftToRight, Read, in_best_order
 from hybrid.frontend.numbers import scalars
-from hybrid.frontend.operations import arrays, iteration, operators
-from hybrid.frontend.operations.folds import fold
+from hybrid.frontend.operations import arrays, operators
 from hybrid.frontend.operations.iteration import axis_number, axis_numbers
 from hybrid.frontend.operations.joins import branch, truth
-from hybrid.frontend.operations.variables import keepable, settle
 from hybrid.frontend.recipes.linear_algebra import norm_of_order
 from hybrid.frontend.state.context import Context
 from hybrid.frontend.state.registry import UFUNC_METHODS, implements, method
 from hybrid.frontend.state.values import (
-    ABSENT,
     FALSE,
     NONE,
-    TRUE,
     ArrayValue,
-    Either,
-    Generator,
-    Group,
     Known,
-    Lazy,
     Scalar,
     Stored,
     Value,
-    derived,
     describe,
     from_expr,
-    is_kind,
-    is_number,
     pack,
     shape_of,
-    type_of,
 )
 from hybrid.ir import build
 from hybrid.ir import nodes as n
-from hybrid.ir.types import INT, ScalarType
+from hybrid.ir.types import ScalarType
 
 ZERO, ONE = Known(0), Known(1)
 INT64 = ScalarType("int64")
-
-# Python's, over any iterable
-
-
-@implements(sum, consumes=True)
-def _sum(cx: Context, iterable: Value, /, start: Value = ZERO) -> Value:
-    if isinstance(iterable, Stored | Lazy) and len(iterable.shape) > 1 and start == ZERO:  # 0 joins with no row
-        type = scalars.result_type(INT, iterable.element)
-        return _Axes(cx, iterable, ZERO, FALSE, type).reduce(partial(accumulate, cx, np.add, type))
-    total = _add_up(cx, iterable, start)
-    if is_number(total) and scalars.is_narrow(type_of(total)) and is_number(start) and type_of(start).weak:
-        scalars.warn_of_narrow_sum(cx, "this", type_of(total))
-    return total
-
-
-def _add_up(cx: Context, iterable: Value, start: Value) -> Value:
-    partial_sums: list[Value] = []
-
-    def step(total: Value, item: Value) -> Value:
-        partial_sums.append(operators.binary(cx, "+", total, item))
-        return partial_sums[-1]
-
-    position = len(cx.block)
-    total = fold(cx, iterable, start, step)
-    if not (is_kind(total, Either) and is_number(start) and isinstance(first := partial_sums[0], Lazy)):
-        return total
-    # So that the result is always an array, start from one of one element, which broadcasts as the number would.
-    del cx.block[position:]
-    seed = cx.call(Known(np.full), [pack(*[ONE] * len(first.shape)), start, Known(first.element.name)])
-    return fold(cx, iterable, seed, step)
-
-
-@implements(functools.reduce)
-def _functools_reduce(cx: Context, function: Value, iterable: Value, initial: Value | None = None, /) -> Value:
-    if initial is not None:
-        return fold(cx, iterable, initial, lambda result, item: cx.call(function, [result, item]))
-    return _fold_from_first(
-        cx, iterable, lambda *pair: cx.call(function, pair), TypeError("reduce() of empty iterable")
-    )
-
-
-def _fold_from_first(
-    cx: Context,
-    iterable: Value,
-    step: Callable[[Value, Value], Value],
-    if_empty: Value | Exception,
-    prepare: Callable[[Value], Value] = lambda item: item,
-) -> Value:
-    """A fold that starts from the first item."""
-
-    def advance(state: Value, item: Value) -> Value:
-        assert isinstance(state, Group)
-        started, result = state.items
-        item = settle(cx, prepare(settle(cx, keepable(cx, item))))
-        if result == ABSENT:
-            return pack(TRUE, item)
-        return pack(TRUE, branch(cx, truth(cx, started), lambda: step(result, item), lambda: item))
-
-    def empty() -> Value:
-        if isinstance(if_empty, Exception):
-            cx.fail(type(if_empty), str(if_empty))
-        return if_empty
-
-    final = fold(cx, iterable, pack(FALSE, ABSENT), advance)
-    assert isinstance(final, Group)
-    return branch(cx, truth(cx, final.items[0]), lambda: final.items[1], empty)
-
-
-@implements(math.prod, consumes=True)
-def _prod(cx: Context, iterable: Value, /, *, start: Value = ONE) -> Value:
-    return fold(cx, iterable, start, partial(operators.binary, cx, "*"))
-
-
-@implements(any, consumes=True)
-def _any(cx: Context, iterable: Value, /) -> Value:
-    return _decide(cx, iterable, FALSE, "|", lambda found: found)
-
-
-@implements(all, consumes=True)
-def _all(cx: Context, iterable: Value, /) -> Value:
-    return _decide(cx, iterable, TRUE, "&", partial(operators.negate, cx))
-
-
-def _decide(cx: Context, iterable: Value, start: Value, symbol: str, decided: Callable[[Value], Value]) -> Value:
-    if isinstance(iterable, Generator) and isinstance(iterable.node, ast.ListComp):  # is evaluated to its end
-        return fold(cx, iterable, start, lambda so_far, item: operators.binary(cx, symbol, so_far, truth(cx, item)))
-    return fold(cx, iterable, start, lambda _, item: truth(cx, item), decided)
-
-
-def _register_extreme(function: Callable[..., object], symbol: str) -> None:
-    name = function.__name__
-
-    @implements(function, consumes=True)
-    def handler(cx: Context, first: Value, /, *others: Value, key: Value = NONE, default: Value | None = None) -> Value:
-        candidates = (first, *others)
-        if others and key == NONE and not any(isinstance(each, Group) for each in candidates):
-            return arrays.elementwise(cx, partial(extreme, cx, name), *candidates)
-
-        def ranked(item: Value) -> Value:
-            return pack(item) if key == NONE else pack(item, cx.call(key, [item]))
-
-        def better(best: Value, other: Value) -> Value:
-            old, new = (iteration.items_of(cx, each)[-1] for each in (best, other))
-            if key == NONE and is_number(old) and is_number(new):
-                return pack(derived(extreme(cx, name, old, new), old, new))
-            return branch(cx, truth(cx, operators.binary(cx, symbol, new, old)), lambda: other, lambda: best)
-
-        empty: Value | Exception = ValueError(f"{name}() iterable argument is empty")
-        if default is not None:
-            empty = pack(settle(cx, default)) if key == NONE else pack(settle(cx, default), ABSENT)
-        found = _fold_from_first(cx, pack(*candidates) if others else first, better, empty, ranked)
-        return iteration.items_of(cx, found)[0]
-
-
-_register_extreme(min, "<")
-_register_extreme(max, ">")
-
-# NumPy's, over axes
 
 Reducer = Callable[[Sequence[n.Expr], Read], n.Expr]  # of the shape to reduce, and its elements
 Statistic = Callable[[LeftToRight, Sequence[n.Expr], Read], n.Expr]  # likewise, made of sums in that order
 
 
-class _Axes:
+class Axes:
     """Some axes of an array to reduce, and the result."""
 
     def __init__(self, cx: Context, array: ArrayValue, axis: Value, keepdims: Value, type: ScalarType) -> None:
@@ -219,7 +86,7 @@ def _statistic(
             cx, lambda *pair: from_expr(scalars.op(cx, join, *(scalars.natural(cx, x) for x in pair))), *results
         )
     type = type or (array.element if array.element.is_float else FLOAT64)
-    axes = _Axes(cx, array, axis, keepdims, type)
+    axes = Axes(cx, array, axis, keepdims, type)
 
     def emit(order: LeftToRight) -> None:
         def reducer(shape: Sequence[n.Expr], read: Read) -> n.Expr:
@@ -311,7 +178,7 @@ def _reduce(
         return into_out(cx, out, _statistic(cx, terms, axis, keepdims, total, type))
     # NumPy's own loops for these keep a running float16 in float32.
     working = type.working if ufunc in (np.multiply, np.subtract, np.divide, np.minimum, np.maximum) else type
-    axes = _Axes(cx, terms, axis, keepdims, type)
+    axes = Axes(cx, terms, axis, keepdims, type)
     return into_out(cx, out, axes.reduce(partial(accumulate, cx, ufunc, working, start=start)))
 
 
@@ -381,7 +248,7 @@ def _register_position(function: Callable[..., object], comparison: str) -> None
     @implements(function, method=function.__name__)
     def handler(cx: Context, a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
         array = arrays.as_array(cx, a)
-        return _Axes(cx, array, axis, keepdims, INT64).reduce(partial(first_best, cx, array.element))
+        return Axes(cx, array, axis, keepdims, INT64).reduce(partial(first_best, cx, array.element))
 
 
 _register_total(np.sum, np.cumsum, np.add)

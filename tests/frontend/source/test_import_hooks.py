@@ -11,8 +11,8 @@ import pytest
 import hybrid
 from hybrid import CompileError
 from hybrid.codegen.loading import keys
+from tests.packages import PACKAGES, ROOT, files_of
 
-ROOT = Path(__file__).parents[3]
 HELPERS = """
 def shift(x: int, by: int = 1) -> int:
     def inner(y: int) -> int:
@@ -206,10 +206,9 @@ def test_an_expression_too_deep_for_a_syntax_tree_is_refused(terms):
 
 def test_hybrid_itself_runs_from_a_zip_file_and_has_the_same_cache_keys(run_python, tmp_path):
     with zipfile.ZipFile(tmp_path / "hybrid.zip", "w") as archive:
-        for folder, package in ("hybrid", "hybrid"), ("ir", "hybrid/ir"), ("codegen", "hybrid/codegen"):
-            for file in (ROOT / folder).rglob("*.*"):
-                if file.suffix != ".pyc":
-                    archive.write(file, package / file.relative_to(ROOT / folder))
+        for folder, installed in PACKAGES.items():
+            for path in files_of(folder):
+                archive.write(ROOT / folder / path, Path(installed, path))
     program = """
         import hybrid, numpy as np
         from hybrid.codegen.loading import keys
